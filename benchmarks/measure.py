@@ -1,0 +1,63 @@
+"""What the benchmarks share: models, timing and a table."""
+
+import argparse
+import gc
+import lzma
+import platform
+import statistics
+import time
+from pathlib import Path
+
+from pyanalyzer.engines import souffle_engine
+
+ENGINES = ["clingo", "souffle"] if souffle_engine.is_available() else ["clingo"]
+
+
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("models", type=Path, help="a folder of NAME.onnx or NAME.onnx.xz files")
+    parser.add_argument("--repeats", type=int, default=7)
+    options = parser.parse_args()
+    print(
+        f"Python {platform.python_version()} on {platform.machine()}; median wall seconds of {options.repeats}"
+    )
+    return options
+
+
+def unpacked(folder, name, scratch):
+    plain = folder / f"{name}.onnx"
+    if plain.exists():
+        return plain
+    target = Path(scratch) / plain.name
+    target.write_bytes(lzma.decompress((folder / f"{name}.onnx.xz").read_bytes()))
+    return target
+
+
+def race(contestants, repeats):
+    """Median seconds of each function, taking turns after a warm-up. One that raises gets its error."""
+    times = {name: [] for name in contestants}
+    failures = {}
+    for _ in range(repeats + 1):
+        for name, run in contestants.items():
+            if name in failures:
+                continue
+            gc.collect()
+            start = time.perf_counter()
+            try:
+                run()
+            except Exception as error:
+                failures[name] = f"{type(error).__name__}: {error}"
+            times[name].append(time.perf_counter() - start)
+    for name, error in failures.items():
+        print(f"  {name} fails and is skipped: {error[:100]}")
+    return {name: statistics.median(each[1:]) for name, each in times.items() if name not in failures}
+
+
+def report(label, seconds):
+    """Each engine's time is followed by how many times faster it is than the best peer."""
+    best = min((value for name, value in seconds.items() if name not in ENGINES), default=None)
+    cells = [
+        f"{name} {value:.3f}" + (f" ({best / value:.1f}x)" if best and name in ENGINES else "")
+        for name, value in seconds.items()
+    ]
+    print(f"{label:<28}{'  '.join(cells)}", flush=True)

@@ -1,0 +1,3 @@
+from pyanalyzer.cli.main import main
+
+main()

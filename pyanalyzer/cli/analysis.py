@@ -1,0 +1,115 @@
+"""Commands that ask about a model."""
+
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+from typer import Argument, Option
+
+from pyanalyzer.cli import display
+from pyanalyzer.cli.display import counted, size_text
+from pyanalyzer.cli.options import Json, on_model
+from pyanalyzer.errors import InputError
+from pyanalyzer.files import new_file
+
+if TYPE_CHECKING:
+    from pyanalyzer.graph import Graph
+    from pyanalyzer.reasoner import Answer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+    PARQUET = "parquet"
+
+
+@on_model
+def analyze(graph: "Graph", as_json: Json = False) -> None:
+    """Summarise a model and what the rules find in it."""
+    summary = graph.analyze()
+    if as_json:
+        display.write_json(summary)
+    else:
+        display.print_lines([*_model_lines(summary["model"]), *_liveness_lines(summary["liveness"])])
+
+
+def _model_lines(model: dict[str, Any]) -> Iterator[str]:
+    inner = [counted(model[f"{noun}s"], noun) for noun in ("subgraph", "function") if model[f"{noun}s"]]
+    sizes = [counted(model[f"{noun}s"], noun) for noun in ("node", "input", "output")]
+    commonest = ", ".join(f"{op} {number:,}" for op, number in islice(model["operators"].items(), 5))
+    yield f"Model      {model['description']}: {', '.join(sizes + inner)}"
+    weights = size_text(model["initializer_bytes"])
+    yield f"Weights    {counted(model['initializers'], 'initializer')}, {weights}"
+    yield f"Operators  {counted(len(model['operators']), 'kind')}; most used: {commonest}"
+
+
+def _liveness_lines(liveness: dict[str, Any]) -> Iterator[str]:
+    from pyanalyzer.pruning import declaration_of_purity
+
+    nouns = ("node", "initializer", "function", "inner parameter", "inner result")
+    dead = [
+        counted(number, noun) for noun in nouns if (number := liveness[f"dead_{noun.replace(' ', '_')}s"])
+    ]
+    weights = f"; {size_text(liveness['dead_weight_bytes'])} of weights"
+    yield f"Dead code  {', '.join(dead) + weights if dead else 'none'}"
+    for op, number in liveness["unknown_operators"].items():
+        cure = declaration_of_purity(op)
+        yield f"Unknown    {op} ({counted(number, 'node')}) may have an effect; if it has none: {cure}"
+
+
+@on_model
+def facts(graph: "Graph", output: Annotated[Path, Option("-o", "--output", metavar="DIR")]) -> None:
+    """Write a model's facts to a folder, which Soufflé and pandas read and every command accepts."""
+    graph.save_facts(output)
+    display.tell(f"wrote {output}")
+
+
+@on_model
+def query(
+    graph: "Graph",
+    goal: Annotated[str, Argument(metavar="GOAL", help="A relation's name, or a rule body.")],
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write the rows to a file.")
+    ] = None,
+    format: Annotated[Format | None, Option(help="By default the suffix of FILE, or else a table.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the rows of a relation, or those that satisfy a rule body.
+
+    For example: dead_node, or 'node_op(N, "Cast"), live_node(N)'.
+    """
+    suffix = output.suffix[1:].lower() if output else ""
+    format = (
+        Format.JSON if as_json else format or (Format(suffix) if suffix in list(Format) else Format.TABLE)
+    )
+    if format == Format.PARQUET and not output:
+        raise InputError("Parquet needs a file: add -o FILE")
+    answer = graph.reasoner.ask(goal)
+    if not output:
+        _write_answer(answer, format, sys.stdout)
+        return
+    with new_file(output) as scratch:
+        if format == Format.PARQUET:
+            answer.frame().to_parquet(scratch, index=False)
+        else:
+            with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                _write_answer(answer, format, file)
+    display.tell(f"wrote {counted(len(answer.rows), 'row')} to {output}")
+
+
+def _write_answer(answer: "Answer", format: Format, out: TextIO) -> None:
+    columns, rows = answer.columns, answer.rows
+    if format == Format.TABLE:
+        lines = display.table_lines(columns, rows) if columns else ["yes" if rows else "no"]
+        out.writelines(f"{line}\n" for line in lines)
+        return
+    if not columns:
+        columns, rows = ["holds"], [(True,)] * len(rows)
+    if format == Format.CSV:
+        display.write_csv(columns, rows, out)
+    else:
+        display.write_json([dict(zip(columns, row, strict=True)) for row in rows], out)

@@ -1,0 +1,76 @@
+"""Commands that write a changed model."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from pyanalyzer.cli import display
+from pyanalyzer.cli.display import counted, size_text
+from pyanalyzer.cli.options import Json, on_model
+from pyanalyzer.errors import InputError
+
+if TYPE_CHECKING:
+    from pyanalyzer.graph import Graph
+    from pyanalyzer.pruning import Changes
+
+Values = list[str] | None
+
+
+@on_model
+def prune(
+    graph: "Graph",
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="OUT", help="Where to write the model.")
+    ] = None,
+    keep: Annotated[
+        Values, Option(metavar="VALUE", help="Cut the model down to this value; repeatable.")
+    ] = None,
+    drop: Annotated[Values, Option(metavar="OUTPUT", help="Do without this output; repeatable.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List what would go, and write nothing.")] = False,
+    verify: Annotated[
+        bool, Option("--verify", help="First run both models in onnxruntime and compare.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove what no output or effect depends on."""
+    from pyanalyzer.pruning import Changes, Pruning, declaration_of_purity
+
+    if not output and not dry_run:
+        raise InputError("say where the model goes with -o OUT, or use --dry-run")
+    pruning = Pruning.of(graph.reasoner, keep or (), drop or ())
+    changes = Changes.of(pruning.reasoner)  # first, since its run of the engine also finds the edits
+    if verify or not dry_run:
+        pruned = graph.pruned_by(pruning)
+        if verify:
+            display.tell(f"verified: {pruned.verify()}")
+        if output and not dry_run:
+            for note in (*pruned.save(output), f"wrote {output}"):
+                display.tell(note)
+    if as_json:
+        display.write_json(asdict(changes))
+        return
+    display.print_lines(_change_lines(changes, dry_run))
+    display.print_lines(
+        f"Kept {counted(len(nodes), 'unread node')} of the unknown operator {op}. If it has no effect, "
+        f"put this line in a file for --rules: {declaration_of_purity(op)}"
+        for op, nodes in changes.kept_unknown.items()
+    )
+
+
+def _change_lines(changes: "Changes", dry_run: bool) -> Iterator[str]:
+    groups = {
+        "node": changes.nodes,
+        "initializer": changes.initializers,
+        "input": changes.inputs,
+        "function": changes.functions,
+        "inner parameter": [f"{position} of {graph}" for graph, position in changes.inner_parameters],
+        "inner result": [f"{position} of {graph}" for graph, position in changes.inner_results],
+    }
+    if dry_run:
+        yield from (f"{noun} {name}" for noun, names in groups.items() for name in names)
+    totals = ", ".join(counted(len(names), noun) for noun, names in groups.items() if names)
+    verb = "Would remove" if dry_run else "Removed"
+    yield f"{verb} {totals}; {size_text(changes.weight_bytes)} of weights." if totals else "Nothing is dead."

@@ -1,0 +1,1 @@
+"""Parse, check and slice rule programs. Knows nothing of graphs."""

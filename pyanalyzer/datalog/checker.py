@@ -1,0 +1,247 @@
+"""Check one rule against the declarations, and mark each of its terms with its kind."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from pyanalyzer.datalog.scopes import scoped
+from pyanalyzer.datalog.strings import quote, regex
+from pyanalyzer.datalog.syntax import (
+    BYTES,
+    MOST_BYTES,
+    NUMBER,
+    STRING_TESTS,
+    SYMBOL,
+    Aggregate,
+    Atom,
+    Call,
+    Comparison,
+    Constant,
+    Literal,
+    Place,
+    Relation,
+    Rule,
+    Term,
+    Variable,
+    Wildcard,
+    atoms,
+    map_rule,
+    walk,
+)
+from pyanalyzer.datalog.types import Types
+from pyanalyzer.errors import suggestion
+
+
+def _divide(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _power(a: int, b: int) -> int:
+    if b < 0 or (abs(a) > 1 and b > 64):
+        raise OverflowError
+    return int(a**b)
+
+
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
+    "%": lambda a, b: a - b * _divide(a, b),
+    "^": _power,
+}
+# The kinds of the arguments, then of the result.
+_FUNCTIONS = {
+    "cat": (SYMBOL, SYMBOL, SYMBOL),
+    "strlen": (SYMBOL, NUMBER),
+    "substr": (SYMBOL, NUMBER, NUMBER, SYMBOL),
+    "to_string": (NUMBER, SYMBOL),
+}
+_CHAINED = ("cat", "min", "max")
+
+
+def check_rule(rule: Rule, relations: Mapping[str, Relation], types: Types) -> Rule:
+    for atom in atoms([rule.head, *rule.body]):
+        check_atom(atom, relations)
+    if rule.is_fact:
+        return replace(rule, head=_Typing(relations, types, rule.place).atom(rule.head))
+    rule = scoped(map_rule(rule, lambda term: _simplified(term, rule.place, types)))
+    return _Typing(relations, types, rule.place).rule(rule)
+
+
+def check_atom(atom: Atom, relations: Mapping[str, Relation]) -> None:
+    relation = relations.get(atom.relation)
+    if relation is None:
+        raise atom.place.error(f"unknown relation {atom.relation}{suggestion(atom.relation, relations)}")
+    if len(atom.args) != len(relation.columns):
+        wanted = ", ".join(column.name for column in relation.columns)
+        raise atom.place.error(
+            f"{atom.relation}({wanted}) takes {len(relation.columns)} arguments, not {len(atom.args)}"
+        )
+
+
+def _simplified(term: Term, place: Place, types: Types) -> Term:
+    """Fold constant arithmetic, exactly, and give every function a fixed number of arguments."""
+    if not isinstance(term, Call):
+        return term
+    match term:
+        case Call(op, (Constant(int(a)), Constant(int(b)))) if op in _ARITHMETIC:
+            try:
+                return Constant(_ARITHMETIC[op](a, b))
+            except ArithmeticError:
+                raise place.error(f"{a} {op} {b} is no number of up to 64 bits") from None
+        case Call("as", (value, Variable(type))):
+            return Call("as", (value,), types.kind(type, place))
+        case Call(op, (first, *others)) if op in _CHAINED:
+            for other in others:
+                first = Call(op, (first, other))
+            return first
+    if term.op in _ARITHMETIC:
+        return term
+    if term.op not in _FUNCTIONS:
+        raise place.error(f"unknown function {term.op}{suggestion(term.op, [*_FUNCTIONS, *_CHAINED])}")
+    if len(term.args) != len(_FUNCTIONS[term.op]) - 1:
+        raise place.error(f"{term.op} takes {len(_FUNCTIONS[term.op]) - 1} arguments, not {len(term.args)}")
+    return term
+
+
+class _Typing:
+    def __init__(self, relations: Mapping[str, Relation], types: Types, place: Place) -> None:
+        self.relations, self.types, self.place = relations, types, place
+        self.kinds: dict[str, str] = {}
+        self.lookups: list[Literal] = []
+
+    def rule(self, rule: Rule) -> Rule:
+        self.infer(rule)
+        body = tuple(map(self.literal, rule.body))
+        head = self.atom(rule.head)
+        return replace(rule, head=head, body=(*body, *self.lookups), kinds=self.kinds)
+
+    def infer(self, rule: Rule) -> None:
+        types_seen: dict[str, list[str]] = {}
+        for atom in atoms([*rule.body, rule.head]):
+            for arg, column in zip(atom.args, self.relations[atom.relation].columns, strict=True):
+                if not isinstance(arg, Variable) or not column.kind:
+                    continue
+                kind = self.kinds.setdefault(arg.name, column.kind)
+                others = [] if atom.negated else types_seen.setdefault(arg.name, [])
+                clash = [other for other in others if not self.types.overlap(other, column.type)]
+                if clash or kind != column.kind:
+                    raise atom.place.error(
+                        f"{_shown(arg)} is a {clash[0] if clash else kind}, "
+                        f"but the column {column.name} of {atom.relation} holds a {column.type}"
+                    )
+                others.append(column.type)
+        equalities = [x for x in walk(rule.body) if isinstance(x, Comparison) and x.op == "="]
+        sides = [pair for x in equalities for pair in ((x.left, x.right), (x.right, x.left))]
+        # Literals fit several kinds, so they settle a variable only when nothing else does.
+        for guess in (False, True):
+            for _ in equalities:
+                for side, other in sides:
+                    if isinstance(side, Variable) and (kind := self.kind(other, guess)):
+                        self.kinds.setdefault(side.name, kind)
+
+    def kind(self, term: Term | None, guess: bool) -> str:
+        match term:
+            case Variable(name):
+                return self.kinds.get(name, "")
+            case Constant(value) if guess:
+                return SYMBOL if isinstance(value, str) else NUMBER
+            case Call("as"):
+                return term.kind
+            case Call(op, args):
+                return _FUNCTIONS[op][-1] if op in _FUNCTIONS else self.common_kind(args, guess)
+            case Aggregate(_, target):
+                return NUMBER if target is None else self.kind(target, guess)
+        return ""
+
+    def common_kind(self, terms: Sequence[Term], guess: bool) -> str:
+        kinds = (self.kind(term, guessing) for guessing in {False, guess} for term in terms)
+        return next(filter(None, kinds), "")
+
+    def literal(self, literal: Literal) -> Literal:
+        if isinstance(literal, Atom):
+            return self.atom(literal)
+        self.place = literal.place
+        sides = literal.left, literal.right
+        kind = SYMBOL if literal.op in STRING_TESTS else self.common_kind(sides, guess=True)
+        if literal.op not in ("=", "!=") and kind in self.types.named and Constant in map(type, sides):
+            raise self.place.error(f"a {kind} can only be compared with a name by = and !=")
+        if literal.op.endswith("match") and isinstance(literal.left, Constant):
+            try:
+                regex(str(literal.left.value))
+            except ValueError as error:
+                raise self.place.error(str(error)) from None
+        left, right = (self.term(side, kind, by_name=literal.op in STRING_TESTS) for side in sides)
+        return replace(literal, left=left, right=right, kind=kind)
+
+    def atom(self, atom: Atom) -> Atom:
+        self.place = atom.place
+        args = tuple(
+            self.term(arg, column.kind or self.kind(arg, guess=True))
+            for arg, column in zip(atom.args, self.relations[atom.relation].columns, strict=True)
+        )
+        return Atom(atom.relation, args, atom.negated, atom.place)
+
+    def term(self, term: Term, wanted: str, *, by_name: bool = False) -> Term:
+        """With `by_name`, an id may stand where a string is wanted, and means its name."""
+        if isinstance(term, Wildcard):
+            return term
+        if isinstance(term, Constant):
+            return self.constant(term.value, wanted)
+        found = self.kind(term, guess=False) or wanted
+        if by_name and wanted == SYMBOL and found in self.types.named and isinstance(term, Variable):
+            name = Variable(f"{term.name.partition('#')[0]}Name#{len(self.kinds)}")
+            self.kinds[name.name] = SYMBOL
+            self.lookups.append(Atom(self.types.named[found], (term, name), False, self.place))
+            return name
+        if found != wanted:
+            raise self.place.error(f"{_shown(term)} is a {found}, where a {wanted} is needed")
+        if isinstance(term, Call):
+            return self.call(term, wanted)
+        return self.aggregate(term, wanted) if isinstance(term, Aggregate) else term
+
+    def constant(self, value: int | str, wanted: str) -> Constant:
+        if isinstance(value, str) == (wanted in (NUMBER, BYTES)):
+            hint = "; write its name in quotes" if wanted in self.types.named else ""
+            raise self.place.error(f"{_shown(Constant(value))} is not a {wanted}{hint}")
+        if isinstance(value, int) and not (0 if wanted == BYTES else -MOST_BYTES) <= value <= MOST_BYTES:
+            raise self.place.error(f"{value} is outside the range of a {wanted}")
+        return Constant(value, wanted)
+
+    def call(self, call: Call, kind: str) -> Term:
+        if call.op == "as" or (call.op == "to_string" and self.kind(call.args[0], True) == SYMBOL):
+            return self.term(call.args[0], kind)
+        if call.op == "to_string" and self.kind(call.args[0], True) in self.types.named:
+            return self.term(call.args[0], kind, by_name=True)
+        if call.op in _FUNCTIONS:
+            pairs = zip(call.args, _FUNCTIONS[call.op], strict=False)
+            return Call(call.op, tuple(self.term(arg, wanted, by_name=True) for arg, wanted in pairs), kind)
+        self.check_arithmetic(call.op, kind)
+        return Call(call.op, tuple(self.term(arg, kind) for arg in call.args), kind)
+
+    def aggregate(self, aggregate: Aggregate, kind: str) -> Aggregate:
+        self.check_arithmetic(aggregate.op, kind)
+        outer, self.lookups = self.lookups, []
+        target = aggregate.target and self.term(aggregate.target, kind)
+        body = tuple(map(self.literal, aggregate.body))
+        inner, self.lookups = self.lookups, outer
+        return replace(aggregate, target=target, body=(*body, *inner), kind=kind)
+
+    def check_arithmetic(self, op: str, kind: str) -> None:
+        if kind == BYTES and op not in ("+", "sum", "min", "max"):
+            raise self.place.error(
+                f"Bytes can be compared, added, summed and maximised, but not used in {op}"
+            )
+        if kind == SYMBOL or (kind in self.types.named and op not in ("min", "max")):
+            raise self.place.error(f"{op} takes numbers, not a {kind}")
+
+
+def _shown(term: Term) -> str:
+    if isinstance(term, Variable):
+        return term.name.partition("#")[0]
+    if isinstance(term, Constant):
+        return quote(term.value) if isinstance(term.value, str) else str(term.value)
+    return f"the result of {term.op}" if isinstance(term, Call | Aggregate) else "_"

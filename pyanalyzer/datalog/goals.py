@@ -1,0 +1,39 @@
+"""A query as one more relation of a program."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from pyanalyzer.datalog.checker import check_rule
+from pyanalyzer.datalog.parser import parse_goal
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.syntax import Atom, Column, Relation, Rule, Variable, variables
+from pyanalyzer.errors import InputError
+
+GOAL = "#goal"
+
+
+def with_goal(program: Program, text: str) -> tuple[Program, Relation]:
+    """`text` is a relation's name, or a rule body whose variables become the columns."""
+    if not text.strip():
+        raise InputError("the goal is empty; give a relation's name or a rule body")
+    if name := re.fullmatch(r"\s*([A-Za-z_?][\w?]*)\s*\.?\s*", text):
+        return program, program.relation(name[1])
+    bodies = parse_goal(text)
+    mentioned = [variables(body, into_aggregates=False) for body in bodies]
+    shown = [
+        name
+        for name in dict.fromkeys(mentioned[0])
+        if not name.startswith("_") and all(name in names for names in mentioned)
+    ]
+    place = bodies[0][0].place
+    head = Atom(GOAL, tuple(map(Variable, shown)), place=place)
+    relation = Relation(GOAL, tuple(Column(name, "") for name in shown), place=place)
+    rules = []
+    for body in bodies:
+        rule = Rule(head, body, "goal", place=place)
+        rules.append(check_rule(rule, {**program.relations, GOAL: relation}, program.types))
+        kinds = rules[0].kinds
+        relation = replace(relation, columns=tuple(Column(name, kinds[name], kinds[name]) for name in shown))
+    return program.extended([relation], rules), relation

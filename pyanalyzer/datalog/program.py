@@ -1,0 +1,129 @@
+"""A checked program, assembled from files of which each may override those before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from pyanalyzer.datalog.checker import check_rule
+from pyanalyzer.datalog.parser import parse_program
+from pyanalyzer.datalog.printer import signature
+from pyanalyzer.datalog.strata import check_stratified, dependencies, reachable
+from pyanalyzer.datalog.syntax import Directive, Include, Relation, Rule, Statement, TypeDeclaration
+from pyanalyzer.datalog.types import Types
+from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.files import read_text
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    types: Types
+    relations: Mapping[str, Relation] = field(default_factory=dict)
+    rules: Sequence[Rule] = ()
+    directives: Sequence[Directive] = ()
+
+    @cached_property
+    def inputs(self) -> frozenset[str]:
+        return frozenset(each.relation for each in self.directives if each.action == "input")
+
+    @cached_property
+    def uses(self) -> dict[str, set[str]]:
+        return dependencies(self.rules)
+
+    def rules_for(self, wanted: Iterable[str]) -> list[Rule]:
+        """The rules that the `wanted` relations depend on."""
+        needed = reachable(self.uses, wanted)
+        return [rule for rule in self.rules if rule.head.relation in needed]
+
+    def relation(self, name: str) -> Relation:
+        if name not in self.relations:
+            raise InputError(f"unknown relation {name}{suggestion(name, self.relations)}")
+        return self.relations[name]
+
+    def extended(self, relations: Iterable[Relation], rules: Iterable[Rule]) -> Program:
+        """With more relations and rules, which are already checked."""
+        added = {relation.name: relation for relation in relations}
+        return replace(self, relations={**self.relations, **added}, rules=(*self.rules, *rules))
+
+
+def read_unit(path: Path, seen: set[Path], shown: str | None = None) -> list[Statement]:
+    """The statements of a file and of those it includes. Files in `seen` are not read again."""
+    return list(_expand(path, shown or str(path), seen, ()))
+
+
+def _expand(path: Path, shown: str, seen: set[Path], including: tuple[Path, ...]) -> Iterator[Statement]:
+    if path.resolve() in seen:
+        return
+    seen.add(path.resolve())
+    including += (path.resolve(),)
+    for statement in parse_program(read_text(path), shown):
+        if not isinstance(statement, Include):
+            yield statement
+            continue
+        target = path.parent / statement.path
+        if not target.is_file():
+            raise statement.place.error(f"cannot find the included file {target}")
+        if target.resolve() in including:
+            raise statement.place.error(f"{target} includes itself")
+        yield from _expand(target, str(Path(shown).parent / statement.path), seen, including)
+
+
+def assemble(
+    units: Iterable[Sequence[Statement]], named: Mapping[str, str] | None = None, base: Program | None = None
+) -> Program:
+    """Join and check the units, on top of `base`.
+
+    A unit that declares a relation again drops that relation's earlier rules, facts and directives.
+    """
+    base = base or Program(Types((), named or {}))
+    relations, rules, directives = dict(base.relations), list(base.rules), list(base.directives)
+    declared_types = list(base.types.declarations)
+    for unit in units:
+        declared: dict[str, Relation] = {}
+        for relation in (statement for statement in unit if isinstance(statement, Relation)):
+            if (first := declared.setdefault(relation.name, relation)) is not relation:
+                raise relation.place.error(f"{relation.name} is already declared at {first.place}")
+        relations |= declared
+        rules = [rule for rule in rules if rule.head.relation not in declared]
+        rules += (statement for statement in unit if isinstance(statement, Rule))
+        directives = [each for each in directives if each.relation not in declared]
+        directives += (statement for statement in unit if isinstance(statement, Directive))
+        declared_types += (statement for statement in unit if isinstance(statement, TypeDeclaration))
+    types = Types(declared_types, base.types.named)
+    relations = {name: _with_kinds(relation, types) for name, relation in relations.items()}
+    for name, old in base.relations.items():
+        if (new := relations[name]).kinds != old.kinds:
+            raise new.place.error(
+                f"this replaces {signature(old)} of {old.place}, so it needs the same columns"
+            )
+    for directive in directives:
+        if directive.relation not in relations:
+            near = suggestion(directive.relation, relations)
+            raise directive.place.error(f"unknown relation {directive.relation}{near}")
+    done = set(map(id, base.rules))
+    checked = _with_ids([rule if id(rule) in done else check_rule(rule, relations, types) for rule in rules])
+    check_stratified([rule for rule in checked if not rule.is_fact])
+    return Program(types, relations, checked, directives)
+
+
+def _with_kinds(relation: Relation, types: Types) -> Relation:
+    names = [column.name for column in relation.columns]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise relation.place.error(f"{relation.name} has two columns called {twice[0]}")
+    columns = tuple(each._replace(kind=types.kind(each.type, relation.place)) for each in relation.columns)
+    return replace(relation, columns=columns)
+
+
+def _with_ids(rules: Sequence[Rule]) -> list[Rule]:
+    """A rule with no `[id]` comment is known by its relation and its number among that relation's rules."""
+    numbers: dict[str, int] = {}
+    result = []
+    for rule in rules:
+        if not rule.id and not rule.is_fact:
+            name = rule.head.relation
+            numbers[name] = numbers.get(name, 0) + 1
+            rule = replace(rule, id=f"{name}.{numbers[name]}")
+        result.append(rule)
+    return result

@@ -1,0 +1,45 @@
+"""String literals and regular expressions as Soufflé spells them."""
+
+import re
+import warnings
+from functools import lru_cache
+
+_ESCAPES = dict(zip("\"'\\abfnrtv", "\"'\\\a\b\f\n\r\t\v", strict=True))
+_QUOTING = str.maketrans({plain: f"\\{letter}" for letter, plain in _ESCAPES.items() if plain != "'"})
+
+_PIECE = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]|\(\?.?|\{\d+(?:,\d*)?\}\+?|[*+?]\+|.", re.DOTALL)
+# Python and C++ disagree on the meaning of these, or only one of them knows them.
+_UNPORTABLE = re.compile(r"\\[ABZaczuUN0-9]|\[\^?\]|\[.*\[[:.=].*|\(\?[^:=!]?|[*+?]\+|\{.*\+|\{", re.DOTALL)
+_RESPELLED = {".": r"[^\n\r]", "$": r"\Z"}
+
+
+def quote(text: str) -> str:
+    return f'"{text.translate(_QUOTING)}"'
+
+
+def unquote(literal: str) -> str:
+    """Raises KeyError, with the letter, for an unknown escape."""
+    return re.sub(r"\\(.)", lambda found: _ESCAPES[found[1]], literal[1:-1])
+
+
+def encode(text: str) -> bytes:
+    """Soufflé's string functions count bytes, and may cut a character in two."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+@lru_cache(maxsize=1024)
+def regex(pattern: str) -> re.Pattern[bytes]:
+    """Compile a pattern of `match`. Raises ValueError unless it means the same on both engines."""
+    pieces = _PIECE.findall(pattern)
+    for piece in pieces:
+        if _UNPORTABLE.fullmatch(piece):
+            raise ValueError(f"{piece} is not supported in the pattern {quote(pattern)}")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return re.compile(encode("".join(_RESPELLED.get(piece, piece) for piece in pieces)))
+    except re.error as error:
+        raise ValueError(f"{quote(pattern)} is not a regular expression ({error.msg})") from error

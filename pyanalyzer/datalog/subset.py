@@ -1,0 +1,48 @@
+"""What Soufflé's language has and ours does not, so that each is refused by name."""
+
+import re
+
+_FEATURES = {
+    r"\.(?:comp|init|override)(?=\s)": "components",
+    r"\.functor(?=\s)|@(?!!?\[)": "user-defined functors",
+    r"@!?\[": "annotations",
+    r"\.lattice(?=\s)": "lattices",
+    r"\.limitsize(?=\s)": "size limits",
+    r"#[ \t]*(?!include\b|pragma[ \t]+once\b)[a-z]+|\b__(?:FILE|LINE|INCL)__\b": "preprocessor macros",
+    r"\[|\bnil\b": "records",
+    r"\$[A-Za-z]\w*|[=|]\s*(?!count\b)[A-Za-z]\w*\s*\{": "algebraic data types",
+    r"\$|\bautoinc\b|\brecursive_iteration_cnt\b|\bdebug_delta\b": "counters",
+    r"\b\d+\.\d+|\b(?:to_float|mean)\b": "floats",
+    r"\b(?:\d+|0x[0-9a-fA-F]+|0b[01]+)u\b|\bto_unsigned\b": "unsigned numbers",
+    r"\b(?:band|bor|bxor|bnot|bshl|bshr|bshru)\b": "bitwise operators",
+    r"\b(?:land|lor|lxor|lnot)\b": "logical operators on numbers",
+    r"\beqrel\b": "equivalence relations",
+    r"\bchoice-domain\b": "choice domains",
+    r"\b(?:ord|range|to_number)(?=\s*\()": "the functions ord, range and to_number",
+}
+_SKIPPED = r'//[^\n]*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\])*"'
+_SCANNER = re.compile("|".join([_SKIPPED, *(f"({pattern})" for pattern in _FEATURES)]))
+
+# Pragmas that only tune Soufflé and cannot change a row.
+HARMLESS_PRAGMAS = {
+    "disable-transformers",
+    "jobs",
+    "legacy",
+    "magic-transform",
+    "magic-transform-exclude",
+    "no-warn",
+    "suppress-warnings",
+}
+
+
+def refusal(feature: str, spelling: str) -> str:
+    return f"{feature} ({spelling}) are part of Soufflé that pyanalyzer does not support"
+
+
+def first_unsupported(text: str) -> tuple[int, str] | None:
+    """The line and the message for the first feature in `text` that is outside the subset."""
+    for found in _SCANNER.finditer(text):
+        if found.lastindex:
+            feature = list(_FEATURES.values())[found.lastindex - 1]
+            return text.count("\n", 0, found.start()) + 1, refusal(feature, found.group())
+    return None

@@ -1,0 +1,131 @@
+"""Relations as delimited text files, by Soufflé's conventions."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyanalyzer.datalog import subset
+from pyanalyzer.datalog.syntax import BYTES, MOST_BYTES, NUMBER, Directive, Place, Relation, Row, Rows
+from pyanalyzer.errors import suggestion
+from pyanalyzer.files import read_text
+
+_OPTIONS = ("IO", "filename", "delimiter", "headers", "rfc4180", "columns")
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str = "\t"
+    headers: bool = False
+    quoted: bool = False
+    """Whether fields are quoted as in RFC 4180. Otherwise nothing is escaped."""
+    columns: tuple[int, ...] = ()
+    """Which field of a line fills each column."""
+
+
+QUOTED_TABS = Layout(quoted=True)
+QUOTED_TABS_OPTIONS = r'rfc4180=true, delimiter="\t"'
+
+
+def layout_of(directive: Directive) -> Layout:
+    options, place = directive.options, directive.place
+    for key in options.keys() - _OPTIONS:
+        raise place.error(f"the option {key} is not supported{suggestion(key, _OPTIONS)}")
+    if options.get("IO", "file") not in (("file",) if directive.action == "input" else ("file", "stdout")):
+        raise place.error(subset.refusal("sources and targets other than files", f"IO={options['IO']}"))
+    if not re.fullmatch(r"\d+(:\d+)*", options.get("columns", "0")):
+        raise place.error("columns takes field numbers such as 0:2:1")
+    quoted = options.get("rfc4180") == "true"
+    delimiter = options.get("delimiter", "," if quoted else "\t")
+    if not delimiter or (quoted and len(delimiter) > 1):
+        raise place.error("the delimiter must not be empty, and with rfc4180 it is one character")
+    columns = tuple(map(int, options["columns"].split(":"))) if "columns" in options else ()
+    return Layout(delimiter, options.get("headers") == "true", quoted, columns)
+
+
+def records(path: Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """The fields of each record, after its line number."""
+    text = read_text(path)
+    if not layout.quoted:
+        lines = text.removesuffix("\n").split("\n") if text else []
+        yield from enumerate((line.removesuffix("\r").split(layout.delimiter) for line in lines), 1)
+        return
+    csv.field_size_limit(sys.maxsize)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=layout.delimiter, strict=True)
+    try:
+        yield from ((reader.line_num, fields) for fields in reader)
+    except csv.Error as error:
+        raise Place(str(path), reader.line_num, "").error(f"bad quoting ({error})") from None
+
+
+def parse_column(cells: Sequence[str], kind: str) -> Sequence[int | str]:
+    """Cells of a named kind stay text. Raises ValueError."""
+    if kind not in (NUMBER, BYTES):
+        return cells
+    numbers = list(map(int, cells))
+    if not (0 if kind == BYTES else -MOST_BYTES) <= min(numbers) <= max(numbers) <= MOST_BYTES:
+        raise ValueError
+    return numbers
+
+
+def parse_rows(source: str, lines: Sequence[tuple[int, Sequence[str]]], relation: Relation) -> list[Row]:
+    """`lines` holds the fields of each record, after its line number."""
+    if not lines or not relation.columns:
+        return [()] if lines else []
+    try:
+        columns = zip(*(fields for _, fields in lines), strict=True)
+        return list(
+            zip(*(parse_column(*each) for each in zip(columns, relation.kinds, strict=True)), strict=True)
+        )
+    except ValueError:
+        line, fields, cause = next((*each, cause) for each in lines if (cause := _fault(each[1], relation)))
+        raise Place(source, line, " | ".join(fields)).error(cause) from None
+
+
+def _fault(fields: Sequence[str], relation: Relation) -> str:
+    if len(fields) != len(relation.columns):
+        names = ", ".join(column.name for column in relation.columns)
+        hint = "; is the delimiter a tab?" if len(fields) == 1 else ""
+        return f"expected {len(relation.columns)} fields ({names}), found {len(fields)}{hint}"
+    for cell, column in zip(fields, relation.columns, strict=True):
+        try:
+            parse_column([cell], column.kind)
+        except ValueError:
+            lowest = "0" if column.kind == BYTES else "-(2^63-1)"
+            return f"the {column.name} {cell!r} is not a whole number from {lowest} to 2^63-1"
+    return ""
+
+
+def read_input(directive: Directive, relation: Relation, folder: Path) -> list[Row]:
+    """The rows that `.input` asks for. As in Soufflé, fields beyond the last column are ignored."""
+    layout = layout_of(directive)
+    path = folder / directive.options.get("filename", f"{relation.name}.facts")
+    wanted = (layout.columns or range(len(relation.columns)))[: len(relation.columns)]
+    lines = [
+        (line, [fields[i] for i in wanted if i < len(fields)])
+        for line, fields in list(records(path, layout))[layout.headers :]
+        # A blank line is the empty string only where that makes a whole row.
+        if fields not in ([], [""]) or relation.kinds == ("symbol",)
+    ]
+    return parse_rows(str(path), lines, relation)
+
+
+def format_rows(rows: Rows, width: int, layout: Layout) -> str:
+    if not width:
+        return "()\n" if rows else ""
+    line = layout.delimiter.replace("%", "%%").join(["%s"] * width) + "\n"
+    text = "".join(map(line.__mod__, rows))
+    separators = text.count(layout.delimiter) + text.count("\n")
+    is_plain = separators == len(rows) * width and not ('"' in text or "\r" in text or "\ufeff" in text)
+    if not layout.quoted or (is_plain and "\n\n" not in f"\n{text}"):
+        return text
+    buffer = io.StringIO()
+    csv.writer(
+        buffer, delimiter=layout.delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
+    ).writerows(rows)
+    return buffer.getvalue()

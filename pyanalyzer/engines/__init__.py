@@ -1,0 +1,1 @@
+"""clingo and Soufflé behind one function, `solving.solve`. Knows nothing of graphs."""

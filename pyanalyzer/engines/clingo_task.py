@@ -1,0 +1,85 @@
+"""Ground a stratified program, inside the worker.
+
+clingo sees each string as its index in a table, so string functions are callbacks.
+"""
+
+from collections.abc import Sequence
+
+import clingo
+from clingo import Number, Symbol
+
+from pyanalyzer.datalog import strings
+from pyanalyzer.engines.limbs import DIGIT_BITS, to_limbs
+
+_WRONG = clingo.Function("wrong")
+
+
+def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list[str]]:
+    """The shown atoms as text, the strings that the program made, and complaints about patterns."""
+    callbacks = _Callbacks(symbols)
+    control = clingo.Control(["--warn=none"])
+    control.add("base", [], program)
+    control.ground([("base", [])], context=callbacks)
+    with control.solve(yield_=True) as models:
+        shown = str(models.model())
+    return shown, list(map(strings.decode, callbacks.texts[len(symbols) :])), callbacks.complaints
+
+
+class _Callbacks:
+    def __init__(self, symbols: Sequence[str]) -> None:
+        self.texts = list(map(strings.encode, symbols))
+        self.indices = {text: index for index, text in enumerate(self.texts)}
+        self.complaints: list[str] = []
+
+    def _symbol(self, text: bytes) -> Symbol:
+        if self.indices.setdefault(text, len(self.texts)) == len(self.texts):
+            self.texts.append(text)
+        return Number(self.indices[text])
+
+    def cat(self, left: Symbol, right: Symbol) -> Symbol:
+        return self._symbol(self.texts[left.number] + self.texts[right.number])
+
+    def strlen(self, text: Symbol) -> Symbol:
+        return Number(len(self.texts[text.number]))
+
+    def substr(self, text: Symbol, start: Symbol, length: Symbol) -> Symbol:
+        rest = self.texts[text.number][start.number :] if start.number >= 0 else b""
+        return self._symbol(rest[: length.number] if length.number >= 0 else rest)
+
+    def to_string(self, number: Symbol) -> Symbol:
+        return self._symbol(b"%d" % number.number)
+
+    def contains(self, part: Symbol, text: Symbol) -> Symbol:
+        return Number(self.texts[part.number] in self.texts[text.number])
+
+    def match(self, pattern: Symbol, text: Symbol) -> Symbol:
+        try:
+            regex = strings.regex(strings.decode(self.texts[pattern.number]))
+        except ValueError as error:
+            self.complaints[:] = [str(error)]
+            return Number(0)
+        return Number(regex.fullmatch(self.texts[text.number]) is not None)
+
+    def order(self, left: Symbol, right: Symbol) -> Symbol:
+        one, other = self.texts[left.number], self.texts[right.number]
+        return Number((one > other) - (one < other))
+
+    def power(self, base: Symbol, exponent: Symbol) -> Symbol:
+        if exponent.number < 0 or (abs(base.number) > 1 and exponent.number > 31):
+            return _WRONG
+        return _number(base.number**exponent.number)
+
+    def total(self, *digit_sums: Symbol) -> Symbol:
+        return _number(_from_digits(digit_sums))
+
+    def total_bytes(self, *digit_sums: Symbol) -> Symbol:
+        total = _from_digits(digit_sums)
+        return clingo.Tuple_(list(map(Number, to_limbs(total)))) if total < 2**63 else _WRONG
+
+
+def _number(value: int) -> Symbol:
+    return Number(value) if abs(value) < 2**31 else _WRONG
+
+
+def _from_digits(digit_sums: Sequence[Symbol]) -> int:
+    return sum(digit.number << (DIGIT_BITS * place) for place, digit in enumerate(digit_sums))

@@ -1,0 +1,132 @@
+"""A program as one flat file that plain Soufflé runs on a fact folder."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from pyanalyzer.datalog.printer import show_rule
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.schedule import Compute, schedule
+from pyanalyzer.datalog.slicing import possible_rules
+from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups
+from pyanalyzer.datalog.syntax import (
+    NUMBER,
+    SYMBOL,
+    Atom,
+    Column,
+    Constant,
+    Relation,
+    Rule,
+    Term,
+    Variable,
+    is_name,
+    map_rule,
+)
+from pyanalyzer.datalog.tables import QUOTED_TABS_OPTIONS
+from pyanalyzer.engines.souffle_engine import KEEP_RULES_AS_WRITTEN, join_plan
+from pyanalyzer.engines.translation import recursive_atoms
+
+_RESERVED = (
+    "as|autoinc|brie|btree|btree_delete|cat|contains|count|false|inline|input|magic|match|max|min|no_inline|"
+    "no_magic|ord|output|overridable|printsize|range|stateful|strlen|substr|sum|to_number|to_string|true"
+)
+
+
+def export_program(program: Program, outputs: Sequence[str]) -> str:
+    """Each output is written to NAME.csv, with names in place of ids."""
+    shown = {name: _with_names(program, program.relation(name)) for name in outputs}
+    program = program.extended(*zip(*shown.values(), strict=True))
+    program = replace(program, rules=[_with_lookups(program, rule) for rule in program.rules])
+    wanted = [relation.name for relation, _ in shown.values()]
+    rules = possible_rules(program.rules, program.inputs.__contains__, wanted)
+    groups = recursive_groups(rules)
+    needed = reachable(dependencies(rules), wanted)
+    lines = [KEEP_RULES_AS_WRITTEN, "", *type_lines(program)]
+    for name, relation in program.relations.items():
+        if name in needed:
+            lines += ["", *declaration_lines(relation, is_input=name in program.inputs)]
+            lines += [
+                line
+                for rule in rules
+                if rule.head.relation == name
+                for line in _rule_lines(rule, groups[name])
+            ]
+    lines += [
+        "",
+        *(f'.output {relation.name}(filename="{name}.csv")' for name, (relation, _) in shown.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def type_lines(program: Program) -> list[str]:
+    kinds = {kind for relation in program.relations.values() for kind in relation.kinds}
+    return [f".type {kind} = number" for kind in sorted(kinds - {NUMBER, SYMBOL})]
+
+
+def declaration_lines(relation: Relation, *, is_input: bool) -> Iterator[str]:
+    if re.fullmatch(_RESERVED, relation.name):
+        raise relation.place.error(f"Soufflé reserves the word {relation.name}; rename this relation")
+    if relation.doc:
+        yield f"/** {relation.doc.replace('*/', '* /')} */"
+    spell = _speller()
+    columns = ", ".join(f"{spell(column.name)}: {column.kind}" for column in relation.columns)
+    yield f".decl {relation.name}({columns})"
+    if is_input:
+        yield f".input {relation.name}({QUOTED_TABS_OPTIONS})"
+
+
+def _speller() -> Callable[[str], str]:
+    """Gives each name its own spelling that Soufflé accepts."""
+    spellings: dict[str, str] = {}
+
+    def spell(name: str) -> str:
+        word = name.replace("#", "_")
+        while name not in spellings:
+            if word not in spellings.values() and not re.fullmatch(_RESERVED, word):
+                spellings[name] = word
+            word += "_"
+        return spellings[name]
+
+    return spell
+
+
+def _rule_lines(rule: Rule, group: set[str]) -> Iterator[str]:
+    steps, _ = schedule(rule.body, first=next(iter(recursive_atoms(rule.body, group)), None))
+    is_whole = len(steps) == len(rule.body)
+    if is_whole:
+        rule = replace(rule, body=tuple(step for step in steps if not isinstance(step, Compute)))
+    if rule.id:
+        yield f"// [{rule.id}] {rule.note}".rstrip(" \\")
+    yield show_rule(rule, _speller())
+    if is_whole and (plan := join_plan(steps, group)):
+        yield plan
+
+
+def _with_lookups(program: Program, rule: Rule) -> Rule:
+    lookups: list[Atom] = []
+
+    def look_up(term: Term) -> Term:
+        if not (isinstance(term, Constant) and is_name(term)):
+            return term
+        id = Variable(f"{term.kind}#named{len(lookups)}")
+        lookups.append(Atom(program.types.named[term.kind], (id, Constant(term.value, SYMBOL))))
+        return id
+
+    rule = map_rule(rule, look_up)
+    return replace(rule, body=(*lookups, *rule.body))
+
+
+def _with_names(program: Program, relation: Relation) -> tuple[Relation, Rule]:
+    named = program.types.named
+    ids = tuple(Variable(f"Id{i}") for i in range(len(relation.columns)))
+    cells = tuple(Variable(f"Name{i}") if kind in named else ids[i] for i, kind in enumerate(relation.kinds))
+    lookups = [
+        Atom(named[kind], (ids[i], cells[i])) for i, kind in enumerate(relation.kinds) if kind in named
+    ]
+    columns = tuple(
+        Column(each.name, SYMBOL, SYMBOL) if each.kind in named else each for each in relation.columns
+    )
+    shown = Relation(f"{relation.name}?named", columns)
+    return shown, Rule(Atom(shown.name, cells), (Atom(relation.name, ids), *lookups))

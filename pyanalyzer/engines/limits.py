@@ -1,0 +1,31 @@
+"""How much time and memory one run of an engine may take."""
+
+from dataclasses import dataclass
+
+from pyanalyzer.errors import InputError, LimitError
+
+_ADVICE = "bind an argument of the relation that you ask for to a name, check that every recursion ends"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one run of an engine may use."""
+
+    seconds: float = 120
+    megabytes: int = 4096
+
+    def __post_init__(self) -> None:
+        if not 0 < self.seconds <= 1e6 or not 256 <= self.megabytes <= 2**30:
+            raise InputError(
+                "the time limit must be from 0 to 1,000,000 s, and the memory limit at least 256 MB"
+            )
+
+    def out_of_time(self) -> LimitError:
+        return LimitError(
+            f"stopped at the time limit of {self.seconds:g} s: {_ADVICE}, or raise --max-seconds"
+        )
+
+    def out_of_memory(self) -> LimitError:
+        return LimitError(
+            f"stopped at the memory limit of {self.megabytes} MB: {_ADVICE}, or raise --max-memory"
+        )

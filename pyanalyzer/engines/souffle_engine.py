@@ -1,0 +1,239 @@
+"""Run a job on Soufflé's interpreter."""
+
+from __future__ import annotations
+
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pyanalyzer.datalog import strings
+from pyanalyzer.datalog.schedule import Compute, Step, binds, needs, schedule
+from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.syntax import (
+    STRING_TESTS,
+    SYMBOL,
+    Aggregate,
+    Atom,
+    Call,
+    Comparison,
+    Constant,
+    Place,
+    Rows,
+    walk,
+)
+from pyanalyzer.datalog.tables import QUOTED_TABS, QUOTED_TABS_OPTIONS, format_rows
+from pyanalyzer.engines import worker
+from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.translation import FAULT, Computation, Group, Translation, recursive_atoms
+from pyanalyzer.errors import EngineError, InputError, one_line
+
+SETTING = "PYANALYZER_SOUFFLE"
+INSTALL_PAGE = "https://souffle-lang.github.io/install"
+# These change the atoms of a rule, after which its `.plan` no longer fits.
+KEEP_RULES_AS_WRITTEN = (
+    '.pragma "disable-transformers" "MinimiseProgramTransformer,PartitionBodyLiteralsTransformer,'
+    "ReduceExistentialsTransformer,RemoveRelationCopiesTransformer,"
+    'SimplifyConstantBinaryConstraintsTransformer"'
+)
+_STRING_OR_VARIABLE = re.compile(r'"(?:\\.|[^"\\])*"|V\d+')
+
+
+def executable() -> str:
+    """Raises InputError, saying what to do, unless there is a Soufflé with 64-bit numbers."""
+    wanted = os.environ.get(SETTING) or "souffle"
+    path = shutil.which(wanted)
+    if path is None:
+        raise InputError(
+            f"cannot find Soufflé ({wanted}): install it as {INSTALL_PAGE} says and put it on PATH "
+            f"or in {SETTING}, or use --engine clingo"
+        )
+    if not _has_64_bits(path):
+        raise InputError(
+            f"{path} is not a Soufflé with 64-bit numbers: install one as {INSTALL_PAGE} says "
+            "(its build option is SOUFFLE_DOMAIN_64BIT), or use --engine clingo"
+        )
+    return str(Path(path).absolute())
+
+
+def is_available() -> bool:
+    try:
+        return bool(executable())
+    except InputError:
+        return False
+
+
+@cache
+def _has_64_bits(path: str) -> bool:
+    try:
+        done = subprocess.run([path, "--version"], capture_output=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return b"Word size: 64" in done.stdout + done.stderr
+
+
+def run(job: Job, limits: Limits) -> dict[str, Rows]:
+    command = [executable(), "--no-preprocessor", "--no-warn", "program.dl"]
+    text = _SouffleText(job)
+    with tempfile.TemporaryDirectory(prefix="pyanalyzer-") as scratch:
+        folder = Path(scratch)
+        (folder / "program.dl").write_bytes(strings.encode("\n".join(text.lines) + "\n"))
+        for name, rows in job.facts.items():
+            table = format_rows(rows, len(job.kinds[name]), QUOTED_TABS)
+            (folder / f"{text.names[name]}.facts").write_bytes(strings.encode(table))
+        status, messages = worker.call(
+            "pyanalyzer.engines.worker_loop", "run_command", (command, scratch), limits
+        )
+        if "bad_alloc" in messages:
+            raise limits.out_of_memory()
+        if status:
+            raise EngineError(f"Soufflé ended with status {status}: {one_line(messages)}")
+        if "wrong pattern" in messages:
+            raise InputError(
+                f"match: {one_line(messages[messages.index('wrong pattern') :].splitlines()[0])}"
+            )
+        if faults := (folder / f"{FAULT}.csv").read_text().split():
+            raise text.fault(min(map(int, faults)))
+        return {name: text.read_rows(folder, name) for name in job.outputs}
+
+
+def join_plan(steps: Sequence[Step], group: set[str]) -> str:
+    """A `.plan` that starts each round of a recursive rule at the atom whose rows are new."""
+    recursive = recursive_atoms(steps, group)
+    inner = walk(step.value if isinstance(step, Compute) else step for step in steps)
+    # Soufflé turns some aggregates into atoms of its own, which a plan cannot number.
+    if len(recursive) < 2 or any(isinstance(item, Aggregate) for item in inner):
+        return ""
+    joined = [id(step) for step in steps if isinstance(step, Atom) and not step.negated]
+    orders = (
+        ",".join(
+            str(joined.index(id(step)) + 1) for step in schedule(steps, first=atom)[0] if id(step) in joined
+        )
+        for atom in recursive
+    )
+    return ".plan " + ", ".join(f"{version}:({order})" for version, order in enumerate(orders))
+
+
+class _SouffleText(Translation):
+    engine, bits, xor, both = "Soufflé", 64, "bxor", "band"
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        # Soufflé's writers cannot escape, so fields end in a mark that no string holds.
+        self.mark = secrets.token_hex(8)
+        self.lines += [KEEP_RULES_AS_WRITTEN, f".decl {FAULT}(number: number)", f".output {FAULT}"]
+        for relation in job.kinds:
+            self.declare(relation)
+        for rule in job.rules:
+            self.lines.append(join_plan(self.add_rule(rule), self.groups[rule.head.relation]))
+
+    def declaration(self, name: str, kinds: Iterable[str]) -> str:
+        types = (kind if kind in (SYMBOL, "float") else "number" for kind in kinds)
+        return f".decl {name}({', '.join(f'c{i}: {type}' for i, type in enumerate(types))})"
+
+    def declare(self, relation: str) -> None:
+        name, kinds = self.names[relation], self.job.kinds[relation]
+        self.lines.append(self.declaration(name, kinds))
+        if relation in self.job.facts:
+            self.lines.append(f".input {name}({QUOTED_TABS_OPTIONS})")
+        if relation in self.job.outputs and SYMBOL in kinds:
+            args = ", ".join(f"c{i}" for i in range(len(kinds)))
+            self.lines += [
+                self.declaration(f"marked_{name}", [*kinds, SYMBOL]),
+                f'marked_{name}({args}, "") :- {name}({args}).',
+                f'.output marked_{name}(filename="{name}.csv", delimiter="\\t{self.mark}")',
+            ]
+        elif relation in self.job.outputs:
+            self.lines.append(f".output {name}")
+
+    def read_rows(self, folder: Path, relation: str) -> Rows:
+        kinds = self.job.kinds[relation]
+        text = strings.decode((folder / f"{self.names[relation]}.csv").read_bytes())
+        if not kinds:
+            return [()] if text else []
+        cells = f"\n{text}".split(f"\t{self.mark}")[:-1] if SYMBOL in kinds else text.split()
+        columns: list[Iterable[Any]] = [cells[i :: len(kinds)] for i in range(len(kinds))]
+        if SYMBOL in kinds:
+            columns[0] = [cell[1:] for cell in columns[0]]  # the line break of the row before
+        typed = (
+            cells if kind == SYMBOL else map(int, cells) for cells, kind in zip(columns, kinds, strict=True)
+        )
+        return list(zip(*typed, strict=True))
+
+    def constant(self, constant: Constant, place: Place) -> str:
+        value = constant.value
+        return strings.quote(value) if isinstance(value, str) else f"({value})"
+
+    def atom(self, name: str, args: Sequence[str], *, negated: bool) -> str:
+        return f"{'!' if negated else ''}{name}({', '.join(args)})"
+
+    def comparison(self, comparison: Comparison, left: str, right: str) -> str:
+        op = comparison.op
+        return f"{op}({left}, {right})" if op in STRING_TESTS else f"{left} {op} {right}"
+
+    def magnitude(self, number: str) -> str:
+        return f"max({number}, -{number})"
+
+    def is_zero(self, number: str) -> str:
+        return f"(lnot {number})"
+
+    def call(self, call: Call, args: Sequence[str], result: str) -> Computation:
+        if call.op[0].isalpha():
+            return Computation([f"{result} = {call.op}({', '.join(args)})"])
+        a, b = args
+        if call.op == "^":  # computed in doubles
+            size = f"to_float({self.magnitude(a)}) ^ to_float({b})"
+            return Computation([f"{result} = {a} ^ {b}"], [(b, "<", "0"), (size, ">=", f"{2**53}.0")])
+        if call.op in ("/", "%"):
+            return self.division(call, f"{result} = {a} {call.op} ", b)
+        return self.arithmetic(call, a, b, result)
+
+    def aggregate(self, aggregate: Aggregate, group: Group, target: str, result: str) -> Computation:
+        """Soufflé aborts on many an aggregate with a join or a binding inside. So it gets one atom,
+        of a relation made here, and beside that only the tests that need the rest of the rule."""
+        steps = [step for step, _ in group.steps]
+        alone, bound = schedule(steps)
+        joined: list[str] = []
+        if group.target and not needs(group.target) <= bound:
+            joined += group.before
+            alone, bound = schedule(steps, aggregate.outer)
+        joined += [text for step, texts in group.steps if step in alone for text in texts]
+        beside = self.tests([each for each in group.steps if each[0] not in alone], bound | aggregate.outer)
+        columns = dict(zip(self.spelled(bound), (self.kinds[name] for name in sorted(bound)), strict=True))
+        exact, rough = f"{result}Item", f"{result}Float"
+        if group.target:
+            joined += [f"{exact} = {target}", f"{rough} = to_float({target})"]
+            columns |= {exact: "number", rough: "float"}
+        name = f"group{len(self.lines)}"
+        atom = self.atom(name, list(columns), negated=False)
+        self.lines += [self.declaration(name, columns.values()), f"{atom} :- {', '.join(joined) or 'true'}."]
+        body = ", ".join([atom, *beside])
+        literals = [f"{result} = {aggregate.op} {exact if group.target else ''} : {{ {body} }}"]
+        if aggregate.op != "sum":
+            return Computation(literals)
+        # A sum that has wrapped is 2^64 away from the same sum in floats.
+        literals.append(f"{result}Rough = sum {rough} : {{ {body} }}")
+        gap = f"({result}Rough - to_float({result}))"
+        return Computation(
+            literals, [(f"max({gap}, -{gap})", ">", f"{2**62}.0"), (result, "<", f"-{self.most}")]
+        )
+
+    def tests(self, steps: Sequence[tuple[Step, Sequence[str]]], bound: set[str]) -> Iterator[str]:
+        """The texts of `steps`, with each variable that they bind replaced by its value."""
+        values: dict[str, str] = {}
+
+        def filled(text: str) -> str:
+            return _STRING_OR_VARIABLE.sub(lambda found: values.get(found[0], found[0]), text)
+
+        for step, texts in steps:
+            if new := binds(step, bound):
+                bound, (variable,) = bound | new, self.spelled(new)
+                value = texts[0].removeprefix(f"{variable} = ").removesuffix(f" = {variable}")
+                values[variable] = f"({filled(value)})"
+            yield from map(filled, texts[1:] if new else texts)

@@ -1,0 +1,191 @@
+"""What the translations for both engines share: names, the order of steps, and guards on arithmetic.
+
+Both engines wrap numbers silently. So each computation lists the conditions under which its result
+would be wrong. The rule runs only where none holds, and one more rule per condition derives a
+fault, which becomes an error.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from pyanalyzer.datalog.schedule import Compute, Step, flat_aggregate, flat_rule, schedule
+from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.strata import recursive_groups
+from pyanalyzer.datalog.syntax import (
+    BYTES,
+    NOWHERE,
+    OPPOSITE,
+    Aggregate,
+    Atom,
+    Call,
+    Comparison,
+    Constant,
+    Place,
+    Rule,
+    Term,
+    Variable,
+)
+from pyanalyzer.errors import InputError
+
+FAULT = "fault"
+Condition = tuple[str, str, str]
+
+
+class RangeError(InputError):
+    """A number left the range of the engine that ran."""
+
+
+class Computation(NamedTuple):
+    literals: Sequence[str]
+    wrong_if: Sequence[Condition] = ()
+
+
+class Group(NamedTuple):
+    """The translated inside of an aggregate."""
+
+    steps: Sequence[tuple[Step, Sequence[str]]]
+    target: Term | None
+    own: Sequence[str]
+    """The variables that tell its rows apart."""
+    before: Sequence[str]
+    """The literals of the rule that come before it."""
+
+
+class Translation(ABC):
+    engine: str
+    bits: int
+    xor: str
+    both: str
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.names = {name: f"r{number}" for number, name in enumerate(job.kinds)}
+        self.groups = recursive_groups(job.rules)
+        self.lines: list[str] = []
+        self.faults: list[Compute] = []
+        self.most = 2 ** (self.bits - 1) - 1
+        self.kinds: dict[str, str] = {}  # of the variables of the rule at hand
+        self._variables: dict[str, str] = {}
+
+    @abstractmethod
+    def constant(self, constant: Constant, place: Place) -> str: ...
+
+    @abstractmethod
+    def atom(self, name: str, args: Sequence[str], *, negated: bool) -> str: ...
+
+    @abstractmethod
+    def comparison(self, comparison: Comparison, left: str, right: str) -> str: ...
+
+    @abstractmethod
+    def call(self, call: Call, args: Sequence[str], result: str) -> Computation: ...
+
+    @abstractmethod
+    def aggregate(self, aggregate: Aggregate, group: Group, target: str, result: str) -> Computation: ...
+
+    @abstractmethod
+    def is_zero(self, number: str) -> str:
+        """A term that is 1 for zero and 0 otherwise."""
+
+    @abstractmethod
+    def magnitude(self, number: str) -> str: ...
+
+    def add_rule(self, rule: Rule) -> list[Step]:
+        self.kinds = dict(rule.kinds)
+        head, steps = flat_rule(replace(rule, body=tuple(dict.fromkeys(rule.body))))
+        # Starting at the recursive atom makes each round cost only as much as its new rows.
+        first = next(iter(recursive_atoms(steps, self.groups[head.relation])), None)
+        steps, _ = schedule(steps, first=first)
+        body = [text for texts in self.literals(steps, []) for text in texts]
+        self.lines.append(f"{self.literal(head)}{' :- ' if body else ''}{', '.join(body)}.")
+        return steps
+
+    def literals(self, steps: Sequence[Step], outer: Sequence[str]) -> Iterator[Sequence[str]]:
+        """The literals of each step. Adds the rules that find its faults."""
+        before = list(outer)
+        for step in steps:
+            start = len(before)
+            if isinstance(step, Compute):
+                literals, wrong_if = self.compute(step, before)
+                before += literals
+                for left, op, right in wrong_if:
+                    self.lines.append(
+                        f"{FAULT}({len(self.faults)}) :- {', '.join(before)}, {left} {op} {right}."
+                    )
+                    self.faults.append(step)
+                    before.append(f"{left} {OPPOSITE[op]} {right}")
+            else:
+                before.append(self.literal(step))
+            yield before[start:]
+
+    def literal(self, literal: Atom | Comparison) -> str:
+        if isinstance(literal, Comparison):
+            left, right = (self.term(side, literal.place) for side in (literal.left, literal.right))
+            return self.comparison(literal, left, right)
+        args = [self.term(arg, literal.place) for arg in literal.args]
+        return self.atom(self.names[literal.relation], args, negated=literal.negated)
+
+    def term(self, term: Term | None, place: Place) -> str:
+        if isinstance(term, Constant):
+            return self.constant(term, place)
+        if isinstance(term, Variable):
+            return self._variables.setdefault(term.name, f"V{len(self._variables)}")
+        return "_"
+
+    def compute(self, step: Compute, before: Sequence[str]) -> Computation:
+        result, value = self.term(step.result, step.place), step.value
+        self.kinds[step.result.name] = value.kind
+        if isinstance(value, Call):
+            return self.call(value, [self.term(arg, step.place) for arg in value.args], result)
+        target, steps = flat_aggregate(step)
+        steps, bound = schedule(steps, value.outer)
+        translated = list(zip(steps, self.literals(steps, before), strict=True))
+        group = Group(translated, target, self.spelled(bound - value.outer), before)
+        return self.aggregate(value, group, self.term(target, step.place), result)
+
+    def spelled(self, names: set[str]) -> list[str]:
+        return [self.term(Variable(name), NOWHERE) for name in sorted(names)]
+
+    def arithmetic(self, call: Call, a: str, b: str, result: str) -> Computation:
+        """`+`, `-` and `*`. The lowest number is left out of the range, so that negation never wraps."""
+        literals = [f"{result} = {a} {call.op} {b}"]
+        if call.op == "*":
+            room = f"{self.most} / ({self.magnitude(b)} + {self.is_zero(b)})"
+            return Computation(literals, [(self.magnitude(a), ">", room)])
+        if isinstance(step := call.args[1], Constant):
+            change = int(step.value) * (1 if call.op == "+" else -1)
+            edge = self.most - change if change >= 0 else -self.most - change
+            return Computation(literals, [(a, ">" if change >= 0 else "<", f"({edge})")])
+        # A sum has wrapped when its sign is that of neither operand.
+        x, y, total = (a, b, result) if call.op == "+" else (result, b, a)
+        wrapped = f"(({x} {self.xor} {total}) {self.both} ({y} {self.xor} {total}))"
+        return Computation(literals, [(wrapped, "<", "0"), (result, "<", f"(-{self.most})")])
+
+    def division(self, call: Call, start: str, divisor: str) -> Computation:
+        """Never divides by zero, since an engine may compute before it tests."""
+        if isinstance(call.args[1], Constant) and call.args[1].value:
+            return Computation([start + divisor])
+        return Computation([f"{start}({divisor} + {self.is_zero(divisor)})"], [(divisor, "=", "0")])
+
+    def fault(self, number: int) -> RangeError:
+        _, value, place = self.faults[number]
+        if value.op in ("/", "%"):
+            cause = "division by zero"
+        elif value.kind == BYTES:
+            cause = f"the result of {value.op} is above 2^63-1, the most that Bytes can hold"
+        elif value.op == "^":
+            cause = f"the exponent of ^ is negative, or its result is too large to be exact on {self.engine}"
+        else:
+            cause = self.out_of_range(f"the result of {value.op}")
+        return RangeError(str(place.error(cause)))
+
+    def out_of_range(self, what: str) -> str:
+        way_out = "; use the type Bytes for sizes, or --engine souffle" if self.bits < 64 else ""
+        return f"{what} is outside the {self.bits}-bit range of numbers on {self.engine}{way_out}"
+
+
+def recursive_atoms(steps: Sequence[Step], group: set[str]) -> list[Atom]:
+    return [step for step in steps if isinstance(step, Atom) and step.relation in group]

@@ -1,0 +1,68 @@
+"""What runs inside the worker process. It imports little, so that it starts fast."""
+
+import os
+import pickle
+import queue
+import resource
+import shutil
+import signal
+import sys
+import threading
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, BinaryIO
+
+_scratch_folders: set[str] = set()
+
+
+def serve(*preload: str) -> None:
+    """Answer each request, a function with its arguments, until the parent goes away."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.stack_size(256 * 1024)
+    threading.Thread(target=_listen, args=(sys.stdin.buffer, requests), daemon=True).start()
+    for module in preload:
+        import_module(module)
+    _, ceiling = resource.getrlimit(resource.RLIMIT_AS)
+    while True:
+        module, function, arguments, memory = requests.get()
+        task = getattr(import_module(module), function)
+        with suppress(ValueError):  # a lower hard limit stays, and macOS has no such limit
+            resource.setrlimit(resource.RLIMIT_AS, (memory, ceiling))
+        try:
+            reply = pickle.dumps(("done", task(*arguments)))
+        except MemoryError:
+            reply = pickle.dumps(("memory", None))
+        except Exception as error:
+            reply = pickle.dumps(("failed", repr(error)))
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_AS, (ceiling, ceiling))
+        replies.write(reply)
+        replies.flush()
+
+
+def _listen(source: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
+    """The pipe closes however the parent dies; then the worker ends itself and its children."""
+    try:
+        while True:
+            requests.put(pickle.load(source))
+    finally:
+        for folder in list(_scratch_folders):
+            shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+
+def run_command(command: list[str], scratch: str) -> tuple[int, str]:
+    """Run a program in a folder that is this worker's to remove, should the parent die."""
+    import subprocess
+
+    _scratch_folders.add(scratch)
+    try:
+        done = subprocess.run(
+            command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
+    finally:
+        _scratch_folders.discard(scratch)
+    return done.returncode, done.stderr[:10_000].decode(errors="replace")

@@ -1,0 +1,49 @@
+"""The errors that pyanalyzer raises on purpose. Each message is one line that names the cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AnalyzerError(Exception):
+    """Base of all the others."""
+
+    exit_status = 3
+
+
+class InputError(AnalyzerError):
+    """A model, rule, name or option is wrong."""
+
+    exit_status = 2
+
+
+class RewriteError(AnalyzerError):
+    """A rewrite was refused, or did not keep the model's results."""
+
+    exit_status = 1
+
+
+class LimitError(AnalyzerError):
+    """An engine reached its limit of memory or time."""
+
+
+class EngineError(AnalyzerError):
+    """An engine failed for a reason of its own."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A remark to append to a message about the unknown `name`; empty if nothing is near."""
+    # difflib is slow on the many long names of a large model, so it only ranks a shortlist.
+    pieces = {name[i : i + 3].lower() for i in range(max(1, min(len(name), 80) - 2))}
+
+    def distance(other: str) -> tuple[int, int]:
+        return -sum(map(other.lower().__contains__, pieces)), abs(len(other) - len(name))
+
+    shortlist = sorted(known, key=distance)[:200]
+    near = [other for other in shortlist if other.lower() == name.lower()]
+    near = near or get_close_matches(name, shortlist, n=1)
+    return f" (did you mean {near[0]!r}?)" if near else ""
+
+
+def one_line(text: object, limit: int = 300) -> str:
+    line = " ".join(str(text).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -1,0 +1,95 @@
+"""Reading users' files with clear errors, and writing results all at once or not at all."""
+
+import gzip
+import lzma
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pyanalyzer.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MOST_FILE_BYTES = 2**31 - 1
+_COMPRESSIONS = {".xz": lzma, ".gz": gzip}
+
+
+def uncompressed_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix in _COMPRESSIONS else path
+
+
+def compressed(data: bytes, path: Path) -> bytes:
+    return _COMPRESSIONS[path.suffix].compress(data) if path.suffix in _COMPRESSIONS else data
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content of a file, unpacked if its name ends in .xz or .gz."""
+    try:
+        if path.stat().st_size > MOST_FILE_BYTES:
+            raise InputError(f"{path} is larger than 2 GiB, the most that one protobuf or text file can be")
+        if path.suffix not in _COMPRESSIONS:
+            return path.read_bytes()
+        with _COMPRESSIONS[path.suffix].open(path) as file:
+            data: bytes = file.read(MOST_FILE_BYTES + 1)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    if len(data) > MOST_FILE_BYTES:
+        raise InputError(f"{path} unpacks to more than 2 GiB")
+    return data
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+
+
+def scratch_beside(target: Path) -> Path:
+    """An unused name in the folder of `target`, so that a rename onto it is atomic."""
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {target}: the folder {target.parent} does not exist")
+    return target.with_name(f".pyanalyzer-{secrets.token_hex(6)}")
+
+
+@contextmanager
+def new_file(target: Path) -> Iterator[Path]:
+    """A path to write to, which replaces `target` if the block ends without an error."""
+    if target.is_dir():
+        raise InputError(f"cannot write {target}: it is a folder")
+    if target.exists() and not target.is_file():  # /dev/null or a pipe must not be replaced
+        yield target
+        return
+    scratch = scratch_beside(target)
+    try:
+        scratch.touch()
+        if target.exists():
+            shutil.copymode(target, scratch)
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(target: Path) -> Iterator[Path]:
+    """A folder to fill, which replaces `target` and all it holds if the block ends without an error."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch, old = scratch_beside(target), scratch_beside(target)
+    scratch.mkdir()
+    try:
+        yield scratch
+        if target.exists():
+            shutil.copymode(target, scratch)
+            target.rename(old)
+        scratch.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)

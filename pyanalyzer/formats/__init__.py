@@ -1,0 +1,1 @@
+"""One package per format: file to facts, edits to file. Decides nothing."""

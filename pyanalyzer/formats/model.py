@@ -1,0 +1,114 @@
+"""What every format gives to the rest of the program."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from pyanalyzer.datalog.syntax import Rows
+from pyanalyzer.edits import Edits
+from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
+
+_ID_RELATIONS = {kind.lower(): kind for kind in NAME_RELATIONS}
+_NAMED_KINDS = {relation: kind for kind, relation in NAME_RELATIONS.items()}
+
+
+class Model(ABC):
+    """A model as facts. It never changes; ids of each kind count up from 0, nodes in file order."""
+
+    operators: str
+    """The folder in facts/ that says what its operators do."""
+    description: str
+
+    @abstractmethod
+    def table(self, relation: str) -> Rows:
+        """The rows of a relation of the schema, other than those that list ids and names."""
+
+    @abstractmethod
+    def count(self, kind: str) -> int: ...
+
+    @abstractmethod
+    def names(self, kind: str) -> Sequence[str]:
+        """The unique name of each id."""
+
+    @abstractmethod
+    def edited(self, edits: Edits) -> Model: ...
+
+    @abstractmethod
+    def save(self, path: Path) -> list[str]:
+        """Write the model in its own format. Returns what the user should be told."""
+
+    def dim_names(self) -> Sequence[str]:
+        return ()
+
+    def lifted(self, name: str) -> tuple[Model, str]:
+        """A model in which this value of a subgraph is a value of the main graph, and its name there."""
+        raise InputError(f"{name} lies inside a subgraph, so it cannot become an output of the model")
+
+    def verify(self, edited: Model, dims: Mapping[str, int]) -> str:
+        """Run both models; raises RewriteError if an output of `edited` differs. Returns what was done."""
+        raise InputError(f"only ONNX models can be run to verify them, and this is {self.description}")
+
+    def rows(self, relation: str) -> Rows:
+        if relation in _ID_RELATIONS:
+            return list(zip(range(self.count(_ID_RELATIONS[relation]))))
+        if relation in _NAMED_KINDS:
+            return list(enumerate(self.names(_NAMED_KINDS[relation])))
+        return self.table(relation)
+
+    def id_of(self, kind: str, name: str) -> int:
+        """An inner name may leave out its scopes where that is clear; a value's name finds its producer."""
+        if kind not in self._ids:
+            self._ids[kind] = {name: id for id, name in enumerate(self.names(kind))}
+        if name in self._ids[kind]:
+            return self._ids[kind][name]
+        names = self.names(kind)
+        found = [id for id, each in enumerate(names) if each.endswith(f"/{name}") and self.is_inner(kind, id)]
+        if not found and kind == NODE:
+            values = self.names(VALUE)
+            found = [node for node, _, value in self.table("node_output") if values[value] == name]
+        if len(found) > 1:
+            examples = ", ".join(repr(names[id]) for id in found[:3])
+            raise InputError(
+                f"{len(found)} {kind.lower()}s are called {name!r}; choose one, such as {examples}"
+            )
+        if not found:
+            raise InputError(f"the model has no {kind.lower()} called {name!r}{suggestion(name, names)}")
+        return found[0]
+
+    def is_inner(self, kind: str, id: int) -> bool:
+        return kind not in self._inner or id in self._inner[kind]
+
+    @cached_property
+    def _ids(self) -> dict[str, dict[str, int]]:
+        return {}
+
+    @cached_property
+    def _inner(self) -> dict[str, set[int]]:
+        nodes = {node for node, _ in self.table("node_scope")}
+        values = {value for value, _ in self.table("value_scope")}
+        values.update(
+            value for node, _, value in (self.table("node_output") if nodes else ()) if node in nodes
+        )
+        return {NODE: nodes, VALUE: values}
+
+
+def made_unique(names: Sequence[str]) -> list[str]:
+    """The first holder of a name keeps it; later ones get `#2`, `#3` and so on."""
+    taken = set(names)
+    if len(taken) == len(names):
+        return list(names)
+    last_number: dict[str, int] = {}
+    result = []
+    for name in names:
+        unique = name
+        while name in last_number and unique in taken:
+            last_number[name] += 1
+            unique = f"{name}#{last_number[name]}"
+        last_number.setdefault(name, 1)
+        taken.add(unique)
+        result.append(unique)
+    return result

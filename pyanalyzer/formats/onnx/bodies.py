@@ -1,0 +1,130 @@
+"""The graphs and functions of a model, each read from its protobuf once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+
+from pyanalyzer.errors import InputError
+
+MOST_NODES = 5_000_000
+MOST_CALL_DEPTH = 1000
+_GRAPH_TYPES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
+_OPERATOR = attrgetter("domain", "op_type", "overload")
+
+
+def text(name: str | bytes) -> str:
+    """protobuf gives bytes for a string that is not UTF-8."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+@cache
+def op_name(domain: str, type: str, overload: str) -> str:
+    """As ONNX's text form spells it."""
+    prefix = "" if domain in ("", "ai.onnx") else f"{text(domain)}."
+    return prefix + text(type) + (f":{text(overload)}" if overload else "")
+
+
+def function_name(function: FunctionProto) -> str:
+    return op_name(function.domain, function.name, function.overload)
+
+
+class Nested(NamedTuple):
+    node: int
+    role: str
+    body: Body
+
+
+class Body:
+    """`locate` finds the same graph or function in a copy of the model."""
+
+    def __init__(self, model: ModelProto, locate: Callable[[ModelProto], Any], proto: Any = None) -> None:
+        self.locate = locate
+        self.proto: GraphProto | FunctionProto = locate(model) if proto is None else proto
+        self.nodes: list[NodeProto] = list(self.proto.node)
+        self.ops = [op_name(*_OPERATOR(node)) for node in self.nodes]
+        self.inputs = [node.input[:] for node in self.nodes]
+        self.outputs = [node.output[:] for node in self.nodes]
+        if isinstance(self.proto, FunctionProto):
+            self.parameters, self.results = self.proto.input[:], self.proto.output[:]
+            self.initializers: list[str] = []
+        else:
+            self.parameters = [value.name for value in self.proto.input]
+            self.results = [value.name for value in self.proto.output]
+            self.initializers = [tensor.name for tensor in self.proto.initializer]
+            self.initializers += [tensor.values.name for tensor in self.proto.sparse_initializer]
+        self.nested = [
+            nested
+            for index, node in enumerate(self.nodes)
+            for attribute in node.attribute
+            if attribute.type in _GRAPH_TYPES or not attribute.type
+            for nested in self._nested(model, index, attribute)
+        ]
+
+    def _nested(self, model: ModelProto, index: int, attribute: AttributeProto) -> Iterator[Nested]:
+        position = [each.name for each in self.nodes[index].attribute].index(attribute.name)
+
+        def holder(copy: ModelProto) -> Any:
+            return self.locate(copy).node[index].attribute[position]
+
+        if attribute.HasField("g"):
+            yield Nested(index, text(attribute.name), Body(model, lambda copy: holder(copy).g, attribute.g))
+        for number, graph in enumerate(attribute.graphs):
+            locate = lambda copy, number=number: holder(copy).graphs[number]  # noqa: E731
+            yield Nested(index, f"{text(attribute.name)}.{number}", Body(model, locate, graph))
+
+    def with_nested(self) -> Iterator[Body]:
+        yield self
+        for nested in self.nested:
+            yield from nested.body.with_nested()
+
+
+class Bodies:
+    def __init__(self, model: ModelProto) -> None:
+        self.main = Body(model, attrgetter("graph"))
+        self.functions: dict[str, Body] = {}
+        for index, function in enumerate(model.functions):
+            body = Body(model, lambda copy, index=index: copy.functions[index])  # type: ignore[misc]
+            if self.functions.setdefault(function_name(function), body) is not body:
+                raise InputError(f"the function {function_name(function)} is defined twice")
+        self.training = [
+            (index, part, Body(model, lambda copy, i=index, part=part: getattr(copy.training_info[i], part)))  # type: ignore[misc]
+            for index, training in enumerate(model.training_info)
+            for part in ("initialization", "algorithm")
+            if training.HasField(part)
+        ]
+        self.callers_first = self._check_calls() if self.functions else []
+
+    def all(self) -> Iterator[Body]:
+        for body in (self.main, *self.functions.values(), *(body for *_, body in self.training)):
+            yield from body.with_nested()
+
+    def _check_calls(self) -> list[str]:
+        """Refuse calls that cannot be expanded, before trying to."""
+        ops = {name: _all_ops(body) for name, body in self.functions.items()}
+        calls = {name: self.functions.keys() & set(ops[name]) for name in ops}
+        try:
+            order = list(TopologicalSorter({name: sorted(calls[name]) for name in calls}).static_order())
+        except CycleError as error:
+            raise InputError(f"functions are recursive: {' calls '.join(reversed(error.args[1]))}") from None
+        sizes: dict[str, int] = {}
+        depths: dict[str, int] = {}
+        for name in order:
+            sizes[name] = sum(1 + sizes.get(op, 0) for op in ops[name])
+            depths[name] = 1 + max((depths[callee] for callee in calls[name]), default=0)
+        if max(sum(1 + sizes.get(op, 0) for op in _all_ops(self.main)), *sizes.values()) > MOST_NODES:
+            raise InputError(
+                f"with every call of a function expanded, the model has over {MOST_NODES:,} nodes"
+            )
+        if max(depths.values()) > MOST_CALL_DEPTH:
+            raise InputError(f"function calls are nested more than {MOST_CALL_DEPTH} deep")
+        return order[::-1]
+
+
+def _all_ops(body: Body) -> Sequence[str]:
+    return [op for each in body.with_nested() for op in each.ops]

@@ -1,0 +1,135 @@
+"""Apply edits to a copy of the protobuf. Whatever they do not name stays as it is."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
+
+from pyanalyzer.edits import Edits
+from pyanalyzer.errors import RewriteError
+from pyanalyzer.formats.onnx.bodies import Body
+from pyanalyzer.formats.onnx.borders import scan_states
+from pyanalyzer.formats.onnx.export import Export
+
+
+@dataclass
+class _Removals:
+    """What goes from one body, by position or name."""
+
+    nodes: set[int] = field(default_factory=set)
+    initializers: set[str] = field(default_factory=set)
+    parameters: set[int] = field(default_factory=set)
+    results: set[int] = field(default_factory=set)
+    slots: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+    ports: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+
+
+def edited_proto(export: Export, edits: Edits, new_outputs: Sequence[ValueInfoProto] | None) -> ModelProto:
+    copy = deepcopy(export.model)
+    # Bodies are found by position, so all are found before anything moves.
+    for proto, body, removals in [
+        (body.locate(copy), body, each) for body, each in _by_body(export, edits).items()
+    ]:
+        _edit_body(proto, body, removals)
+    gone = set(edits.functions)
+    _remove(copy.functions, {index for index, name in enumerate(export.bodies.functions) if name in gone})
+    if new_outputs is not None:
+        _replace_outputs(copy.graph, new_outputs)
+    return copy
+
+
+def _by_body(export: Export, edits: Edits) -> dict[Body, _Removals]:
+    removals: dict[Body, _Removals] = defaultdict(_Removals)
+    scopes = export.scopes
+    node_starts, value_starts = [s.first_node for s in scopes], [s.first_value for s in scopes]
+
+    def node_place(node: int) -> tuple[_Removals, int]:
+        scope = scopes[bisect_right(node_starts, node) - 1]
+        return removals[scope.body], node - scope.first_node
+
+    for removal, index in map(node_place, edits.nodes):
+        removal.nodes.add(index)
+    for node, slot in edits.slots:
+        removal, index = node_place(node)
+        removal.slots[index].add(slot)
+    for node, port in edits.ports:
+        removal, index = node_place(node)
+        removal.ports[index].add(port)
+    for value in edits.initializers:
+        scope = scopes[bisect_right(value_starts, value) - 1]
+        removals[scope.body].initializers.add(scope.defined[value - scope.first_value])
+    # The main graph is scope 0, and its inputs are its first values.
+    removals[export.main.body].parameters.update(edits.inputs)
+    for graph, position in edits.parameters:
+        removals[scopes[graph + 1].body].parameters.add(position)
+    for graph, position in edits.results:
+        removals[scopes[graph + 1].body].results.add(position)
+    return removals
+
+
+def _edit_body(proto: Any, body: Body, removals: _Removals) -> None:
+    gone = {name for index in removals.nodes for name in body.outputs[index]}
+    gone |= removals.initializers | {body.parameters[position] for position in removals.parameters}
+    for index in {*removals.slots, *removals.ports}:
+        node = proto.node[index]
+        gone.update(name for port, name in enumerate(node.output) if port in removals.ports[index])
+        _narrow_node(node, body.ops[index], removals.slots[index], removals.ports[index])
+    _remove(proto.node, removals.nodes)
+    _remove(proto.input, removals.parameters)
+    _remove(proto.output, removals.results)
+    if not gone:
+        return
+    _remove_named(proto.value_info, (value.name for value in proto.value_info), gone)
+    if isinstance(proto, GraphProto):
+        _remove_named(proto.initializer, (tensor.name for tensor in proto.initializer), gone)
+        _remove_named(proto.sparse_initializer, (each.values.name for each in proto.sparse_initializer), gone)
+        annotations = proto.quantization_annotation
+        _remove_named(annotations, (annotation.tensor_name for annotation in annotations), gone)
+
+
+def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> None:
+    if op == "Scan":
+        states = scan_states(node)
+        scanned = {"scan_input": slots, "scan_output": ports}
+        for attribute in node.attribute:
+            positions = scanned.get(attribute.name.rpartition("_")[0], ())
+            _remove(attribute.ints, {position - states for position in positions})
+            if attribute.name == "num_scan_inputs":
+                attribute.i -= sum(slot >= states for slot in slots)
+        # A list of axes or directions cannot be empty.
+        _remove(
+            node.attribute,
+            {i for i, each in enumerate(node.attribute) if each.type == each.INTS and not each.ints},
+        )
+    if node.output and ports.issuperset(range(len(node.output))) and op in ("If", "Loop", "Scan"):
+        raise RewriteError(
+            f"the rules keep the {op} node {node.name or node.output[0]!r}, but none of its outputs"
+        )
+    _remove(node.input, slots)
+    _remove(node.output, ports)
+
+
+def _replace_outputs(graph: GraphProto, outputs: Sequence[ValueInfoProto]) -> None:
+    wanted = {value.name for value in outputs}
+    _remove_named(graph.value_info, (value.name for value in graph.value_info), wanted)
+    del graph.output[:]
+    graph.output.extend(outputs)
+
+
+def _remove_named(items: Any, names: Iterable[str], gone: Collection[str]) -> None:
+    _remove(items, {index for index, name in enumerate(names) if name in gone})
+
+
+def _remove(items: Any, positions: Collection[int]) -> None:
+    """Deleting one at a time is quadratic; a stable sort moves them all to the end, without copying."""
+    is_gone = [position in positions for position in range(len(items))] if positions else []
+    if any(is_gone):
+        flags = iter(is_gone)
+        items.sort(key=lambda _: next(flags))
+        del items[is_gone.count(False) :]

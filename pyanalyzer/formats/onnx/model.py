@@ -1,0 +1,108 @@
+"""An ONNX model behind the interface that every format has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
+
+from pyanalyzer.datalog.syntax import Rows
+from pyanalyzer.edits import Edits
+from pyanalyzer.errors import InputError
+from pyanalyzer.formats.model import Model
+from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
+from pyanalyzer.formats.onnx.editing import edited_proto
+from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.running import compare_runs
+from pyanalyzer.formats.structure import check_acyclic
+from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+
+_ON_REQUEST = {"stored_bytes": tensors.stored_bytes, "node_attribute": tensors.node_attributes}
+
+
+class OnnxModel(Model):
+    """`source` is the file whose folder holds the external weights, if the model came from one."""
+
+    operators = "onnx"
+
+    def __init__(self, proto: ModelProto, source: Path | None) -> None:
+        self.proto, self.source = proto, source
+        self.description = f"an ONNX model of IR version {proto.ir_version}"
+
+    @classmethod
+    def from_file(cls, path: Path) -> OnnxModel:
+        return cls(encoding.read_proto(path), path.absolute())._checked(str(path))
+
+    @classmethod
+    def from_proto(cls, proto: Any) -> OnnxModel:
+        return cls(deepcopy(proto), None)._checked("the ModelProto")
+
+    def _checked(self, label: str) -> OnnxModel:
+        proto = self.proto
+        if not proto.HasField("graph") or (proto.ir_version >= 3 and not proto.opset_import):
+            raise InputError(f"{label} is not an ONNX model, or is cut short: it has no graph or no opset")
+        try:
+            if not proto.graph.output:
+                raise InputError("the graph has no outputs")
+            check_acyclic(self)
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
+        return self
+
+    @cached_property
+    def export(self) -> Export:
+        return Export(self.proto)
+
+    def table(self, relation: str) -> Rows:
+        tables = self.export.tables
+        if relation in _ON_REQUEST and relation not in tables:
+            tables[relation] = _ON_REQUEST[relation](self.export)
+        return tables.get(relation, ())
+
+    def count(self, kind: str) -> int:
+        return {NODE: self.export.node_count, VALUE: self.export.value_count, GRAPH: self.export.graph_count}[
+            kind
+        ]
+
+    def names(self, kind: str) -> Sequence[str]:
+        return self._value_names if kind == VALUE else self._node_and_graph_names[kind == GRAPH]
+
+    @cached_property
+    def _node_and_graph_names(self) -> tuple[list[str], list[str]]:
+        return naming.node_and_graph_names(self.export)
+
+    @cached_property
+    def _value_names(self) -> list[str]:
+        return naming.value_names(self.export, self._node_and_graph_names[1] if self.count(GRAPH) else [])
+
+    def dim_names(self) -> Sequence[str]:
+        dims = (dim.dim_param for value in self.proto.graph.input for dim in value.type.tensor_type.shape.dim)
+        return list(dict.fromkeys(filter(None, dims)))
+
+    def lifted(self, name: str) -> tuple[OnnxModel, str]:
+        value = self.id_of(VALUE, name)
+        name = self.names(VALUE)[value]
+        return OnnxModel(outputs.lifted_proto(self.export, value, name), self.source), name
+
+    def edited(self, edits: Edits) -> OnnxModel:
+        new_outputs = None
+        if edits.new_outputs is not None:
+            new_outputs = outputs.typed_outputs(
+                self.proto, [self.export.main.defined[id] for id in edits.new_outputs]
+            )
+        return OnnxModel(edited_proto(self.export, edits, new_outputs), self.source)
+
+    def verify(self, edited: Model, dims: Mapping[str, int]) -> str:
+        assert isinstance(edited, OnnxModel)
+        for _, extent in weights.external_tensors(self.proto):
+            if not (self.source and weights.data_file(self.source, extent.location).is_file()):
+                raise InputError(f"cannot verify, as the external weights {extent.location!r} are absent")
+        original = edited_proto(self.export, Edits(), edited.proto.graph.output)
+        return compare_runs(original, edited.proto, self.source and self.source.parent, dims)
+
+    def save(self, path: Path) -> list[str]:
+        return saving.save(self.proto, self.source, path)

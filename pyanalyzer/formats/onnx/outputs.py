@@ -1,0 +1,72 @@
+"""Turn values into outputs of the model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+from itertools import count
+
+import onnx
+from onnx import GraphProto, ModelProto, ValueInfoProto, helper
+
+from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.formats.onnx.bodies import function_name
+from pyanalyzer.formats.onnx.export import Export, Scope
+
+
+def typed_outputs(model: ModelProto, names: Sequence[str]) -> list[ValueInfoProto]:
+    """ONNX wants a type for each output, so one that is not declared is inferred."""
+    known = _declared(model.graph, names)
+    if len(known) < len(names):
+        try:
+            known = _declared(onnx.shape_inference.infer_shapes(model, data_prop=True).graph, names) | known
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            raise InputError(f"cannot infer the types of the values to keep: {one_line(error)}") from None
+    return [known.get(name, ValueInfoProto(name=name)) for name in names]
+
+
+def _declared(graph: GraphProto, names: Sequence[str]) -> dict[str, ValueInfoProto]:
+    wanted = set(names)
+    stored = (
+        helper.make_tensor_value_info(t.name, t.data_type, t.dims)
+        for t in graph.initializer
+        if t.name in wanted
+    )
+    found = {value.name: value for value in (*stored, *graph.value_info, *graph.input, *graph.output)}
+    return {name: found[name] for name in names if name in found}
+
+
+def lifted_proto(export: Export, value: int, name: str) -> ModelProto:
+    """A copy in which each function around `value` returns it, so that the main graph has it as `name`."""
+    scope = next(each for each in reversed(export.scopes) if each.first_value <= value and each.defined)
+    inner = scope.defined[value - scope.first_value]
+    copy = deepcopy(export.model)
+    while scope.graph is not None:
+        if not scope.is_function or scope.caller is None or scope.owner is None:
+            raise InputError(
+                f"{name} lies in a branch, a loop or an uncalled function, so it has no single value in a run"
+            )
+        inner = _return_value(export, copy, scope, inner, name)
+        scope = scope.caller
+    return copy
+
+
+def _return_value(export: Export, copy: ModelProto, scope: Scope, inner: str, name: str) -> str:
+    """Add an output to a function and to all its calls. Returns its name at the call `scope`."""
+    function = scope.body.locate(copy)
+    taken = {each for other in export.scopes for each in other.defined}
+    fresh = (candidate for number in count(2) if (candidate := f"{name}#{number}") not in taken)
+    result = next(fresh)
+    function.node.append(helper.make_node("Identity", [inner], [result]))
+    if "" not in scope.opsets:
+        function.opset_import.append(helper.make_opsetid("", export.main.opsets.get("", 1)))
+    function.output.append(result)
+    assert scope.caller is not None and scope.owner is not None
+    wanted, outer = (scope.caller.body, scope.owner - scope.caller.first_node), ""
+    for body in export.bodies.all():
+        for index in (i for i, op in enumerate(body.ops) if op == function_name(function)):
+            outputs = body.locate(copy).node[index].output
+            outputs.extend(next(fresh) for _ in range(len(function.output) - len(outputs)))
+            if (body, index) == wanted:
+                outer = outputs[-1] = name if body is export.main.body else outputs[-1]
+    return outer

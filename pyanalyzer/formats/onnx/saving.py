@@ -1,0 +1,51 @@
+"""Write a model, and its external weights, so that it loads from where it is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from copy import deepcopy
+from pathlib import Path
+
+from onnx import ModelProto
+
+from pyanalyzer.errors import InputError
+from pyanalyzer.files import compressed, new_file
+from pyanalyzer.formats.onnx import encoding, weights
+
+
+def save(proto: ModelProto, source: Path | None, target: Path) -> list[str]:
+    data, notes = encoding.encode(proto, target), []
+    # The weights must outlast the block that writes the model, to be removed if that fails.
+    with ExitStack() as weights_kept, new_file(target) as scratch:
+        if weights.may_have_external(data):
+            proto = deepcopy(proto)
+            tensors = weights.external_tensors(proto)
+            locations = {extent.location for _, extent in tensors}
+            files = (
+                {location: weights.data_file(source, location) for location in locations} if source else {}
+            )
+            files = {location: file for location, file in files.items() if file.is_file()}
+            if absent := sorted(locations - files.keys()):
+                notes.append(
+                    f"the external weights {absent[0]!r} are absent; the model still refers to that name"
+                )
+            if target.exists() and any(map(target.samefile, files.values())):
+                raise InputError(f"{target} holds the weights of the model; choose another name")
+            present = [(tensor, extent) for tensor, extent in tensors if extent.location in files]
+            if source and present and not (_is_same(source, target) and _fills(present, files)):
+                file = weights_kept.enter_context(weights.relocated(present, source, target))
+                notes.append(f"the weights are in {file}")
+                data = encoding.encode(proto, target)
+        scratch.write_bytes(compressed(data, target))
+    return notes
+
+
+def _is_same(source: Path, target: Path) -> bool:
+    return source.parent.resolve() / source.name == target.parent.resolve() / target.name
+
+
+def _fills(tensors: Sequence[tuple[object, weights.Extent]], files: dict[str, Path]) -> bool:
+    """Whether a copy would save under a hundredth of the space."""
+    used = sum(extent.length for extent in {extent for _, extent in tensors})
+    return used >= 0.99 * sum(file.stat().st_size for file in files.values())

@@ -1,0 +1,94 @@
+"""The tensors and attributes that a model stores."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from math import prod
+
+import numpy as np
+from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper
+
+from pyanalyzer.datalog.syntax import MOST_BYTES, Row
+from pyanalyzer.errors import InputError
+from pyanalyzer.formats.onnx.bodies import Body, text
+from pyanalyzer.formats.onnx.export import Export
+
+
+@cache
+def element_bits(dtype: int) -> int | None:
+    """None for strings, and for types that the installed onnx does not know."""
+    name = TensorProto.DataType.Name(dtype) if dtype in TensorProto.DataType.values() else ""
+    digits = re.search(r"\d+", name)
+    return int(digits[0]) if digits else {"FLOAT": 32, "DOUBLE": 64, "BOOL": 8}.get(name)
+
+
+def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
+    if isinstance(tensor, SparseTensorProto):
+        return tensor_bytes(tensor.values) + tensor_bytes(tensor.indices)
+    bits = element_bits(tensor.data_type)
+    size = (
+        -(-prod(tensor.dims) * bits // 8)
+        if bits
+        else len(tensor.raw_data) + sum(map(len, tensor.string_data))
+    )
+    if min(tensor.dims, default=0) < 0 or size > MOST_BYTES:
+        raise InputError(f"the tensor {text(tensor.name)!r} has the impossible shape {list(tensor.dims)}")
+    return size
+
+
+def stored_tensors(body: Body) -> Iterator[TensorProto]:
+    """Initializers and the tensors in attributes, those of nested graphs left out."""
+    attributes = [attribute for node in body.nodes for attribute in node.attribute]
+    sparse = [tensor for each in attributes for tensor in (each.sparse_tensor, *each.sparse_tensors)]
+    if isinstance(body.proto, GraphProto):
+        yield from body.proto.initializer
+        sparse += body.proto.sparse_initializer
+    else:
+        attributes += body.proto.attribute_proto
+    yield from (tensor for each in attributes for tensor in (each.t, *each.tensors))
+    yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
+
+
+def stored_bytes(export: Export) -> list[Row]:
+    sizes = {body: list(_stored_sizes(body)) for body in export.bodies.all()}
+    return [(scope[name], size) for scope in export.scopes for name, size in sizes[scope.body]]
+
+
+def _stored_sizes(body: Body) -> Iterator[tuple[str, int]]:
+    if isinstance(body.proto, GraphProto):
+        tensors = [*body.proto.initializer, *body.proto.sparse_initializer]
+        yield from zip(body.initializers, map(tensor_bytes, tensors), strict=True)  # type: ignore[arg-type]
+    for node, op, outputs in zip(body.nodes, body.ops, body.outputs, strict=True):
+        for attribute in node.attribute if op == "Constant" and any(outputs[:1]) else ():
+            if (
+                attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR)
+                and not attribute.ref_attr_name
+            ):
+                yield outputs[0], tensor_bytes(helper.get_attribute_value(attribute))
+
+
+def node_attributes(export: Export) -> list[Row]:
+    return [
+        (node, text(attribute.name), shown)
+        for scope in export.scopes
+        for node, proto in enumerate(scope.body.nodes, scope.first_node)
+        for written in proto.attribute
+        if (attribute := scope.resolved(written)) is not None
+        and (shown := _attribute_text(attribute)) is not None
+    ]
+
+
+def _attribute_text(attribute: AttributeProto) -> str | None:
+    match attribute.type:
+        case AttributeProto.INT | AttributeProto.INTS:
+            return ",".join(
+                map(str, attribute.ints if attribute.type == AttributeProto.INTS else [attribute.i])
+            )
+        case AttributeProto.FLOAT | AttributeProto.FLOATS:
+            numbers = attribute.floats if attribute.type == AttributeProto.FLOATS else [attribute.f]
+            return ",".join(str(np.float32(number)) for number in numbers)
+        case AttributeProto.STRING | AttributeProto.STRINGS:
+            return ",".join(map(text, attribute.strings or [attribute.s]))
+    return None

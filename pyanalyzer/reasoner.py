@@ -1,0 +1,100 @@
+"""One model, one set of rules and one engine: rows in terms of names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pyanalyzer.datalog.goals import with_goal
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.syntax import BYTES, NUMBER, Relation, Row, Rows
+from pyanalyzer.datalog.tables import read_input
+from pyanalyzer.engines.solving import Solver
+from pyanalyzer.formats.model import Model
+from pyanalyzer.rulebook import NAME_RELATIONS, schema
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Rows with names in place of ids, in the order of the model."""
+
+    relation: Relation
+    rows: Sequence[Row]
+
+    @property
+    def columns(self) -> list[str]:
+        return [column.name for column in self.relation.columns]
+
+    def frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        if not self.columns:
+            return pd.DataFrame({"holds": [True] * len(self.rows)}, dtype=bool)
+        types = {
+            each.name: "int64" if each.kind in (NUMBER, BYTES) else "str" for each in self.relation.columns
+        }
+        return pd.DataFrame(list(self.rows), columns=self.columns).astype(types)
+
+
+@dataclass(frozen=True)
+class Reasoner:
+    model: Model
+    program: Program
+    solver: Solver
+    given: Mapping[str, Rows] = field(default_factory=dict)
+    """Rows that come from the request, not from the model."""
+    _known: dict[str, Rows] = field(default_factory=dict, init=False)
+
+    def assuming(self, **given: Rows) -> Reasoner:
+        return replace(self, given={**self.given, **given}) if any(given.values()) else self
+
+    def derive(self, *relations: str) -> dict[str, Rows]:
+        """Rows of ids. Relations that are asked for together share one run of the engine."""
+        if missing := [name for name in relations if name not in self._known]:
+            self._known.update(self.solver.solve(self.program, self, missing))
+        return {name: self._known[name] for name in relations}
+
+    def ask(self, goal: str) -> Answer:
+        program, relation = with_goal(self.program, goal)
+        name = relation.name
+        rows = self.derive(name) if program is self.program else self.solver.solve(program, self, [name])
+        return self.named(relation, rows[name])
+
+    def named(self, relation: Relation, rows: Rows) -> Answer:
+        if not rows or not relation.columns:
+            return Answer(relation, rows)
+        columns = (
+            map(self.model.names(kind).__getitem__, cells) if kind in NAME_RELATIONS else cells
+            for cells, kind in zip(zip(*sorted(rows), strict=True), relation.kinds, strict=True)
+        )
+        return Answer(relation, list(zip(*columns, strict=True)))
+
+    def rows(self, relation: str) -> Rows:
+        if self.given.get(relation):
+            return self.given[relation]
+        return (
+            self.model.rows(relation)
+            if relation in schema(self.model.operators)
+            else self._users_input(relation)
+        )
+
+    def id_of(self, kind: str, name: str) -> int:
+        return self.model.id_of(kind, name)
+
+    def _users_input(self, name: str) -> Rows:
+        """The `.input` of a user's rule file is read from beside that file, with names for ids."""
+        relation = self.program.relations[name]
+        return [
+            tuple(
+                self.id_of(kind, cell) if kind in NAME_RELATIONS else cell
+                for cell, kind in zip(row, relation.kinds, strict=True)
+            )
+            for directive in self.program.directives
+            if directive.action == "input" and directive.relation == name
+            for row in read_input(directive, relation, Path(directive.place.file).parent)
+        ]

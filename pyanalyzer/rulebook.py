@@ -1,0 +1,72 @@
+"""The rules that apply to a model: ours, the table of its format, a profile, then the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from pyanalyzer.datalog.program import Program, assemble, read_unit
+from pyanalyzer.datalog.syntax import Relation, Statement
+from pyanalyzer.errors import InputError
+from pyanalyzer.files import PathLike
+
+NODE, VALUE, GRAPH = "Node", "Value", "Graph"
+NAME_RELATIONS = {NODE: "node_name", VALUE: "value_name", GRAPH: "graph_name"}
+
+# facts/ and logic/ are inside the package in a wheel, and beside it in a checkout.
+HOME = next(folder for folder in Path(__file__).parents if (folder / "facts" / "schema.dl").is_file())
+
+
+def operator_tables() -> list[str]:
+    return sorted({path.parent.name for path in HOME.glob("facts/*/*.dl")})
+
+
+def profiles() -> list[str]:
+    return ["default", *sorted(path.stem for path in HOME.glob("logic/profiles/*.dl"))]
+
+
+def load_rules(operators: str = "onnx", profile: str = "default", paths: Iterable[PathLike] = ()) -> Program:
+    """`paths` are the user's rule files, or folders of them; each overrides what comes before it."""
+    if profile not in profiles():
+        raise InputError(f"unknown profile {profile!r}; choose from {', '.join(profiles())}")
+    if operators not in (known := [*operator_tables(), "none"]):
+        raise InputError(f"unknown operator table {operators!r}; choose from {', '.join(known)}")
+    ours = _our_program(operators, profile)
+    files = [file for path in paths for file in _rule_files(Path(path))]
+    if not files:
+        return ours
+    # Including one of our files, say to run the same file on plain Soufflé, adds nothing.
+    seen = {path.resolve() for path in _our_files(operators)}
+    return assemble([read_unit(file, seen) for file in files], base=ours)
+
+
+def schema(operators: str = "onnx") -> dict[str, Relation]:
+    """The relations that a model gives."""
+    program = load_rules(operators)
+    return {name: relation for name, relation in program.relations.items() if name in program.inputs}
+
+
+def _rule_files(path: Path) -> Sequence[Path]:
+    files = sorted(path.glob("*.dl")) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"there is no .dl file in {path}")
+    return files
+
+
+def _our_files(operators: str) -> list[Path]:
+    tables = sorted(HOME.glob(f"facts/{operators}/*.dl"))
+    return [HOME / "facts" / "schema.dl", *tables, *sorted(HOME.glob("logic/*.dl"))]
+
+
+def _statements(path: Path) -> list[Statement]:
+    return read_unit(path, set(), path.relative_to(HOME).as_posix())
+
+
+@cache
+def _our_program(operators: str, profile: str) -> Program:
+    if profile != "default":
+        overrides = _statements(HOME / "logic" / "profiles" / f"{profile}.dl")
+        return assemble([overrides], base=_our_program(operators, "default"))
+    unit = [statement for path in _our_files(operators) for statement in _statements(path)]
+    return assemble([unit], NAME_RELATIONS)

@@ -1,0 +1,52 @@
+"""The figures that `analyze` reports, one section per analysis."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from pyanalyzer.pruning import REPORTED, Changes
+from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+
+
+def summarise(reasoner: Reasoner) -> dict[str, Any]:
+    reasoner.derive(*REPORTED, "unknown_op")
+    return {"model": _model(reasoner), "liveness": _liveness(reasoner)}
+
+
+def _model(reasoner: Reasoner) -> dict[str, Any]:
+    model = reasoner.model
+    initializers = {value for (value,) in model.rows("initializer")}
+    functions = model.rows("function_graph")
+    copies = {value for value, definition in model.rows("value_definition") if value != definition}
+    return {
+        "description": model.description,
+        "nodes": model.count(NODE),
+        "values": model.count(VALUE),
+        "inputs": sum(value not in initializers for (value,) in model.rows("model_input")),
+        "outputs": len(model.rows("model_output")),
+        "subgraphs": model.count(GRAPH) - len(functions),
+        "functions": len({function for _, function in functions}),
+        "initializers": len(initializers - copies),
+        "initializer_bytes": sum(
+            size
+            for value, size in model.rows("stored_bytes")
+            if value in initializers and value not in copies
+        ),
+        "operators": dict(Counter(op for _, op in model.rows("node_op")).most_common()),
+    }
+
+
+def _liveness(reasoner: Reasoner) -> dict[str, Any]:
+    changes = Changes.of(reasoner)
+    unknown = Counter(op for _, op in sorted(reasoner.derive("unknown_op")["unknown_op"]))
+    return {
+        "dead_nodes": len(changes.nodes),
+        "dead_initializers": len(changes.initializers),
+        "dead_functions": len(changes.functions),
+        "dead_inner_parameters": len(changes.inner_parameters),
+        "dead_inner_results": len(changes.inner_results),
+        "dead_weight_bytes": changes.weight_bytes,
+        "unknown_operators": dict(unknown.most_common()),
+    }
