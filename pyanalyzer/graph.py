@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyanalyzer import rulebook
+from pyanalyzer.collector import collector_paused
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import InputError, suggestion
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@collector_paused()
 def load(
     source: object,
     *,
@@ -70,14 +72,17 @@ class Graph:
         model = self.reasoner.model
         return f"<pyanalyzer.Graph: {model.description}, {model.count(rulebook.NODE):,} nodes>"
 
+    @collector_paused()
     def query(self, goal: str) -> pd.DataFrame:
         """The rows of a relation, or those that satisfy a rule body such as `node_op(N, "Cast")`."""
         return self.reasoner.ask(goal).frame()
 
+    @collector_paused()
     def analyze(self) -> dict[str, Any]:
         """A summary of every analysis, as `pyanalyzer analyze --json` prints it."""
         return summarise(self.reasoner)
 
+    @collector_paused()
     def prune(self, keep: str | Iterable[str] = (), *, drop: str | Iterable[str] = ()) -> Graph:
         """Without dead code. `keep` names the values to have as outputs; `drop`, outputs to do without."""
         return self.pruned_by(Pruning.of(self.reasoner, _listed(keep), _listed(drop)))
@@ -103,6 +108,7 @@ class Graph:
         """Write the model in its own format, all at once. Returns notes on its external weights."""
         return self.reasoner.model.save(Path(path))
 
+    @collector_paused()
     def save_facts(self, folder: PathLike) -> None:
         """Write a fact folder, which `load` accepts as a model."""
         write_folder(self.reasoner.model, Path(folder))

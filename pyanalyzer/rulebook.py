@@ -18,10 +18,12 @@ NAME_RELATIONS = {NODE: "node_name", VALUE: "value_name", GRAPH: "graph_name"}
 HOME = next(folder for folder in Path(__file__).parents if (folder / "facts" / "schema.dl").is_file())
 
 
+@cache
 def operator_tables() -> list[str]:
     return sorted({path.parent.name for path in HOME.glob("facts/*/*.dl")})
 
 
+@cache
 def profiles() -> list[str]:
     return ["default", *sorted(path.stem for path in HOME.glob("logic/profiles/*.dl"))]
 
@@ -41,6 +43,7 @@ def load_rules(operators: str = "onnx", profile: str = "default", paths: Iterabl
     return assemble([read_unit(file, seen) for file in files], base=ours)
 
 
+@cache
 def schema(operators: str = "onnx") -> dict[str, Relation]:
     """The relations that a model gives."""
     program = load_rules(operators)

@@ -11,7 +11,7 @@ from pyanalyzer.datalog.checker import check_rule
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.printer import signature
 from pyanalyzer.datalog.strata import check_stratified, dependencies, reachable
-from pyanalyzer.datalog.syntax import Directive, Include, Relation, Rule, Statement, TypeDeclaration
+from pyanalyzer.datalog.syntax import Directive, Include, Relation, Row, Rule, Statement, TypeDeclaration
 from pyanalyzer.datalog.types import Types
 from pyanalyzer.errors import InputError, suggestion
 from pyanalyzer.files import read_text
@@ -32,10 +32,23 @@ class Program:
     def uses(self) -> dict[str, set[str]]:
         return dependencies(self.rules)
 
+    @cached_property
+    def facts(self) -> dict[str, list[Row]]:
+        """The rows that the program itself states, other than those with a name in them."""
+        rows: dict[str, list[Row]] = {}
+        for rule in self.rules:
+            if rule.is_fact and not rule.has_names:
+                rows.setdefault(rule.head.relation, []).append(rule.row())
+        return rows
+
     def rules_for(self, wanted: Iterable[str]) -> list[Rule]:
-        """The rules that the `wanted` relations depend on."""
+        """The rules that the `wanted` relations depend on, less the plain `facts`."""
         needed = reachable(self.uses, wanted)
-        return [rule for rule in self.rules if rule.head.relation in needed]
+        return [
+            rule
+            for rule in self.rules
+            if rule.head.relation in needed and (rule.has_names or not rule.is_fact)
+        ]
 
     def relation(self, name: str) -> Relation:
         if name not in self.relations:

@@ -57,14 +57,15 @@ def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
     for rule in program.rules_for(outputs):
         rule = with_ids(rule, facts)
         if rule.is_fact:
-            written[rule.head.relation].append(tuple(arg.value for arg in rule.head.args))  # type: ignore[union-attr]
+            written[rule.head.relation].append(rule.row())
         else:
             rules.append(rule)
 
     @cache
     def stored(name: str) -> Rows:
         given = facts.rows(name) if name in program.inputs else ()
-        return [*given, *written[name]] if name in written else given
+        stated = [*program.facts.get(name, ()), *written[name]]
+        return [*given, *stated] if stated else given
 
     rules = possible_rules(rules, lambda name: bool(stored(name)), outputs)
     selected = _selected(rules, stored, outputs)
@@ -88,7 +89,7 @@ def with_ids(rule: Rule, facts: Facts) -> Rule:
         return term
 
     try:
-        return map_rule(rule, resolve) if any(map(is_name, walk([rule.head, *rule.body]))) else rule
+        return map_rule(rule, resolve) if rule.has_names else rule
     except InputError as error:
         raise rule.place.error(str(error)) from None
 
@@ -110,9 +111,10 @@ def possible_rules(
     }:
         filled |= new
     kept = [
-        replace(rule, body=tuple(x for x in rule.body if not isinstance(x, Atom) or may_hold(x)))
+        rule if len(body) == len(rule.body) else replace(rule, body=body)
         for rule, needed in zip(rules, required, strict=True)
         if all(map(may_hold, needed))
+        for body in [tuple(x for x in rule.body if not isinstance(x, Atom) or may_hold(x))]
     ]
     wanted = reachable(dependencies(kept), outputs)
     return [rule for rule in kept if rule.head.relation in wanted]

@@ -14,7 +14,7 @@ Vertex = TypeVar("Vertex")
 def dependencies(rules: Iterable[Rule]) -> dict[str, set[str]]:
     uses: dict[str, set[str]] = defaultdict(set)
     for rule in rules:
-        uses[rule.head.relation].update(atom.relation for atom in atoms([*rule.body, *rule.head.args]))
+        uses[rule.head.relation].update(rule.uses)
     return dict(uses)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pyanalyzer.errors import InputError, one_line
@@ -108,9 +109,21 @@ class Rule:
     kinds: Mapping[str, str] = field(default_factory=dict, compare=False)
     """The kind of each variable, once the rule is checked."""
 
-    @property
+    @cached_property
     def is_fact(self) -> bool:
         return not self.body and all(isinstance(arg, Constant) for arg in self.head.args)
+
+    @cached_property
+    def has_names(self) -> bool:
+        return any(map(is_name, walk([self.head, *self.body])))
+
+    @cached_property
+    def uses(self) -> frozenset[str]:
+        return frozenset(atom.relation for atom in atoms([*self.body, *self.head.args]))
+
+    def row(self) -> Row:
+        """The row that a fact states."""
+        return tuple(arg.value for arg in self.head.args if isinstance(arg, Constant))
 
 
 class Column(NamedTuple):

@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
-
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+from pyanalyzer.rulebook import load_rules
 
 MOST_NODES = 5_000_000
 MOST_CALL_DEPTH = 1000
@@ -23,11 +23,22 @@ def text(name: str | bytes) -> str:
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
 
 
+def texts(names: list[str]) -> list[str]:
+    return list(map(text, names)) if bytes in set(map(type, names)) else names
+
+
 @cache
 def op_name(domain: str, type: str, overload: str) -> str:
     """As ONNX's text form spells it."""
     prefix = "" if domain in ("", "ai.onnx") else f"{text(domain)}."
     return prefix + text(type) + (f":{text(overload)}" if overload else "")
+
+
+@cache
+def ops_without_graphs() -> frozenset[str]:
+    """The standard operators whose attributes need not be searched for a graph."""
+    listed = {op for (op,) in load_rules("onnx").facts["op_pure"] if "." not in op}
+    return frozenset(listed - {"If", "Loop", "Scan", "SequenceMap"})
 
 
 def function_name(function: FunctionProto) -> str:
@@ -58,10 +69,12 @@ class Body:
             self.results = [value.name for value in self.proto.output]
             self.initializers = [tensor.name for tensor in self.proto.initializer]
             self.initializers += [tensor.values.name for tensor in self.proto.sparse_initializer]
+        without_graphs = ops_without_graphs()
         self.nested = [
             nested
-            for index, node in enumerate(self.nodes)
-            for attribute in node.attribute
+            for index, op in enumerate(self.ops)
+            if op not in without_graphs
+            for attribute in self.nodes[index].attribute
             if attribute.type in _GRAPH_TYPES or not attribute.type
             for nested in self._nested(model, index, attribute)
         ]

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx import NodeProto
-
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import Body, text
+from pyanalyzer.formats.onnx.protos import NodeProto
 
 Border = Iterator[tuple[str, Row]]
 

@@ -9,13 +9,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
-
 from pyanalyzer.edits import Edits
 from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import Body
 from pyanalyzer.formats.onnx.borders import scan_states
 from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 
 @dataclass

@@ -4,56 +4,66 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import onnx
-from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError, EncodeError
-from onnx import ModelProto
-from onnx.serialization import registry
 
 from pyanalyzer.errors import InputError, one_line
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
-
-_PARSE_ERRORS = (
-    DecodeError,
-    text_format.ParseError,
-    json_format.ParseError,
-    onnx.parser.ParseError,
-    RecursionError,
-)
+from pyanalyzer.formats.onnx.protos import ModelProto
 
 
-def _format(path: Path) -> str:
-    return registry.get_format_from_file_extension(uncompressed_name(path).suffix.lower()) or "protobuf"
+def _text_form(path: Path) -> str | None:
+    suffix = uncompressed_name(path).suffix.lower()
+    if suffix == ".onnx":
+        return None
+    from onnx.serialization import registry
+
+    form = "onnxtxt" if suffix == ".txt" else registry.get_format_from_file_extension(suffix)
+    return None if form == "protobuf" else form
 
 
 def read_proto(path: Path) -> ModelProto:
-    format = _format(path)
-    data = read_bytes(path) if format == "protobuf" else read_text(path)
+    form = _text_form(path)
+    data = read_text(path) if form else read_bytes(path)
     if not data:
         raise InputError(f"{path} is empty")
     try:
-        return _decode(data, format)
-    except _PARSE_ERRORS as error:
-        if format == "protobuf":
-            raise InputError(f"{path} is not an ONNX model, or is cut short: {one_line(error)}") from None
-        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-        raise InputError(f"{path} is not an ONNX model in {format} form: {one_line(cause)}") from None
+        return ModelProto.FromString(data) if isinstance(data, bytes) else _parse(data, str(form))
+    except DecodeError as error:
+        raise InputError(f"{path} is not an ONNX model, or is cut short: {one_line(error)}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not an ONNX model in {form} form: {one_line(error)}") from None
 
 
-def _decode(data: bytes | str, format: str) -> ModelProto:
-    if format == "onnxtxt":  # the registry's reader warns that this form is experimental
-        return onnx.parser.parse_model(str(data))
-    return registry.get(format).deserialize_proto(data, ModelProto())
+def _parse(text: str, form: str) -> ModelProto:
+    import onnx
+    from google.protobuf import json_format, text_format
+
+    try:
+        if form == "onnxtxt":  # the registry's reader warns that this form is experimental
+            return onnx.parser.parse_model(text)
+        return onnx.serialization.registry.get(form).deserialize_proto(text, ModelProto())
+    except (
+        text_format.ParseError,
+        json_format.ParseError,
+        onnx.parser.ParseError,
+        RuntimeError,
+        IndexError,
+    ) as error:
+        cause = error.args[0]
+        raise ValueError(cause.decode(errors="replace") if isinstance(cause, bytes) else cause) from None
 
 
 def encode(proto: ModelProto, path: Path) -> bytes:
     """The content of a file at `path`, in the form that its suffix names, before any compression."""
-    format = _format(path)
+    form = _text_form(path)
     try:
-        data: bytes = registry.get(format).serialize_proto(proto)
-        is_whole = format != "onnxtxt" or _decode(data.decode(), format) == proto
-    except (EncodeError, ValueError, *_PARSE_ERRORS) as error:
+        if form is None:
+            return proto.SerializeToString()
+        from onnx.serialization import registry
+
+        data: bytes = registry.get(form).serialize_proto(proto)
+        if form != "onnxtxt" or _parse(data.decode(), form) == proto:
+            return data
+    except (EncodeError, ValueError) as error:
         raise InputError(f"cannot write {path}: {one_line(error)}") from None
-    if not is_whole:
-        raise InputError(f"ONNX's text form cannot hold all of this model; write a .onnx file, not {path}")
-    return data
+    raise InputError(f"ONNX's text form cannot hold all of this model; write a .onnx file, not {path}")

@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from itertools import chain
 
-from onnx import AttributeProto, FunctionProto, ModelProto
-
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx import borders
 from pyanalyzer.formats.onnx.bodies import Bodies, Body, text
+from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto
 
 
 class Scope(dict[str, int]):

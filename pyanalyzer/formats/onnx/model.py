@@ -8,8 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto
-
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
@@ -17,7 +15,7 @@ from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
 from pyanalyzer.formats.onnx.editing import edited_proto
 from pyanalyzer.formats.onnx.export import Export
-from pyanalyzer.formats.onnx.running import compare_runs
+from pyanalyzer.formats.onnx.protos import ModelProto
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 
@@ -97,6 +95,8 @@ class OnnxModel(Model):
         return OnnxModel(edited_proto(self.export, edits, new_outputs), self.source)
 
     def verify(self, edited: Model, dims: Mapping[str, int]) -> str:
+        from pyanalyzer.formats.onnx.running import compare_runs
+
         assert isinstance(edited, OnnxModel)
         for _, extent in weights.external_tensors(self.proto):
             if not (self.source and weights.data_file(self.source, extent.location).is_file()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from pyanalyzer.formats.model import made_unique
-from pyanalyzer.formats.onnx.bodies import Body, text
+from pyanalyzer.formats.onnx.bodies import Body, text, texts
 from pyanalyzer.formats.onnx.export import Export, Scope
 
 
@@ -27,7 +27,7 @@ def node_and_graph_names(export: Export) -> tuple[list[str], list[str]]:
 def value_names(export: Export, graphs: list[str]) -> list[str]:
     prefixes = [_prefix(scope, graphs) for scope in export.scopes]
     pairs = zip(export.scopes, prefixes, strict=True)
-    return made_unique([prefix + text(name) for scope, prefix in pairs for name in scope.defined])
+    return made_unique([prefix + name for scope, prefix in pairs for name in texts(scope.defined)])
 
 
 def _prefix(scope: Scope, graphs: list[str]) -> str:
@@ -36,7 +36,7 @@ def _prefix(scope: Scope, graphs: list[str]) -> str:
 
 def _local_node_names(body: Body) -> list[str]:
     """A nameless node goes by its first output. That is added to a name which several nodes have."""
-    given = [text(node.name) for node in body.nodes]
+    given = texts([node.name for node in body.nodes])
     holders = Counter(given)
     names = []
     for name, op, outputs in zip(given, body.ops, body.outputs, strict=True):

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import deepcopy
-from itertools import count
-
-import onnx
-from onnx import GraphProto, ModelProto, ValueInfoProto, helper
+from itertools import chain, count
 
 from pyanalyzer.errors import InputError, one_line
 from pyanalyzer.formats.onnx.bodies import function_name
 from pyanalyzer.formats.onnx.export import Export, Scope
+from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 
 def typed_outputs(model: ModelProto, names: Sequence[str]) -> list[ValueInfoProto]:
     """ONNX wants a type for each output, so one that is not declared is inferred."""
     known = _declared(model.graph, names)
     if len(known) < len(names):
+        import onnx
+
         try:
             known = _declared(onnx.shape_inference.infer_shapes(model, data_prop=True).graph, names) | known
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
@@ -27,13 +27,14 @@ def typed_outputs(model: ModelProto, names: Sequence[str]) -> list[ValueInfoProt
 
 def _declared(graph: GraphProto, names: Sequence[str]) -> dict[str, ValueInfoProto]:
     wanted = set(names)
-    stored = (
-        helper.make_tensor_value_info(t.name, t.data_type, t.dims)
-        for t in graph.initializer
-        if t.name in wanted
-    )
-    found = {value.name: value for value in (*stored, *graph.value_info, *graph.input, *graph.output)}
-    return {name: found[name] for name in names if name in found}
+    found = {value.name: value for value in chain(graph.input, graph.output) if value.name in wanted}
+    if wanted := wanted - found.keys():
+        found |= {value.name: value for value in graph.value_info if value.name in wanted}
+        for tensor in (tensor for tensor in graph.initializer if tensor.name in wanted):
+            shape = {"dim": [{"dim_value": dim} for dim in tensor.dims]}
+            type = {"tensor_type": {"elem_type": tensor.data_type, "shape": shape}}
+            found[tensor.name] = ValueInfoProto(name=tensor.name, type=type)
+    return found
 
 
 def lifted_proto(export: Export, value: int, name: str) -> ModelProto:
@@ -57,9 +58,9 @@ def _return_value(export: Export, copy: ModelProto, scope: Scope, inner: str, na
     taken = {each for other in export.scopes for each in other.defined}
     fresh = (candidate for number in count(2) if (candidate := f"{name}#{number}") not in taken)
     result = next(fresh)
-    function.node.append(helper.make_node("Identity", [inner], [result]))
+    function.node.append(NodeProto(op_type="Identity", input=[inner], output=[result]))
     if "" not in scope.opsets:
-        function.opset_import.append(helper.make_opsetid("", export.main.opsets.get("", 1)))
+        function.opset_import.add(domain="", version=export.main.opsets.get("", 1))
     function.output.append(result)
     assert scope.caller is not None and scope.owner is not None
     wanted, outer = (scope.caller.body, scope.owner - scope.caller.first_node), ""

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TypeProto, helper
+from onnx import helper
 
 from pyanalyzer.errors import AnalyzerError, InputError, RewriteError, one_line
+from pyanalyzer.formats.onnx.protos import ModelProto, TypeProto
 
 _RUNS = 2
 

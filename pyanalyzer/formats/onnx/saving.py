@@ -7,11 +7,10 @@ from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
 
-from onnx import ModelProto
-
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file
 from pyanalyzer.formats.onnx import encoding, weights
+from pyanalyzer.formats.onnx.protos import ModelProto
 
 
 def save(proto: ModelProto, source: Path | None, target: Path) -> list[str]:

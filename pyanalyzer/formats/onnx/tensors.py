@@ -7,13 +7,11 @@ from collections.abc import Iterator
 from functools import cache
 from math import prod
 
-import numpy as np
-from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper
-
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
 
 
 @cache
@@ -66,7 +64,10 @@ def _stored_sizes(body: Body) -> Iterator[tuple[str, int]]:
                 attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR)
                 and not attribute.ref_attr_name
             ):
-                yield outputs[0], tensor_bytes(helper.get_attribute_value(attribute))
+                yield (
+                    outputs[0],
+                    tensor_bytes(attribute.t if attribute.HasField("t") else attribute.sparse_tensor),
+                )
 
 
 def node_attributes(export: Export) -> list[Row]:
@@ -88,7 +89,14 @@ def _attribute_text(attribute: AttributeProto) -> str | None:
             )
         case AttributeProto.FLOAT | AttributeProto.FLOATS:
             numbers = attribute.floats if attribute.type == AttributeProto.FLOATS else [attribute.f]
-            return ",".join(str(np.float32(number)) for number in numbers)
+            return ",".join(map(_float_text, numbers))
         case AttributeProto.STRING | AttributeProto.STRINGS:
             return ",".join(map(text, attribute.strings or [attribute.s]))
     return None
+
+
+def _float_text(number: float) -> str:
+    """The shortest text that reads back as the same 32-bit float."""
+    import numpy as np
+
+    return str(np.float32(number))

@@ -12,11 +12,10 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from onnx import ModelProto, TensorProto
-
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import scratch_beside, uncompressed_name
 from pyanalyzer.formats.onnx.bodies import Bodies, text
+from pyanalyzer.formats.onnx.protos import ModelProto, TensorProto
 from pyanalyzer.formats.onnx.tensors import stored_tensors, tensor_bytes
 
 _CHUNK = 1 << 22
