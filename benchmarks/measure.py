@@ -18,9 +18,7 @@ def arguments(description):
     parser.add_argument("models", type=Path, help="a folder of NAME.onnx or NAME.onnx.xz files")
     parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
-    print(
-        f"Python {platform.python_version()} on {platform.machine()}; median wall seconds of {options.repeats}"
-    )
+    print(f"Python {platform.python_version()}; median wall seconds of {options.repeats} runs")
     return options
 
 

@@ -1,7 +1,10 @@
 """The errors that pyanalyzer raises on purpose. Each message is one line that names the cause."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class AnalyzerError(Exception):
@@ -47,3 +50,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def one_line(text: object, limit: int = 300) -> str:
     line = " ".join(str(text).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def printable(text: object) -> str:
+    """With control characters spelled out, so that a name cannot steer a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))

@@ -49,6 +49,14 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
 
 
+def files_in(path: Path, pattern: str) -> list[Path]:
+    """The files of a folder that match `pattern`, or `path` itself if it is no folder."""
+    files = sorted(path.glob(pattern)) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"there is no {pattern.rpartition('*')[2]} file in {path}")
+    return files
+
+
 def scratch_beside(target: Path) -> Path:
     """An unused name in the folder of `target`, so that a rename onto it is atomic."""
     if not target.parent.is_dir():

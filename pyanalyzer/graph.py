@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyanalyzer import rulebook
 from pyanalyzer.collector import collector_paused
+from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import InputError, suggestion
@@ -76,6 +77,14 @@ class Graph:
     def query(self, goal: str) -> pd.DataFrame:
         """The rows of a relation, or those that satisfy a rule body such as `node_op(N, "Cast")`."""
         return self.reasoner.ask(goal).frame()
+
+    @collector_paused()
+    def why(self, atom: str, *, depth: int = DEPTH) -> Explanation:
+        """A shortest proof of an atom such as `live_node("x")`, or why it has none.
+
+        `depth` says how many levels of absent rows to explain.
+        """
+        return self.reasoner.why(atom, depth)
 
     @collector_paused()
     def analyze(self) -> dict[str, Any]:

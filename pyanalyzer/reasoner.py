@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation, explain, parse_question
+from pyanalyzer.datalog.explain.questions import Subject
+from pyanalyzer.datalog.explain.steps import Wording
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, Relation, Row, Rows
@@ -51,7 +54,8 @@ class Reasoner:
     _known: dict[str, Rows] = field(default_factory=dict, init=False)
 
     def assuming(self, **given: Rows) -> Reasoner:
-        return replace(self, given={**self.given, **given}) if any(given.values()) else self
+        given = {name: rows for name, rows in given.items() if rows}
+        return replace(self, given={**self.given, **given}) if given else self
 
     def derive(self, *relations: str) -> dict[str, Rows]:
         """Rows of ids. Relations that are asked for together share one run of the engine."""
@@ -65,6 +69,14 @@ class Reasoner:
         rows = self.derive(name) if program is self.program else self.solver.solve(program, self, [name])
         return self.named(relation, rows[name])
 
+    def why(self, atom: str, depth: int = DEPTH) -> Explanation:
+        return explain(self.subject, parse_question(self.subject, atom), depth)
+
+    @property
+    def subject(self) -> Subject:
+        wording = Wording(self.program, lambda kind, id: self.model.names(kind)[id])
+        return Subject(self.program, self, self.solver.solve, wording)
+
     def named(self, relation: Relation, rows: Rows) -> Answer:
         if not rows or not relation.columns:
             return Answer(relation, rows)
@@ -75,7 +87,7 @@ class Reasoner:
         return Answer(relation, list(zip(*columns, strict=True)))
 
     def rows(self, relation: str) -> Rows:
-        if self.given.get(relation):
+        if relation in self.given:
             return self.given[relation]
         return (
             self.model.rows(relation)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from pyanalyzer.datalog.program import Program, assemble, read_unit
-from pyanalyzer.datalog.syntax import Relation, Statement
+from pyanalyzer.datalog.syntax import Relation, Rule, Statement
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike
+from pyanalyzer.files import PathLike, files_in, read_text
 
 NODE, VALUE, GRAPH = "Node", "Value", "Graph"
 NAME_RELATIONS = {NODE: "node_name", VALUE: "value_name", GRAPH: "graph_name"}
@@ -35,7 +35,7 @@ def load_rules(operators: str = "onnx", profile: str = "default", paths: Iterabl
     if operators not in (known := [*operator_tables(), "none"]):
         raise InputError(f"unknown operator table {operators!r}; choose from {', '.join(known)}")
     ours = _our_program(operators, profile)
-    files = [file for path in paths for file in _rule_files(Path(path))]
+    files = [file for path in paths for file in files_in(Path(path), "*.dl")]
     if not files:
         return ours
     # Including one of our files, say to run the same file on plain Soufflé, adds nothing.
@@ -50,11 +50,9 @@ def schema(operators: str = "onnx") -> dict[str, Relation]:
     return {name: relation for name, relation in program.relations.items() if name in program.inputs}
 
 
-def _rule_files(path: Path) -> Sequence[Path]:
-    files = sorted(path.glob("*.dl")) if path.is_dir() else [path]
-    if not files:
-        raise InputError(f"there is no .dl file in {path}")
-    return files
+def is_built_in(rule: Rule) -> bool:
+    path = HOME / rule.place.file
+    return rule.place.file.startswith("logic/") and path.is_file() and rule.place.text in read_text(path)
 
 
 def _our_files(operators: str) -> list[Path]:

@@ -113,3 +113,28 @@ def _write_answer(answer: "Answer", format: Format, out: TextIO) -> None:
         display.write_csv(columns, rows, out)
     else:
         display.write_json([dict(zip(columns, row, strict=True)) for row in rows], out)
+
+
+class Drawing(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    DOT = "dot"
+
+
+@on_model
+def why(
+    graph: "Graph",
+    atom: Annotated[str, Argument(metavar="ATOM", help='For example: live_node("conv1")')],
+    full: Annotated[bool, Option("--full", help="Show every step of a long proof.")] = False,
+    depth: Annotated[
+        int | None, Option(min=1, metavar="N", help="Explain this many levels of absent rows.")
+    ] = None,
+    format: Annotated[Drawing, Option(help="dot is for Graphviz.")] = Drawing.TEXT,
+    as_json: Json = False,
+) -> None:
+    """Print a shortest proof of a row, or why it has none."""
+    explanation = graph.why(atom, depth=depth) if depth else graph.why(atom)
+    if as_json or format == Drawing.JSON:
+        display.write_json(explanation.data())
+    else:
+        print(explanation.dot(full=full) if format == Drawing.DOT else explanation.text(full=full))

@@ -2,17 +2,13 @@
 
 import csv
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+from pyanalyzer.errors import printable
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-
-
-def printable(text: object) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -9,8 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from pyanalyzer.cli import analysis, rewriting, rules
-from pyanalyzer.cli.display import printable
-from pyanalyzer.errors import AnalyzerError, one_line
+from pyanalyzer.errors import AnalyzerError, one_line, printable
 
 app = typer.Typer(
     help="Analyze and rewrite machine-learning computation graphs with Datalog rules.",
@@ -20,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (analysis.analyze, analysis.facts, analysis.query, rewriting.prune):
+for command in (analysis.analyze, analysis.facts, analysis.query, analysis.why, rewriting.prune):
     app.command()(command)
 app.add_typer(rules.app, name="rules")
 

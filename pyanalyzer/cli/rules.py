@@ -1,12 +1,14 @@
 """Commands about rules, which need no model."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
-from pyanalyzer.cli.options import Engine, MaxMemory, MaxSeconds, Profile, Rules
+from pyanalyzer.cli import display
+from pyanalyzer.cli.options import Engine, Json, MaxMemory, MaxSeconds, Profile, Rules
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.files import new_file
 
@@ -18,7 +20,7 @@ Operators = Annotated[str, Option(metavar="FORMAT", help="Whose table of operato
 @app.command()
 def export(
     relations: Annotated[
-        list[str] | None, Argument(help="What to output; by default every derived relation.")
+        list[str] | None, Argument(help="What to output; by default all that is derived, but closures.")
     ] = None,
     output: Annotated[Path | None, Option("-o", "--output", metavar="FILE")] = None,
     rules: Rules = None,
@@ -30,9 +32,12 @@ def export(
     from pyanalyzer.rulebook import load_rules
 
     program = load_rules(operators, profile, rules or ())
-    text = export_program(
-        program, relations or [name for name in program.relations if name not in program.inputs]
-    )
+    usual = [
+        name
+        for name, each in program.relations.items()
+        if name in program.derived and "magic" not in each.hints
+    ]
+    text = export_program(program, relations or usual)
     if output:
         with new_file(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
@@ -59,3 +64,46 @@ def run(
     solver = Solver(engine, Limits(max_seconds, max_memory))
     for text in run_program(program, fact_dir, None if output_dir == Path("-") else output_dir, solver):
         sys.stdout.buffer.write(encode(text))
+
+
+@app.command("list")
+def list_relations(
+    rules: Rules = None,
+    profile: Profile = "default",
+    operators: Operators = "onnx",
+    markdown: Annotated[bool, Option("--markdown", help="Print a reference page.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show every relation, with its columns and its comment."""
+    from pyanalyzer.datalog import reference
+    from pyanalyzer.rulebook import load_rules
+
+    program = load_rules(operators, profile, rules or ())
+    if as_json:
+        display.write_json(reference.as_data(program))
+    else:
+        display.print_lines(reference.as_markdown(program) if markdown else reference.as_text(program))
+
+
+@app.command()
+def test(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="[CASES]...", help="TOML files or folders; by default ours.")
+    ] = None,
+    rules: Rules = None,
+    coverage: Annotated[bool, Option("--coverage", help="List the rules that never fire.")] = False,
+    mutate: Annotated[bool, Option("--mutate", help="List the deletions that no case notices.")] = False,
+    engine: Annotated[
+        str, Option(metavar="auto|clingo|souffle", help="auto runs each case on both.")
+    ] = "auto",
+    as_json: Json = False,
+) -> None:
+    """Run rule tests. With --rules, coverage and mutation look at those rules only."""
+    from pyanalyzer.ruletests.suite import run_suite
+
+    report = run_suite(paths or (), rules or (), engine, coverage=coverage, mutate=mutate)
+    if as_json:
+        display.write_json(asdict(report))
+    else:
+        display.print_lines(report.lines())
+    raise Exit(0 if report.is_clean else 1)

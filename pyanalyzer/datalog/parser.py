@@ -156,9 +156,10 @@ class _Source:
             Column(str(name), str(type)) for name, type in (c.children for c in declared.children)
         )
         actions = [str(word) for word in qualifiers.children if word in ("input", "output", "printsize")]
+        hints = frozenset(map(str, qualifiers.children))
         made: list[Statement] = []
         for name in map(str, names.children):
-            made.append(Relation(name, columns, self.comment_above(place.line), place))
+            made.append(Relation(name, columns, self.comment_above(place.line), place, hints))
             made += [Directive(action, name, {}, place) for action in actions]
         return made
 

@@ -33,6 +33,10 @@ class Program:
         return dependencies(self.rules)
 
     @cached_property
+    def derived(self) -> frozenset[str]:
+        return frozenset(rule.head.relation for rule in self.rules if not rule.is_fact)
+
+    @cached_property
     def facts(self) -> dict[str, list[Row]]:
         """The rows that the program itself states, other than those with a name in them."""
         rows: dict[str, list[Row]] = {}

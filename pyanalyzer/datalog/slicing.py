@@ -9,8 +9,9 @@ from functools import cache
 from operator import itemgetter
 from typing import Any, Protocol
 
+from pyanalyzer.datalog.demand import on_demand
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.strata import dependencies, reachable
+from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,
@@ -30,6 +31,7 @@ from pyanalyzer.datalog.syntax import (
     variables,
     walk,
 )
+from pyanalyzer.datalog.unfolding import inlined
 from pyanalyzer.errors import InputError
 
 
@@ -51,7 +53,10 @@ class Job:
     outputs: Sequence[str]
 
 
-def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
+def relevant_rules(
+    program: Program, facts: Facts, outputs: Sequence[str]
+) -> tuple[list[Rule], Callable[[str], Rows]]:
+    """The rules that can matter to `outputs` on these facts, and the stored rows of any relation."""
     rules: list[Rule] = []
     written: dict[str, list[Row]] = defaultdict(list)
     for rule in program.rules_for(outputs):
@@ -67,7 +72,11 @@ def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
         stated = [*program.facts.get(name, ()), *written[name]]
         return [*given, *stated] if stated else given
 
-    rules = possible_rules(rules, lambda name: bool(stored(name)), outputs)
+    return possible_rules(rules, lambda name: bool(stored(name)), outputs), stored
+
+
+def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
+    rules, stored = relevant_rules(program, facts, outputs)
     selected = _selected(rules, stored, outputs)
 
     def rows(name: str) -> Rows:
@@ -75,9 +84,18 @@ def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
 
     if not all(selected.values()):
         rules = possible_rules(rules, lambda name: bool(rows(name)), outputs)
+    relations, groups = program.relations, recursive_groups(rules)
+    mixed = {name for name in groups if rows(name)}
+    inline = {
+        name for name in groups.keys() - mixed if "inline" in relations[name].hints and not groups[name]
+    }
+    rules = inlined(rules, {name: relations[name].kinds for name in inline})
+    rules, added = on_demand(rules, relations, mixed, outputs)
     names = sorted(reachable(dependencies(rules), outputs))
-    kinds = {name: program.relations[name].kinds for name in names}
-    return _projected(Job(kinds, rules, {name: rows(name) for name in names if rows(name)}, outputs))
+    kinds = {name: added[name] if name in added else relations[name].kinds for name in names}
+    given = {name: rows(name) for name in names if name not in added and rows(name)}
+    rules = possible_rules(rules, given.__contains__, outputs) if added or inline else rules
+    return _projected(Job(kinds, rules, given, outputs))
 
 
 def with_ids(rule: Rule, facts: Facts) -> Rule:

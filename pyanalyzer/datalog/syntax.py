@@ -138,6 +138,8 @@ class Relation:
     columns: tuple[Column, ...]
     doc: str = ""
     place: Place = NOWHERE
+    hints: frozenset[str] = frozenset()
+    """Its qualifiers, such as `inline` and `no_magic`."""
 
     @property
     def kinds(self) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from pyanalyzer.datalog.syntax import (
     NUMBER,
     SYMBOL,
     Atom,
+    Call,
     Column,
     Constant,
     Relation,
@@ -93,15 +94,25 @@ def _speller() -> Callable[[str], str]:
 
 
 def _rule_lines(rule: Rule, group: set[str]) -> Iterator[str]:
+    rule = replace(rule, body=tuple(dict.fromkeys(rule.body)))  # Soufflé drops a repeat, and the plan with it
     steps, _ = schedule(rule.body, first=next(iter(recursive_atoms(rule.body, group)), None))
     is_whole = len(steps) == len(rule.body)
     if is_whole:
         rule = replace(rule, body=tuple(step for step in steps if not isinstance(step, Compute)))
     if rule.id:
         yield f"// [{rule.id}] {rule.note}".rstrip(" \\")
-    yield show_rule(rule, _speller())
+    yield show_rule(map_rule(rule, _never_by_zero), _speller())
     if is_whole and (plan := join_plan(steps, group)):
         yield plan
+
+
+def _never_by_zero(term: Term) -> Term:
+    """Soufflé may divide before it tests `Y != 0`, so a divisor of zero becomes one."""
+    match term:
+        case Call("/" | "%", (dividend, divisor)) if not isinstance(divisor, Constant):
+            is_zero = Call("^", (Constant(0), Call("max", (divisor, Call("-", (Constant(0), divisor))))))
+            return Call(term.op, (dividend, Call("+", (divisor, is_zero))))
+    return term
 
 
 def _with_lookups(program: Program, rule: Rule) -> Rule:

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 from pyanalyzer.errors import InputError, LimitError
 
-_ADVICE = "bind an argument of the relation that you ask for to a name, check that every recursion ends"
-
 
 @dataclass(frozen=True)
 class Limits:
     """What one run of an engine may use."""
 
-    seconds: float = 120
+    seconds: float = 60
     megabytes: int = 4096
 
     def __post_init__(self) -> None:
@@ -21,11 +19,7 @@ class Limits:
             )
 
     def out_of_time(self) -> LimitError:
-        return LimitError(
-            f"stopped at the time limit of {self.seconds:g} s: {_ADVICE}, or raise --max-seconds"
-        )
+        return LimitError(f"stopped at the time limit of {self.seconds:g} s (--max-seconds)")
 
     def out_of_memory(self) -> LimitError:
-        return LimitError(
-            f"stopped at the memory limit of {self.megabytes} MB: {_ADVICE}, or raise --max-memory"
-        )
+        return LimitError(f"stopped at the memory limit of {self.megabytes} MB (--max-memory)")

@@ -42,6 +42,7 @@ KEEP_RULES_AS_WRITTEN = (
     "ReduceExistentialsTransformer,RemoveRelationCopiesTransformer,"
     'SimplifyConstantBinaryConstraintsTransformer"'
 )
+_GROWTH_IN_MEMORY = 30
 _STRING_OR_VARIABLE = re.compile(r'"(?:\\.|[^"\\])*"|V\d+')
 
 
@@ -98,6 +99,12 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
             raise InputError(
                 f"match: {one_line(messages[messages.index('wrong pattern') :].splitlines()[0])}"
             )
+        # The rows would take this much memory in our own process, which has no limit to stop it.
+        if (
+            sum(path.stat().st_size for path in folder.glob("*.csv")) * _GROWTH_IN_MEMORY
+            > limits.megabytes << 20
+        ):
+            raise limits.out_of_memory()
         if faults := (folder / f"{FAULT}.csv").read_text().split():
             raise text.fault(min(map(int, faults)))
         return {name: text.read_rows(folder, name) for name in job.outputs}

@@ -1,0 +1,1 @@
+"""Why a row holds, or why it does not, for any relation."""

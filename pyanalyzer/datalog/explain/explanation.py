@@ -1,0 +1,133 @@
+"""The answer to `why`, as an object, text, JSON or a drawing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pyanalyzer.datalog.checker import check_rule
+from pyanalyzer.datalog.explain.outline import outline
+from pyanalyzer.datalog.explain.proving import prove
+from pyanalyzer.datalog.explain.questions import Subject
+from pyanalyzer.datalog.explain.refuting import refute
+from pyanalyzer.datalog.explain.steps import Absence, Fact, Miss, Proof, Step, Test, fact_of
+from pyanalyzer.datalog.parser import parse_goal
+from pyanalyzer.datalog.slicing import with_ids
+from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Variable, Wildcard, variables
+from pyanalyzer.errors import InputError, printable
+
+DEPTH = 3
+
+
+def parse_question(subject: Subject, text: str) -> Fact:
+    bodies = parse_goal(text, "atom")
+    atom = bodies[0][0]
+    if len(bodies) > 1 or len(bodies[0]) > 1 or not isinstance(atom, Atom) or atom.negated:
+        raise InputError(
+            'why takes one atom, such as live_node("x"); give a longer goal a relation in --rules'
+        )
+    rule = Rule(Atom("#", ()), (atom,), place=atom.place)
+    relations = {**subject.program.relations, "#": Relation("#", ())}
+    (atom,) = with_ids(check_rule(rule, relations, subject.program.types), subject.facts).body
+    names = variables([atom])
+    if (
+        not isinstance(atom, Atom)
+        or len(set(names)) < len(names)
+        or not all(isinstance(x, Constant | Variable | Wildcard) for x in atom.args)
+    ):
+        raise InputError("each argument of the atom must be a name, a number or _")
+    return fact_of(atom, {})
+
+
+def explain(subject: Subject, question: Fact, depth: int = DEPTH) -> Explanation:
+    """`depth` says how many rounds to follow absent rows to the absent rows that they lack."""
+    (proof,) = prove(subject, [question])
+    root = proof or Absence(subject.wording, question)
+    absences = [root] if isinstance(root, Absence) else [x for x in root.premises if isinstance(x, Absence)]
+    refute(subject, absences, depth)
+    return Explanation(root)
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """True if the atom holds. `root` is then its Proof, and otherwise its Absence."""
+
+    root: Proof | Absence
+
+    @property
+    def holds(self) -> bool:
+        return self.root.holds
+
+    def __bool__(self) -> bool:
+        return self.holds
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def text(self, *, full: bool = False) -> str:
+        return "\n".join(
+            printable(
+                "    " * line.depth
+                + " ".join(
+                    filter(
+                        None,
+                        (line.text, line.words and f"- {line.words}", line.source and f" ({line.source})"),
+                    )
+                )
+            )
+            for line in outline(self.root, full=full)
+        )
+
+    def dot(self, *, full: bool = False) -> str:
+        """For Graphviz; each arrow leads from a reason to what it explains."""
+        statements = ["rankdir=BT", "node [shape=box]"]
+        for number, line in enumerate(outline(self.root, full=full)):
+            label = "\\n".join(
+                _dot_text(part)
+                for part in (line.text.removeprefix("because "), line.words, line.source)
+                if part
+            )
+            statements.append(f'n{number} [label="{label}"{"" if line.holds else ", style=dashed"}]')
+            if line.parent is not None:
+                statements.append(f"n{number} -> n{line.parent}")
+        return "digraph why {\n" + "".join(f"  {statement};\n" for statement in statements) + "}"
+
+    def data(self) -> dict[str, Any]:
+        """Every step once, in a flat list whose first is the root; steps refer to others by index."""
+        steps: list[Step] = [self.root]
+        numbers: dict[Step, int] = {self.root: 0}
+
+        def number(step: Step) -> int:
+            if numbers.setdefault(step, len(steps)) == len(steps):
+                steps.append(step)
+            return numbers[step]
+
+        return {"holds": self.holds, "steps": [_step_data(step, number) for step in steps]}
+
+
+def _dot_text(text: str) -> str:
+    return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+
+
+def _step_data(step: Step, number: Callable[[Step], int]) -> dict[str, Any]:
+    if isinstance(step, Test):
+        return {"kind": "test", "text": step.text, "holds": step.holds}
+    if isinstance(step, Miss):
+        failure = {"met": list(step.met), "condition": step.failed_text, "failed": number(step.failed)}
+        return {"kind": "miss", **_rule_data(step.rule), **failure}
+    about = {"text": step.text, "relation": step.relation, "row": list(step.row), "words": step.words}
+    if isinstance(step, Absence):
+        return {
+            "kind": "absent",
+            **about,
+            "misses": None if step.misses is None else list(map(number, step.misses)),
+        }
+    if step.rule is None:
+        return {"kind": "given", **about}
+    support = {"bindings": step.bindings, "premises": list(map(number, step.premises))}
+    return {"kind": "derived", **about, **_rule_data(step.rule), **support}
+
+
+def _rule_data(rule: Rule) -> dict[str, Any]:
+    return {"rule": rule.id, "file": rule.place.file, "line": rule.place.line}

@@ -1,0 +1,129 @@
+"""Why a row does not hold: for each rule that could give it, how far that rule gets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pyanalyzer.datalog.explain.proving import prove
+from pyanalyzer.datalog.explain.questions import Extension, Subject
+from pyanalyzer.datalog.explain.steps import Absence, Bindings, Fact, Miss, Proof, Test, fact_of
+from pyanalyzer.datalog.schedule import binds, schedule
+from pyanalyzer.datalog.syntax import Atom, Comparison, Constant, Literal, Rows, Rule, Variable, variables
+
+_MOST_FOLLOWED = 8
+"""Per round, so that an explanation stays readable."""
+
+
+class _Attempt(NamedTuple):
+    """`stages[k]` holds the ways to meet the first k `conditions`."""
+
+    absence: Absence
+    written: Rule
+    plain: Rule
+    conditions: Sequence[Literal]
+    stages: Sequence[Atom]
+
+
+class _Stop(NamedTuple):
+    attempt: _Attempt
+    met: int
+    bindings: Bindings
+
+
+def refute(subject: Subject, absences: Sequence[Absence], depth: int) -> None:
+    """Fill in the misses of `absences`, and of the absent rows that those lack, `depth` rounds deep."""
+    seen: set[Fact] = set()
+    for _ in range(depth):
+        fresh = {
+            each.fact: each
+            for each in absences
+            if each.fact not in seen and each.relation in subject.program.derived
+        }
+        absences = list(fresh.values())[:_MOST_FOLLOWED]
+        if not absences:
+            return
+        seen.update(each.fact for each in absences)
+        absences = _one_round(subject, absences)
+
+
+def _one_round(subject: Subject, absences: Sequence[Absence]) -> list[Absence]:
+    extension = Extension()
+    attempts = [
+        attempt
+        for absence in absences
+        for rule in subject.program.rules
+        if rule.head.relation == absence.relation and not rule.is_fact
+        if (attempt := _attempt(subject, extension, absence, rule))
+    ]
+    rows = extension.run(subject, [stage.relation for attempt in attempts for stage in attempt.stages])
+    stops = sorted(filter(None, (_stop(attempt, rows) for attempt in attempts)), key=lambda stop: -stop.met)
+    failing = [stop.attempt.conditions[stop.met] for stop in stops]
+    blockers = [
+        fact_of(x, stop.bindings)
+        for x, stop in zip(failing, stops, strict=True)
+        if isinstance(x, Atom) and x.negated
+    ]
+    proofs = dict(zip(blockers, prove(subject, blockers), strict=True)) if blockers else {}
+    misses: dict[Absence, list[Miss]] = {absence: [] for absence in absences}
+    for stop in stops:
+        misses[stop.attempt.absence].append(_miss(subject, stop, proofs))
+    for absence, found in misses.items():
+        absence.misses = found
+    # A rule that fails at once tells little, unless that is all there is to it.
+    near = (miss for found in misses.values() for miss in found if miss.met or len(found) == 1)
+    return [miss.failed for miss in near if isinstance(miss.failed, Absence)]
+
+
+def _attempt(subject: Subject, extension: Extension, absence: Absence, rule: Rule) -> _Attempt | None:
+    plain = subject.plain(rule)
+    kinds = subject.program.relations[absence.relation].kinds
+    given = [
+        (arg, cell, kind)
+        for arg, cell, kind in zip(plain.head.args, absence.fact[1], kinds, strict=True)
+        if cell is not None
+    ]
+    if any(isinstance(arg, Constant) and arg.value != cell for arg, cell, _ in given):
+        return None
+    start = [
+        Comparison("=", arg, Constant(cell, kind), kind)
+        for arg, cell, kind in given
+        if isinstance(arg, Variable)
+    ]
+    # Given facts go first and negations last, so that the miss is one the rule nearly made.
+    body = sorted(plain.body, key=lambda x: isinstance(x, Atom) and x.relation in subject.program.derived)
+    negations = [literal for literal in body if isinstance(literal, Atom) and literal.negated]
+    bound = set(variables(start))
+    ordered, _ = schedule([literal for literal in body if literal not in negations], bound)
+    conditions = [*(step for step in ordered if isinstance(step, Atom | Comparison)), *negations]
+    stages = [extension.record(f"#stage {len(extension.relations)}", plain, sorted(bound), start)]
+    for count, condition in enumerate(conditions[:-1], 1):
+        bound |= binds(condition, bound) or set()
+        stages.append(
+            extension.record(
+                f"#stage {len(extension.relations)}", plain, sorted(bound), [*start, *conditions[:count]]
+            )
+        )
+    return _Attempt(absence, rule, plain, conditions, stages)
+
+
+def _stop(attempt: _Attempt, rows: Mapping[str, Rows]) -> _Stop | None:
+    for met, stage in reversed(list(enumerate(attempt.stages))):
+        if rows[stage.relation]:
+            return _Stop(
+                attempt, met, dict(zip(variables(stage.args), min(rows[stage.relation]), strict=True))
+            )
+    return None
+
+
+def _miss(subject: Subject, stop: _Stop, proofs: Mapping[Fact, Proof | None]) -> Miss:
+    attempt, count, bindings = stop
+    *met, text = (
+        subject.wording.literal(each, attempt.plain, bindings) for each in attempt.conditions[: count + 1]
+    )
+    condition = attempt.conditions[count]
+    if isinstance(condition, Comparison):
+        return Miss(attempt.written, met, text, Test(text, holds=False))
+    fact = fact_of(condition, bindings)
+    blocker = proofs[fact] if condition.negated else None
+    return Miss(attempt.written, met, text, blocker or Absence(subject.wording, fact))

@@ -1,0 +1,1 @@
+"""Tests for rules, kept as data."""

@@ -1,0 +1,27 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from pyanalyzer.engines import souffle_engine
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["clingo", "souffle"])
+def engine(request):
+    return request.getfixturevalue("souffle") if request.param == "souffle" else "clingo"
+
+
+@pytest.fixture
+def souffle():
+    if not souffle_engine.is_available():
+        pytest.skip("Soufflé with 64-bit numbers is not installed")
+    return "souffle"
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,65 @@
+"""Ways to build small inputs and to run the product on them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from pyanalyzer.datalog.parser import parse_program
+from pyanalyzer.datalog.program import assemble
+from pyanalyzer.engines.solving import Solver
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = ROOT / "facts" / "examples" / "classifier.onnxtxt"
+COMMAND = [sys.executable, "-m", "pyanalyzer"]
+
+
+class Given(dict):
+    def rows(self, relation):
+        return self.get(relation, ())
+
+
+def program_of(*texts):
+    return assemble([parse_program(text, f"file{number}.dl") for number, text in enumerate(texts, 1)])
+
+
+def solve(engine, text, relation="out", **given):
+    return set(Solver(engine).solve(program_of(text), Given(given), [relation])[relation])
+
+
+def cli(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def model(text, opset=18):
+    return onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "vendor" : 1]>{text}'
+    )
+
+
+def function(text):
+    return f'<domain: "local", opset_import: ["" : 18, "local" : 1, "vendor" : 1]>{text}'
+
+
+def chain(length, dead_ends=False):
+    nodes = [onnx.helper.make_node("Neg", [f"v{i}"], [f"v{i + 1}"], f"n{i}") for i in range(length)]
+    nodes += [onnx.helper.make_node("Abs", [f"v{i}"], [f"d{i}"]) for i in range(length * dead_ends)]
+    ends = [[onnx.helper.make_tensor_value_info(f"v{i}", onnx.TensorProto.FLOAT, [2])] for i in (0, length)]
+    graph = onnx.helper.make_graph(nodes, "chain", *ends)
+    return onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 18)])
+
+
+def run(proto, **feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    source = proto.SerializeToString() if isinstance(proto, onnx.ModelProto) else str(proto)
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    return session.run(None, {each.name: np.asarray(feeds[each.name]) for each in session.get_inputs()})
+
+
+def rows(graph, goal):
+    return {tuple(row) if len(row) > 1 else row[0] for row in graph.query(goal).itertuples(index=False)}

@@ -1,0 +1,116 @@
+"""Engines run in a worker that has limits, can be interrupted, and leaves nothing behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import COMMAND, EXAMPLE, Given, chain, cli, program_of, solve
+
+import pyanalyzer
+from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.solving import Solver
+
+ENDLESS = ".decl n(x: number) n(0). n(X + 1) :- n(X).\n.output n\n"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and a limit on address space")
+
+
+def test_an_endless_recursion_stops_and_the_engine_still_works(engine):
+    with pytest.raises(pyanalyzer.LimitError, match=r"time limit of 0.3 s.*rule at file1.dl:1 ends"):
+        Solver(engine, Limits(seconds=0.3)).solve(program_of(ENDLESS), Given(), ["n"])
+    assert solve(engine, ".decl a(x: number) a(1). .decl out(x: number) out(X) :- a(X).") == {(1,)}
+
+
+@linux_only
+def test_a_closure_stops_at_the_memory_limit_and_says_what_to_bind(engine):
+    graph = pyanalyzer.load(chain(3000), engine=engine, max_memory=256)
+    with pytest.raises(pyanalyzer.LimitError, match=r"limit of 256 MB.*bind its source or target"):
+        graph.query("reaches")
+    for goal in ('reaches("n0", N)', 'reaches(N, "n2999")', 'node(N), !reaches(N, "n0"), N != "n0"'):
+        assert len(graph.query(goal)) == 2999
+    assert len(graph.query('depends_on(V, "v0")')) == len(graph.query('depends_on("v3000", V)')) == 3000
+
+
+def processes_with(marker):
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if marker.encode() in (folder / "environ").read_bytes():
+                found.append((folder / "cmdline").read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@linux_only
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_process_and_no_file(engine, number, tmp_path):
+    (tmp_path / "p.dl").write_text(ENDLESS)
+    (scratch := tmp_path / "scratch").mkdir()
+    process = subprocess.Popen(
+        [*COMMAND, "rules", "run", "p.dl", "--engine", engine],
+        cwd=tmp_path,
+        env={**os.environ, "TMPDIR": str(scratch)},
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    running = b"program.dl" if engine == "souffle" else b"worker_loop"
+    wait_until(lambda: any(running in line for line in processes_with(str(scratch))))
+    time.sleep(0.2)
+    process.send_signal(number)
+    assert b"Traceback" not in process.communicate(timeout=30)[1]
+    assert process.returncode != 0
+    wait_until(lambda: not processes_with(str(scratch)))
+    assert not list(scratch.iterdir())
+
+
+def test_it_works_with_no_main_guard_in_threads_and_in_a_pool(tmp_path):
+    (tmp_path / "script.py").write_text(
+        f"""
+import multiprocessing.pool, pyanalyzer
+def count(_):
+    return len(pyanalyzer.load({str(EXAMPLE)!r}, engine="clingo").query("dead_node"))
+print(count(0), multiprocessing.pool.ThreadPool(3).map(count, range(3)))
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(pool.map(count, range(3)), count(0))
+"""
+    )
+    done = subprocess.run(
+        [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=60
+    )
+    assert done.stdout == "4 [4, 4, 4]\n[4, 4, 4] 4\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"), [(None, "cannot find Soufflé"), ("echo Word size: 32 bits", "64-bit")]
+)
+def test_a_missing_or_narrow_souffle_is_not_used(script, cause, tmp_path):
+    fake = tmp_path / "souffle"
+    if script:
+        fake.write_text(f"#!/bin/sh\n{script}\n")
+        fake.chmod(0o755)
+    environment = {**os.environ, "PYANALYZER_SOUFFLE": str(fake)}
+    asked = cli("query", EXAMPLE, "dead_node", "--engine", "souffle", env=environment)
+    assert (
+        asked.returncode == 2 and cause in asked.stderr and "souffle-lang.github.io/install" in asked.stderr
+    )
+    (tmp_path / "m.onnx").write_bytes(chain(4000).SerializeToString())
+    assert cli("query", tmp_path / "m.onnx", "dead_node", env=environment).stdout == "node\n"
+
+
+def test_help_imports_no_heavy_library():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"onnx", "numpy", "pandas", "lark", "clingo"}
