@@ -8,6 +8,8 @@ import statistics
 import time
 from pathlib import Path
 
+from onnx import TensorProto, helper
+
 from pyanalyzer.engines import souffle_engine
 
 ENGINES = ["clingo", "souffle"] if souffle_engine.is_available() else ["clingo"]
@@ -29,6 +31,16 @@ def unpacked(folder, name, scratch):
     target = Path(scratch) / plain.name
     target.write_bytes(lzma.decompress((folder / f"{name}.onnx.xz").read_bytes()))
     return target
+
+
+def chain(length, dead_ends=True):
+    """With `dead_ends`, every fourth node is one."""
+    nodes, last = [], "x"
+    for i in range(length):
+        nodes.append(helper.make_node("Add", [last, "x"], [f"v{i}"]))
+        last = last if dead_ends and i % 4 == 1 else f"v{i}"
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [1])] for name in ("x", last)]
+    return helper.make_model(helper.make_graph(nodes, "chain", *ends))
 
 
 def race(contestants, repeats):

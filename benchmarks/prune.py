@@ -7,8 +7,7 @@ from pathlib import Path
 import onnx
 import onnx_graphsurgeon
 import onnx_ir
-from measure import ENGINES, arguments, race, report, unpacked
-from onnx import TensorProto, helper
+from measure import ENGINES, arguments, chain, race, report, unpacked
 from onnx_ir.passes.common import RemoveUnusedFunctionsPass, RemoveUnusedNodesPass
 
 import pyanalyzer
@@ -46,16 +45,6 @@ def compare(label, source, keep, scratch, repeats, peers=True):
     assert len(set(left.values())) == 1, f"the tools leave different numbers of nodes: {left}"
     report(label, seconds)
     return seconds
-
-
-def chain(length):
-    """A chain in which every fourth node is a dead end."""
-    nodes, last = [], "x"
-    for i in range(length):
-        nodes.append(helper.make_node("Add", [last, "x"], [f"v{i}"]))
-        last = last if i % 4 == 1 else f"v{i}"
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [1])] for name in ("x", last)]
-    return helper.make_model(helper.make_graph(nodes, "chain", *ends))
 
 
 def main(options, scratch):

@@ -26,7 +26,6 @@ MEANINGS = [
     (PAIRS + "out(N) :- N = min X : e(X, 9).", set()),
     (PAIRS + "out(X) :- M = max Y : e(X, Y), M > 0.", {3}),
     (PAIRS + "out(N) :- e(X, 7), N = sum X : e(X, _).", {7}),
-    (PAIRS + "out(N) :- e(K, 7), N = sum T : { e(X, 1), T = X * K }.", {9}),
     (PAIRS + "out(0). out(X + 1) :- out(X), X < 3, true.\n.plan 0:(1)", {0, 1, 2, 3}),
     (PAIRS + ".decl p(a: number) inline p(X + 1) :- e(X, _). out(X) :- p(X), e(_, X).", {2}),
     (WORDS + 'out(cat(S, "-", to_string(strlen(S)))) :- w(S).', {"conv1-5", "é-2", "-0"}),
@@ -39,7 +38,10 @@ MEANINGS = [
 ]
 
 
-@pytest.mark.parametrize(("text", "expected"), MEANINGS)
+ABORTS_PLAIN_SOUFFLE = (PAIRS + "out(N) :- e(K, 7), N = sum T : { e(X, 1), T = X * K }.", {9})
+
+
+@pytest.mark.parametrize(("text", "expected"), [*MEANINGS, ABORTS_PLAIN_SOUFFLE])
 def test_meaning(engine, text, expected):
     assert {x for (x,) in solve(engine, text)} == expected
 

@@ -68,6 +68,7 @@ def test_a_failed_save_changes_nothing(tmp_path, fault):
     shutil.copy(folder / "weights.bin", tmp_path / "secret.bin")
     if fault == "short":
         (folder / "weights.bin").write_bytes(bytes(5000))
+        target = folder / "out.onnx"
     elif fault == "link":
         (folder / "weights.bin").unlink()
         (folder / "weights.bin").symlink_to(tmp_path / "secret.bin")

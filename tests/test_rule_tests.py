@@ -49,7 +49,7 @@ def test_coverage_and_mutation_find_what_the_cases_miss(tmp_path):
     report = json.loads(done.stdout)
     assert done.returncode == 1 and [each.split()[0] for each in report["never_fired"]] == ["[hot.conv]"]
     unnoticed = [each.partition(" without ")[2] for each in report["unnoticed"]]
-    assert unnoticed == ['node_op(N, "MatMul")', "live_node(N)", "the rule"]
+    assert unnoticed == ['node_op(N, "MatMul")', "live_node(N)", "the rule", 'node_op(N, "Conv")']
     assert report["marked_redundant"] == 1
 
 

@@ -17,7 +17,6 @@ from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups,
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,
-    Call,
     Comparison,
     Constant,
     Literal,
@@ -27,6 +26,7 @@ from pyanalyzer.datalog.syntax import (
     Variable,
     Wildcard,
     atoms,
+    is_computed,
     map_body,
     positive_atoms,
     variables,
@@ -269,18 +269,14 @@ def _is_walk(rules: Sequence[Rule], group: set[str]) -> bool:
     )
 
 
-def _is_computed(items: Sequence[Term | Literal]) -> bool:
-    return any(isinstance(item, Call | Aggregate) for item in walk(items))
-
-
 def _guarding(head: Atom, positions: Positions) -> tuple[Term, ...]:
     """A computed argument is left unguarded; that only derives more rows."""
-    return tuple(Wildcard() if _is_computed([head.args[i]]) else head.args[i] for i in positions)
+    return tuple(Wildcard() if is_computed([head.args[i]]) else head.args[i] for i in positions)
 
 
 def _note_distances(literal: Literal, distances: dict[str, int]) -> None:
     """A computed value is never asked for: `K - 1` could ask for smaller numbers without end."""
-    if _is_computed([literal]) or (literal.negated if isinstance(literal, Atom) else literal.op != "="):
+    if is_computed([literal]) or (literal.negated if isinstance(literal, Atom) else literal.op != "="):
         return
     names = variables([literal])
     known = [distances[name] for name in names if name in distances]
@@ -297,7 +293,7 @@ def _note_distances(literal: Literal, distances: dict[str, int]) -> None:
 
 def _support(before: Sequence[Literal], asked: Atom) -> tuple[Literal, ...]:
     """The conditions that narrow what is asked for, without computations or unrelated scans."""
-    plain = [literal for literal in before if not _is_computed([literal])]
+    plain = [literal for literal in before if not is_computed([literal])]
     bound = bound_by(plain)
     plain = [literal for literal in plain if needs(literal) <= bound]
     links: dict[str, set[str]] = defaultdict(set)
@@ -311,7 +307,7 @@ def _support(before: Sequence[Literal], asked: Atom) -> tuple[Literal, ...]:
 def _passes_free_arguments(rule: Rule, positions: Positions) -> bool:
     head = rule.head
     recursive = [atom for atom in positive_atoms(rule.body) if atom.relation == head.relation]
-    if _is_computed([head, *recursive]) or len(recursive) > 1:
+    if is_computed([head, *recursive]) or len(recursive) > 1:
         return False
     if not recursive:
         return True
@@ -328,6 +324,6 @@ def _passes_free_arguments(rule: Rule, positions: Positions) -> bool:
             for i in free
         )
         and Wildcard() not in asked
-        and not _is_computed(rest)
+        and not is_computed(rest)
         and set(variables([*asked, *rest])) <= known
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -107,12 +107,18 @@ def binds(step: Step, bound: set[str]) -> set[str] | None:
 
 
 def schedule(
-    steps: Sequence[Step], given: Iterable[str] = (), first: Step | None = None
+    steps: Sequence[Step],
+    given: Iterable[str] = (),
+    first: Step | None = None,
+    *,
+    weak: Container[str] = (),
+    wide: Container[str] = (),
 ) -> tuple[list[Step], set[str]]:
     """The steps that can run, in a good order, and the variables that they bind.
 
     Tests come as early as they can, and computations as late, so that a test such as `Y != 0`
-    protects a division. Joins keep their written order unless that would make a cross product.
+    protects a division. Joins keep their written order, except that cross products go last, and
+    before them joins on `weak` variables alone and joins with `wide` relations.
     """
     waiting, ordered, bound = list(steps), [], set(given)
     while waiting:
@@ -124,7 +130,7 @@ def schedule(
             needs(step) & computed for step in waiting if isinstance(step, Atom) and not step.negated
         )
         _, index, new = min(
-            (-1 if step is first else _rank(step, new, computed, awaited), index, new)
+            (-1 if step is first else _rank(step, new, computed, awaited, weak, wide), index, new)
             for index, step, new in ready
         )
         ordered.append(waiting.pop(index))
@@ -142,16 +148,18 @@ def _computed(waiting: Sequence[Step], bound: set[str]) -> set[str]:
     return computed
 
 
-def _rank(step: Step, new: set[str], computed: set[str], awaited: bool) -> int:
+def _rank(
+    step: Step, new: set[str], computed: set[str], awaited: bool, weak: Container[str], wide: Container[str]
+) -> int:
     if isinstance(step, Compute):
-        return 2 if awaited else 5
+        return 3 if awaited else 8
     if not new or isinstance(step, Comparison):
         return 0
     if new & computed:
-        return 6
-    if needs(step) - new:
-        return 1
-    return 3 if any(isinstance(arg, Constant) for arg in step.args) else 4
+        return 9
+    if links := needs(step) - new:
+        return (4 if all(name in weak for name in links) else 1) + (step.relation in wide)
+    return 6 if any(isinstance(arg, Constant) for arg in step.args) else 7
 
 
 def bound_by(body: Sequence[Literal], given: Iterable[str] = ()) -> set[str]:

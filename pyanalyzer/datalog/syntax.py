@@ -204,6 +204,10 @@ def positive_atoms(body: Iterable[Literal]) -> list[Atom]:
     return [literal for literal in body if isinstance(literal, Atom) and not literal.negated]
 
 
+def is_computed(items: Iterable[Term | Literal]) -> bool:
+    return any(isinstance(item, Call | Aggregate) for item in walk(items))
+
+
 def is_name(term: Term | Literal) -> bool:
     return isinstance(term, Constant) and isinstance(term.value, str) and term.kind != SYMBOL
 

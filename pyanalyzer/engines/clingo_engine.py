@@ -15,13 +15,18 @@ from pyanalyzer.datalog.syntax import (
     STRING_TESTS,
     SYMBOL,
     Aggregate,
+    Atom,
     Call,
     Comparison,
     Constant,
     Place,
     Rows,
+    Term,
+    Variable,
+    map_atom,
 )
 from pyanalyzer.engines import worker
+from pyanalyzer.engines.joins import Order, early_links
 from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB, LIMB_BITS, from_limbs, to_limbs
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.translation import FAULT, Computation, Group, RangeError, Translation
@@ -67,6 +72,7 @@ class ClingoText(Translation):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.symbols: dict[str, int] = defaultdict(count().__next__)
+        self.links: dict[int, dict[str, str]] = {}
         for rule in job.rules:
             self.add_rule(rule)
 
@@ -97,6 +103,25 @@ class ClingoText(Translation):
         if abs(extreme := max(min(cells), max(cells), key=abs)) > self.most:
             raise RangeError(self.out_of_range(f"{extreme} in {relation}"))
         return cells
+
+    def plan(self, orders: Sequence[Order]) -> str:
+        self.links = early_links(orders, self.kinds)
+        return ""
+
+    def literal(self, literal: Atom | Comparison) -> str:
+        """An early variable gets a twin in its atom; the two are equal only once the awaited one is bound."""
+        links = self.links.get(id(literal))
+        if not links or not isinstance(literal, Atom):
+            return super().literal(literal)
+        twins: dict[Term, Term] = {Variable(name): Variable(f"{name}#{id(literal)}") for name in links}
+        texts = [super().literal(map_atom(literal, lambda term: twins.get(term, term)))]
+        for name, awaited in links.items():
+            one, other, zero = (
+                self.term(x, literal.place)
+                for x in (Variable(name), twins[Variable(name)], Variable(awaited))
+            )
+            texts += [f"{one} = {other} + ({zero} & 0)", f"{other} = {one} + ({zero} & 0)"]
+        return ", ".join(texts)
 
     def constant(self, constant: Constant, place: Place) -> str:
         value = constant.value

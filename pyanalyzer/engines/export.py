@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pyanalyzer.datalog.printer import show_rule
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.schedule import Compute, schedule
+from pyanalyzer.datalog.schedule import Compute
 from pyanalyzer.datalog.slicing import possible_rules
 from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups
 from pyanalyzer.datalog.syntax import (
@@ -26,8 +26,8 @@ from pyanalyzer.datalog.syntax import (
     map_rule,
 )
 from pyanalyzer.datalog.tables import QUOTED_TABS_OPTIONS
-from pyanalyzer.engines.souffle_engine import KEEP_RULES_AS_WRITTEN, join_plan
-from pyanalyzer.engines.translation import recursive_atoms
+from pyanalyzer.engines.joins import join_orders, souffle_plan
+from pyanalyzer.engines.souffle_engine import KEEP_RULES_AS_WRITTEN
 
 _RESERVED = (
     "as|autoinc|brie|btree|btree_delete|cat|contains|count|false|inline|input|magic|match|max|min|no_inline|"
@@ -94,15 +94,17 @@ def _speller() -> Callable[[str], str]:
 
 
 def _rule_lines(rule: Rule, group: set[str]) -> Iterator[str]:
-    rule = replace(rule, body=tuple(dict.fromkeys(rule.body)))  # Soufflé drops a repeat, and the plan with it
-    steps, _ = schedule(rule.body, first=next(iter(recursive_atoms(rule.body, group)), None))
+    # Soufflé drops a repeated atom, which would upset the plan.
+    rule = replace(rule, body=tuple(dict.fromkeys(rule.body)))
+    orders = join_orders(rule.body, rule.kinds, group)
+    steps = orders[0]
     is_whole = len(steps) == len(rule.body)
     if is_whole:
         rule = replace(rule, body=tuple(step for step in steps if not isinstance(step, Compute)))
     if rule.id:
         yield f"// [{rule.id}] {rule.note}".rstrip(" \\")
     yield show_rule(map_rule(rule, _never_by_zero), _speller())
-    if is_whole and (plan := join_plan(steps, group)):
+    if is_whole and (plan := souffle_plan(orders)):
         yield plan
 
 

@@ -14,24 +14,23 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.datalog import strings
-from pyanalyzer.datalog.schedule import Compute, Step, binds, needs, schedule
+from pyanalyzer.datalog.schedule import Step, binds, needs, schedule
 from pyanalyzer.datalog.slicing import Job
 from pyanalyzer.datalog.syntax import (
     STRING_TESTS,
     SYMBOL,
     Aggregate,
-    Atom,
     Call,
     Comparison,
     Constant,
     Place,
     Rows,
-    walk,
 )
 from pyanalyzer.datalog.tables import QUOTED_TABS, QUOTED_TABS_OPTIONS, format_rows
 from pyanalyzer.engines import worker
+from pyanalyzer.engines.joins import Order, souffle_plan
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.translation import FAULT, Computation, Group, Translation, recursive_atoms
+from pyanalyzer.engines.translation import FAULT, Computation, Group, Translation
 from pyanalyzer.errors import EngineError, InputError, one_line
 
 SETTING = "PYANALYZER_SOUFFLE"
@@ -110,23 +109,6 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
         return {name: text.read_rows(folder, name) for name in job.outputs}
 
 
-def join_plan(steps: Sequence[Step], group: set[str]) -> str:
-    """A `.plan` that starts each round of a recursive rule at the atom whose rows are new."""
-    recursive = recursive_atoms(steps, group)
-    inner = walk(step.value if isinstance(step, Compute) else step for step in steps)
-    # Soufflé turns some aggregates into atoms of its own, which a plan cannot number.
-    if len(recursive) < 2 or any(isinstance(item, Aggregate) for item in inner):
-        return ""
-    joined = [id(step) for step in steps if isinstance(step, Atom) and not step.negated]
-    orders = (
-        ",".join(
-            str(joined.index(id(step)) + 1) for step in schedule(steps, first=atom)[0] if id(step) in joined
-        )
-        for atom in recursive
-    )
-    return ".plan " + ", ".join(f"{version}:({order})" for version, order in enumerate(orders))
-
-
 class _SouffleText(Translation):
     engine, bits, xor, both = "Soufflé", 64, "bxor", "band"
 
@@ -138,7 +120,7 @@ class _SouffleText(Translation):
         for relation in job.kinds:
             self.declare(relation)
         for rule in job.rules:
-            self.lines.append(join_plan(self.add_rule(rule), self.groups[rule.head.relation]))
+            self.add_rule(rule)
 
     def declaration(self, name: str, kinds: Iterable[str]) -> str:
         types = (kind if kind in (SYMBOL, "float") else "number" for kind in kinds)
@@ -172,6 +154,9 @@ class _SouffleText(Translation):
             cells if kind == SYMBOL else map(int, cells) for cells, kind in zip(columns, kinds, strict=True)
         )
         return list(zip(*typed, strict=True))
+
+    def plan(self, orders: Sequence[Order]) -> str:
+        return souffle_plan(orders)
 
     def constant(self, constant: Constant, place: Place) -> str:
         value = constant.value

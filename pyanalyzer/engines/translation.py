@@ -29,6 +29,7 @@ from pyanalyzer.datalog.syntax import (
     Term,
     Variable,
 )
+from pyanalyzer.engines.joins import Order, join_orders
 from pyanalyzer.errors import InputError
 
 FAULT = "fault"
@@ -72,6 +73,10 @@ class Translation(ABC):
         self._variables: dict[str, str] = {}
 
     @abstractmethod
+    def plan(self, orders: Sequence[Order]) -> str:
+        """Prepare to translate a rule with these join orders. Returns the text that follows it."""
+
+    @abstractmethod
     def constant(self, constant: Constant, place: Place) -> str: ...
 
     @abstractmethod
@@ -93,15 +98,13 @@ class Translation(ABC):
     @abstractmethod
     def magnitude(self, number: str) -> str: ...
 
-    def add_rule(self, rule: Rule) -> list[Step]:
+    def add_rule(self, rule: Rule) -> None:
         self.kinds = dict(rule.kinds)
         head, steps = flat_rule(replace(rule, body=tuple(dict.fromkeys(rule.body))))
-        # Starting at the recursive atom makes each round cost only as much as its new rows.
-        first = next(iter(recursive_atoms(steps, self.groups[head.relation])), None)
-        steps, _ = schedule(steps, first=first)
-        body = [text for texts in self.literals(steps, []) for text in texts]
-        self.lines.append(f"{self.literal(head)}{' :- ' if body else ''}{', '.join(body)}.")
-        return steps
+        orders = join_orders(steps, self.kinds, self.groups[head.relation])
+        plan = self.plan(orders)
+        body = [text for texts in self.literals(orders[0], []) for text in texts]
+        self.lines.append(f"{self.literal(head)}{' :- ' if body else ''}{', '.join(body)}.\n{plan}")
 
     def literals(self, steps: Sequence[Step], outer: Sequence[str]) -> Iterator[Sequence[str]]:
         """The literals of each step. Adds the rules that find its faults."""
@@ -185,7 +188,3 @@ class Translation(ABC):
     def out_of_range(self, what: str) -> str:
         way_out = "; use the type Bytes for sizes, or --engine souffle" if self.bits < 64 else ""
         return f"{what} is outside the {self.bits}-bit range of numbers on {self.engine}{way_out}"
-
-
-def recursive_atoms(steps: Sequence[Step], group: set[str]) -> list[Atom]:
-    return [step for step in steps if isinstance(step, Atom) and step.relation in group]

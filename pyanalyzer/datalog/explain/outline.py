@@ -64,7 +64,10 @@ def _below(task: _Task, here: int, full: bool) -> Iterator[_Task]:
         deepest = (
             step.derivations.spine(step.fact)[1] if following and isinstance(following[0], str) else None
         )
-        for premise in step.premises:
+        # Rows go after the conditions that ask for no row, so that a chain ends at a given one.
+        for premise in sorted(
+            step.premises, key=lambda each: isinstance(each, Proof) + 2 * bool(getattr(each, "misses", ()))
+        ):
             if premise not in following and not (isinstance(premise, Proof) and premise.fact == deepest):
                 yield _Task(premise, depth, here, "not " if isinstance(premise, Absence) else "")
     elif isinstance(step, Absence):

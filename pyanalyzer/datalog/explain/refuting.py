@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from pyanalyzer.datalog.explain.proving import prove
 from pyanalyzer.datalog.explain.questions import Extension, Subject
 from pyanalyzer.datalog.explain.steps import Absence, Bindings, Fact, Miss, Proof, Test, fact_of
 from pyanalyzer.datalog.schedule import binds, schedule
-from pyanalyzer.datalog.syntax import Atom, Comparison, Constant, Literal, Rows, Rule, Variable, variables
+from pyanalyzer.datalog.syntax import (
+    Atom,
+    Comparison,
+    Constant,
+    Literal,
+    Rows,
+    Rule,
+    Variable,
+    is_computed,
+    variables,
+)
 
 _MOST_FOLLOWED = 8
 """Per round, so that an explanation stays readable."""
@@ -90,12 +100,8 @@ def _attempt(subject: Subject, extension: Extension, absence: Absence, rule: Rul
         for arg, cell, kind in given
         if isinstance(arg, Variable)
     ]
-    # Given facts go first and negations last, so that the miss is one the rule nearly made.
-    body = sorted(plain.body, key=lambda x: isinstance(x, Atom) and x.relation in subject.program.derived)
-    negations = [literal for literal in body if isinstance(literal, Atom) and literal.negated]
     bound = set(variables(start))
-    ordered, _ = schedule([literal for literal in body if literal not in negations], bound)
-    conditions = [*(step for step in ordered if isinstance(step, Atom | Comparison)), *negations]
+    conditions = _in_telling_order(plain.body, bound, subject.program.derived)
     stages = [extension.record(f"#stage {len(extension.relations)}", plain, sorted(bound), start)]
     for count, condition in enumerate(conditions[:-1], 1):
         bound |= binds(condition, bound) or set()
@@ -105,6 +111,21 @@ def _attempt(subject: Subject, extension: Extension, absence: Absence, rule: Rul
             )
         )
     return _Attempt(absence, rule, plain, conditions, stages)
+
+
+def _in_telling_order(body: Sequence[Literal], given: set[str], derived: Container[str]) -> list[Literal]:
+    """Given facts go first and negations late, so that the miss is one the rule nearly made.
+
+    Computations go last, after all that may protect them.
+    """
+    body = sorted(body, key=lambda x: isinstance(x, Atom) and x.relation in derived)
+    plain = [literal for literal in body if not is_computed([literal])]
+    positive = [literal for literal in plain if not (isinstance(literal, Atom) and literal.negated)]
+    ordered: list[Literal] = []
+    for candidates in (positive, plain, body):
+        steps, given = schedule([literal for literal in candidates if literal not in ordered], given)
+        ordered += [step for step in steps if isinstance(step, Atom | Comparison)]
+    return ordered
 
 
 def _stop(attempt: _Attempt, rows: Mapping[str, Rows]) -> _Stop | None:

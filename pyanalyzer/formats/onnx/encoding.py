@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import MutableSequence
 from pathlib import Path
 
-from google.protobuf.message import DecodeError, EncodeError
+from google.protobuf.message import DecodeError, EncodeError, Message
 
 from pyanalyzer.errors import InputError, one_line
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
-from pyanalyzer.formats.onnx.protos import ModelProto
+from pyanalyzer.formats.onnx.protos import ModelProto, TensorProto
 
 
 def _text_form(path: Path) -> str | None:
@@ -62,8 +63,20 @@ def encode(proto: ModelProto, path: Path) -> bytes:
         from onnx.serialization import registry
 
         data: bytes = registry.get(form).serialize_proto(proto)
-        if form != "onnxtxt" or _parse(data.decode(), form) == proto:
+        if form != "onnxtxt" or _content(_parse(data.decode(), form)) == _content(proto):
             return data
     except (EncodeError, ValueError) as error:
         raise InputError(f"cannot write {path}: {one_line(error)}") from None
     raise InputError(f"ONNX's text form cannot hold all of this model; write a .onnx file, not {path}")
+
+
+def _content(item: object) -> object:
+    """What a message says, however its tensors are stored and whether or not empty strings are set."""
+    if isinstance(item, TensorProto) and item.data_location != TensorProto.EXTERNAL:
+        from onnx.numpy_helper import to_array
+
+        data = item.string_data[:] or to_array(item).tobytes()
+        return item.name, item.data_type, item.dims[:], data, item.doc_string, item.metadata_props[:]
+    if isinstance(item, Message):
+        return {field.name: _content(value) for field, value in item.ListFields() if value != ""}
+    return list(map(_content, item)) if isinstance(item, MutableSequence) else item
