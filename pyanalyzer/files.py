@@ -6,8 +6,8 @@ import os
 import secrets
 import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pyanalyzer.errors import InputError
@@ -57,6 +57,13 @@ def files_in(path: Path, pattern: str) -> list[Path]:
     return files
 
 
+def refuse_to_replace(target: Path, needed: Iterable[Path]) -> None:
+    if target.exists() and any(path.exists() and target.samefile(path) for path in needed):
+        raise InputError(
+            f"{target} holds the model, its weights or rules that are in use; choose another name"
+        )
+
+
 def scratch_beside(target: Path) -> Path:
     """An unused name in the folder of `target`, so that a rename onto it is atomic."""
     if not target.parent.is_dir():
@@ -87,7 +94,8 @@ def new_file(target: Path) -> Iterator[Path]:
 def new_folder(target: Path) -> Iterator[Path]:
     """A folder to fill, which replaces `target` and all it holds if the block ends without an error."""
     target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError, NotADirectoryError):  # scratch_beside says what is wrong
+        target.parent.mkdir(parents=True, exist_ok=True)
     scratch, old = scratch_beside(target), scratch_beside(target)
     scratch.mkdir()
     try:

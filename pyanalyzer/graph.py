@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike as OsPath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyanalyzer import rulebook
+from pyanalyzer import shapes as shape_results
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
+from pyanalyzer.datalog.strings import quote
+from pyanalyzer.edits import Edits
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import InputError, suggestion
-from pyanalyzer.files import PathLike
+from pyanalyzer.files import PathLike, refuse_to_replace
 from pyanalyzer.formats.facts.folder import write_folder
+from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.opening import open_model
+from pyanalyzer.inference.functions import collect_functions
+from pyanalyzer.inference.inferred import Inferred
+from pyanalyzer.inference.settings import Settings
 from pyanalyzer.pruning import Changes, Pruning
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.summary import summarise
@@ -33,6 +40,10 @@ def load(
     source: object,
     *,
     dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    bounds: Mapping[str, int] | None = None,
+    functions: object = (),
+    keep_going: bool = False,
     rules: PathLike | Iterable[PathLike] = (),
     profile: str = "default",
     engine: str = "auto",
@@ -41,33 +52,57 @@ def load(
 ) -> Graph:
     """Open a model: a path to an ONNX file or a fact folder, a ModelProto, or a dict of relations.
 
-    `dims` gives sizes to named dimensions, and `rules` names files or folders of your own rules.
-    One run of an engine may take `max_seconds`, and `max_memory` megabytes.
+    `dims` sizes named dimensions, `shapes` whole inputs, and `bounds` says the most that a size can be.
+    `functions` are your own inference functions, or files of them; with `keep_going`, a node where
+    inference fails has unknown outputs. `rules` names files or folders of your own rules. One run of
+    an engine may take `max_seconds`, and `max_memory` megabytes.
     """
     solver = Solver(engine, Limits(max_seconds, max_memory))
     solver.start_early()
     model = open_model(source)
     program = rulebook.load_rules(model.operators, profile, _listed(rules))
-    for name, size in (dims or {}).items():
+    for name in dims or ():
         if name not in (known := model.dim_names()):
             own = f"its dims are {', '.join(known)}" if known else "it has no named dims"
             raise InputError(f"the model has no dim called {name!r}{suggestion(name, known)}; {own}")
-        if not isinstance(size, int) or size < 0:
-            raise InputError(f"the dim {name} must be a whole number of 0 or more, not {size!r}")
-    return Graph(Reasoner(model, program, solver), dict(dims or {}))
+    settings = Settings(
+        dict(dims or {}),
+        dict(shapes or {}),
+        dict(bounds or {}),
+        collect_functions(_listed(functions)),
+        keep_going,
+    )
+    path = Path(source) if isinstance(source, str | OsPath) else None
+    return Graph(Inferred(Reasoner(model, program, solver), settings), Source(model, path))
 
 
 def _listed(items: Any) -> list[Any]:
-    return [items] if isinstance(items, str | OsPath) else list(items)
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+class Source(NamedTuple):
+    """What was loaded, before any rewrite."""
+
+    model: Model
+    path: Path | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Graph:
     """A model with its rules. It never changes: a rewrite returns another."""
 
-    reasoner: Reasoner
-    dims: Mapping[str, int] = field(default_factory=dict)
-    pruning: Pruning | None = None
+    inferred: Inferred
+    source: Source
+    rounds: Sequence[Pruning] = ()
+    """The rounds of pruning that made it from another graph."""
+
+    @property
+    def reasoner(self) -> Reasoner:
+        return self.inferred.reasoner
+
+    @property
+    def settings(self) -> Settings:
+        return self.inferred.settings
 
     def __repr__(self) -> str:
         model = self.reasoner.model
@@ -89,38 +124,93 @@ class Graph:
     @collector_paused()
     def analyze(self) -> dict[str, Any]:
         """A summary of every analysis, as `pyanalyzer analyze --json` prints it."""
-        return summarise(self.reasoner)
+        return summarise(self.reasoner, self.inferred)
 
     @collector_paused()
     def prune(self, keep: str | Iterable[str] = (), *, drop: str | Iterable[str] = ()) -> Graph:
         """Without dead code. `keep` names the values to have as outputs; `drop`, outputs to do without."""
-        return self.pruned_by(Pruning.of(self.reasoner, _listed(keep), _listed(drop)))
+        return self.pruned_by(Pruning.of(self.inferred, _listed(keep), _listed(drop)))
 
-    def pruned_by(self, pruning: Pruning) -> Graph:
-        return Graph(replace(self.reasoner, model=pruning.apply()), self.dims, pruning)
+    def pruned_by(self, first: Pruning) -> Graph:
+        rounds = [first]
+        while following := rounds[-1].next_round(pruned := self.inferred.on(rounds[-1].apply())):
+            rounds.append(following)
+        return Graph(pruned, self.source, rounds)
 
     @cached_property
     def changes(self) -> Changes:
         """What `prune` removed to make this graph."""
-        return Changes.of(self._origin())
+        return sum((Changes.of(each.reasoner) for each in self.rounds[1:]), Changes.of(self._origin()))
 
     def verify(self) -> str:
         """Run this graph and the one it was made from in onnxruntime. Raises RewriteError if they differ."""
-        return self._origin().model.verify(self.reasoner.model, self.dims)
+        return self._origin().model.verify(self.reasoner.model, self.settings.dims, self.settings.shapes)
 
     def _origin(self) -> Reasoner:
-        if self.pruning is None:
-            raise InputError("this graph is as it was loaded; call prune() first")
-        return self.pruning.reasoner
+        if not self.rounds:
+            raise InputError("this graph was not made by prune()")
+        return self.rounds[0].reasoner
+
+    @collector_paused()
+    def shapes(self) -> pd.DataFrame:
+        """Per value: dtype, shape, bytes and most_bytes, each missing where it is unknown."""
+        return shape_results.shape_table(self.inferred)
+
+    @collector_paused()
+    def inference_report(self) -> dict[str, Any]:
+        """Coverage, the causes of unknown shapes, failures, and the nodes that do not fit their schemas."""
+        return shape_results.shape_report(self.inferred)
+
+    @collector_paused()
+    def infer(self) -> Graph:
+        """With the inferred shapes written into the model."""
+        return self._edited(shape_results.with_types(self.inferred))
+
+    @collector_paused()
+    def with_op(self, node: str, op: str) -> Graph:
+        """With another operator at one node. Its attributes and attached functions go, and the types
+        declared for what depends on it are inferred anew."""
+        model, id = self.reasoner.model, self.reasoner.model.id_of(rulebook.NODE, node)
+        stale = self.reasoner.ask(
+            f"node_output({quote(node)}, _, V) ; node_output({quote(node)}, _, _O), depends_on(V, _O)"
+        )
+        edits = Edits(
+            new_ops={id: op}, types={model.id_of(rulebook.VALUE, name): None for (name,) in stale.rows}
+        )
+        kept = [
+            each
+            for each in self.settings.functions
+            if not each.node or model.id_of(rulebook.NODE, each.node) != id
+        ]
+        changed = Inferred(
+            replace(self.reasoner, model=model.edited(edits)), replace(self.settings, functions=kept)
+        )
+        # A format may need types for its outputs. The sizes that the user gave do not belong in those.
+        unsized = Inferred(changed.reasoner, Settings(functions=kept, keep_going=True))
+        types = shape_results.value_types(
+            unsized, [value for (value,) in model.rows("model_output") if value in edits.types]
+        )
+        return Graph(changed.on(changed.model.edited(Edits(types=types))), self.source)
+
+    def _edited(self, edits: Edits) -> Graph:
+        return Graph(self.inferred.on(self.reasoner.model.edited(edits)), self.source)
+
+    def files(self) -> list[Path]:
+        """The model's file, its weights and the rule files: what an output must not replace."""
+        own = [self.source.path] if self.source.path else []
+        return [*own, *self.source.model.data_files(), *rulebook.rule_files(self.reasoner.program)]
 
     def save(self, path: PathLike) -> list[str]:
         """Write the model in its own format, all at once. Returns notes on its external weights."""
+        if Path(path).exists():
+            refuse_to_replace(Path(path), (file for file in self.files() if file != self.source.path))
         return self.reasoner.model.save(Path(path))
 
     @collector_paused()
     def save_facts(self, folder: PathLike) -> None:
-        """Write a fact folder, which `load` accepts as a model."""
-        write_folder(self.reasoner.model, Path(folder))
+        """Write a fact folder, which `load` accepts as a model. It holds the shapes as they are inferred now."""
+        lenient = Inferred(self.reasoner, replace(self.settings, keep_going=True))
+        write_folder(self.reasoner.model, Path(folder), lenient.reasoner.rows)
 
     def to_onnx(self) -> onnx.ModelProto:
         """A copy of the model. External weights still have their places beside the source file."""

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pyanalyzer.datalog.strings import quote
-from pyanalyzer.errors import InputError
+from pyanalyzer.edits import ValueType
+from pyanalyzer.errors import InputError, RewriteError
 from pyanalyzer.formats.model import Model
+from pyanalyzer.inference.inferred import Inferred
+from pyanalyzer.inference.settings import Settings
 from pyanalyzer.passes import prune
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import VALUE
+from pyanalyzer.shapes import value_types
 
-REPORTED = (*prune.RELATIONS, "freed_bytes", "kept_unknown")
+_CHECKS = ("violation_dangling_read", "violation_dangling_output", "may_prune_more")
+REPORTED = (*prune.RELATIONS, *_CHECKS, "freed_bytes", "kept_unknown")
 
 
 @dataclass(frozen=True)
@@ -51,39 +56,83 @@ class Changes:
             kept_unknown=unknown,
         )
 
+    def __add__(self, later: Changes) -> Changes:
+        names = [each.name for each in fields(self) if each.name != "kept_unknown"]
+        return replace(later, **{name: getattr(self, name) + getattr(later, name) for name in names})
+
 
 @dataclass(frozen=True)
 class Pruning:
-    """A request to prune, with its names resolved."""
+    """One round of pruning, with the names of the request resolved."""
 
     reasoner: Reasoner
-    new_outputs: Sequence[int] | None
+    settings: Settings
 
     @classmethod
-    def of(cls, reasoner: Reasoner, keep: Sequence[str], drop: Sequence[str]) -> Pruning:
+    def of(cls, inferred: Inferred, keep: Sequence[str], drop: Sequence[str]) -> Pruning:
         if keep and drop:
             raise InputError("name the values to keep or the outputs to drop, not both")
-        model, names = reasoner.model, list(keep)
+        model, names = inferred.model, list(keep)
         for index, name in enumerate(names):
             if model.is_inner(VALUE, model.id_of(VALUE, name)):
                 model, names[index] = model.lifted(name)
-        if model is not reasoner.model:
-            reasoner = Reasoner(model, reasoner.program, reasoner.solver)
-        kept = list(dict.fromkeys(model.id_of(VALUE, name) for name in names))
-        outputs = [value for (value,) in model.rows("model_output")]
+        reasoner = inferred.on(model).reasoner
+        kept = dict.fromkeys(model.id_of(VALUE, name) for name in names)
         dropped = {model.id_of(VALUE, name): name for name in drop}
-        if others := [name for value, name in dropped.items() if value not in outputs]:
+        if others := [name for value, name in dropped.items() if (value,) not in model.rows("model_output")]:
             raise InputError(f"{others[0]!r} is not an output of the model")
-        left = kept or [value for value in outputs if value not in dropped]
-        if dropped and not left:
-            raise InputError("dropping every output would leave no model")
-        reasoner = reasoner.assuming(kept_value=list(zip(kept)), dropped_output=list(zip(dropped)))
-        return cls(reasoner, left if keep or drop else None)
+        return cls(
+            reasoner.assuming(kept_value=list(zip(kept)), dropped_output=list(zip(dropped))),
+            inferred.settings,
+        )
 
     def apply(self) -> Model:
-        return self.reasoner.model.edited(
-            prune.removals(self.reasoner.derive(*prune.RELATIONS), self.new_outputs)
-        )
+        reasoner, model = self.reasoner, self.reasoner.model
+        relations = reasoner.derive(*prune.RELATIONS, *_CHECKS)
+        for name in _CHECKS[:2]:
+            if relations[name]:
+                row = reasoner.named(reasoner.program.relations[name], relations[name]).rows[0]
+                raise RewriteError(
+                    f"the rules would break the model: {name} holds for {', '.join(map(repr, row))}"
+                )
+        edits = prune.removals(relations, reasoner.rows("kept_value") or model.rows("model_output"))
+        if list(zip(edits.new_outputs or ())) == list(model.rows("model_output")):
+            return model.edited(replace(edits, new_outputs=None))
+        if not edits.new_outputs:
+            raise InputError("dropping every output would leave no model")
+        if inner := [value for value in edits.new_outputs if model.is_inner(VALUE, value)]:
+            raise InputError(f"{model.names(VALUE)[inner[0]]} lies in a subgraph, so only --keep can keep it")
+        return model.edited(replace(edits, types=self._types(model.lacking_types(edits.new_outputs))))
+
+    def _types(self, values: Sequence[int]) -> dict[int, ValueType]:
+        """The inputs keep their named dims, so the sizes that the user gave do not apply."""
+        settings = Settings(functions=self.settings.functions, keep_going=True)
+        types = value_types(Inferred(self.reasoner, settings), values) if values else {}
+        if open := [
+            value
+            for value in values
+            if value not in types or (types[value].shape is None and not types[value].containers)
+        ]:
+            sized = value_types(Inferred(self.reasoner, replace(self.settings, keep_going=True)), open)
+            types |= {
+                value: type._replace(shape=type.shape and [None] * len(type.shape))
+                for value, type in sized.items()
+            }
+        for value in values:
+            if value not in types or (types[value].shape is None and not types[value].containers):
+                name = self.reasoner.model.names(VALUE)[value]
+                raise InputError(
+                    f"an output needs a type and a rank, and those of {name!r} are unknown; infer says why"
+                )
+        return types
+
+    def next_round(self, pruned: Inferred) -> Pruning | None:
+        """Liveness guesses which slice or port keeps a node valid; it guesses better without the dead code."""
+        if not self.reasoner.derive("may_prune_more")["may_prune_more"]:
+            return None
+        outputs = pruned.model.rows("model_output") if self.reasoner.rows("kept_value") else ()
+        following = Pruning(pruned.reasoner.assuming(kept_value=outputs), self.settings)
+        return following if any(following.reasoner.derive(*prune.RELATIONS[:-1]).values()) else None
 
 
 def declaration_of_purity(op: str) -> str:

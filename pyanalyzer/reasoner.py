@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation, explain, parse_question
 from pyanalyzer.datalog.explain.questions import Subject
@@ -15,6 +15,7 @@ from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, Relation, Row, Rows
 from pyanalyzer.datalog.tables import read_input
 from pyanalyzer.engines.solving import Solver
+from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model
 from pyanalyzer.rulebook import NAME_RELATIONS, schema
 
@@ -41,7 +42,20 @@ class Answer:
         types = {
             each.name: "int64" if each.kind in (NUMBER, BYTES) else "str" for each in self.relation.columns
         }
-        return pd.DataFrame(list(self.rows), columns=self.columns).astype(types)
+        try:
+            return pd.DataFrame(list(self.rows), columns=self.columns).astype(types)
+        except UnicodeEncodeError:
+            raise InputError(
+                "a string function has cut a character in two; its positions count UTF-8 bytes"
+            ) from None
+
+
+class Computer(Protocol):
+    """Gives relations that Python works out from the model."""
+
+    def gives(self, relation: str) -> bool: ...
+
+    def rows(self, relation: str) -> Rows: ...
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Reasoner:
     solver: Solver
     given: Mapping[str, Rows] = field(default_factory=dict)
     """Rows that come from the request, not from the model."""
+    computers: Sequence[Computer] = ()
     _known: dict[str, Rows] = field(default_factory=dict, init=False)
 
     def assuming(self, **given: Rows) -> Reasoner:
@@ -89,6 +104,9 @@ class Reasoner:
     def rows(self, relation: str) -> Rows:
         if relation in self.given:
             return self.given[relation]
+        for computer in self.computers:
+            if computer.gives(relation):
+                return computer.rows(relation)
         return (
             self.model.rows(relation)
             if relation in schema(self.model.operators)

@@ -50,14 +50,19 @@ def schema(operators: str = "onnx") -> dict[str, Relation]:
     return {name: relation for name, relation in program.relations.items() if name in program.inputs}
 
 
+def rule_files(program: Program) -> set[Path]:
+    return {Path(each.place.file) for items in (program.rules, program.relations.values()) for each in items}
+
+
 def is_built_in(rule: Rule) -> bool:
     path = HOME / rule.place.file
     return rule.place.file.startswith("logic/") and path.is_file() and rule.place.text in read_text(path)
 
 
 def _our_files(operators: str) -> list[Path]:
+    given = sorted(HOME.glob("facts/*.dl"), key=lambda path: (path.stem != "schema", path))
     tables = sorted(HOME.glob(f"facts/{operators}/*.dl"))
-    return [HOME / "facts" / "schema.dl", *tables, *sorted(HOME.glob("logic/*.dl"))]
+    return [*given, *tables, *sorted(HOME.glob("logic/*.dl"))]
 
 
 def _statements(path: Path) -> list[Statement]:

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.pruning import REPORTED, Changes
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+from pyanalyzer.shapes import shape_report
 
 
-def summarise(reasoner: Reasoner) -> dict[str, Any]:
+def summarise(reasoner: Reasoner, inferred: Inferred) -> dict[str, Any]:
     reasoner.derive(*REPORTED, "unknown_op")
-    return {"model": _model(reasoner), "liveness": _liveness(reasoner)}
+    return {"model": _model(reasoner), "liveness": _liveness(reasoner), "shapes": shape_report(inferred)}
 
 
 def _model(reasoner: Reasoner) -> dict[str, Any]:

@@ -63,6 +63,7 @@ def test_plain_souffle_gives_our_rows_from_the_export(souffle, in_tmp):
     [
         {},
         {"start": "\ufeff", "line": lambda cells: "\t".join(cells) + "\r\n\r\n"},
+        {"line": lambda cells: "\t".join(cells).replace("Neg", "Neg ") + "\n  \n"},
         {"line": lambda cells: "\t".join(f'"{cell}"' for cell in cells) + "\n"},
     ],
 )

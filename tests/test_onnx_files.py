@@ -79,9 +79,27 @@ def test_a_failed_save_changes_nothing(tmp_path, fault):
     else:
         target = folder / "weights.bin"
     before = contents(folder)
-    with pytest.raises(InputError, match=r"too short|outside the folder|holds the weights"):
+    with pytest.raises(InputError, match=r"too short|outside the folder|holds the model"):
         pyanalyzer.load(source).prune().save(target)
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "prune in.onnx --keep x -o weights.bin",
+        "query in.onnx dead_node --format csv -o in.onnx",
+        "query in.onnx dead_node --format csv -o weights.bin",
+        "prune in.onnx --rules my.dl -o my.dl",
+        "rules export --rules my.dl -o my.dl",
+    ],
+)
+def test_an_output_never_replaces_what_it_was_made_from(in_tmp, command):
+    with_external_weights(in_tmp / "in.onnx")
+    (in_tmp / "my.dl").write_text('op_pure("vendor.Op").')
+    before = contents(in_tmp)
+    done = cli(*command.split())
+    assert done.returncode == 2 and "choose another name" in done.stderr and contents(in_tmp) == before
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ru_maxrss as kilobytes")

@@ -12,8 +12,6 @@ import pyanalyzer
 from pyanalyzer import InputError, RewriteError
 
 X = np.float32([1, 2])
-# A slice that was kept to tell a Scan its length may prove needless once the dead code is gone.
-UNREAD_SLICE = "sets_trip_count(G, P), graph_parameter(G, P, V), dead_value(V), live_graph(G)"
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -24,7 +22,7 @@ def test_random_models_keep_their_results(seed):
     onnx.checker.check_model(pruned.to_onnx(), full_check=True)
     for inputs in feeds():
         np.testing.assert_array_equal(run(pruned.to_onnx(), **inputs), run(original, **inputs))
-    assert not rows(pruned, "dead_node") or rows(graph, UNREAD_SLICE)
+    assert not rows(pruned, "dead_node")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -153,6 +151,51 @@ def test_verify_notices_a_wrong_rule_and_excuses_randomness(tmp_path):
     with pytest.raises(RewriteError, match="'y' has changed"):
         pyanalyzer.load(original, rules=tmp_path / "wrong.dl").prune().verify()
     assert pyanalyzer.load(original).prune().verify()
+
+
+@pytest.mark.parametrize(
+    ("rule", "outputs"),
+    [('dropped_output("scores").', ["embedding"]), ('kept_value("shifted").', ["shifted"])],
+)
+def test_rules_can_choose_the_outputs(tmp_path, rule, outputs):
+    (tmp_path / "my.dl").write_text(rule)
+    proto = pyanalyzer.load(EXAMPLE, rules=tmp_path).prune().to_onnx()
+    onnx.checker.check_model(proto, full_check=True)
+    assert [value.name for value in proto.graph.output] == outputs
+
+
+def test_rules_that_would_break_the_model_are_refused(tmp_path):
+    (tmp_path / "my.dl").write_text('.decl live_node(node: Node) live_node("softmax").')
+    with pytest.raises(RewriteError, match="violation_dangling_read holds for 'softmax', 'rounded'"):
+        pyanalyzer.load(EXAMPLE, rules=tmp_path).prune()
+
+
+def test_an_effect_keeps_no_port_where_another_stays():
+    original = model(
+        """g (float[2] x, bool c) => (float[2] y) { side, y = If(c)
+        <then_branch = t () => (float[2] a, float[2] b) { log = vendor.Log(x) a = Abs(x) b = Neg(x) },
+         else_branch = e () => (float[2] d, float[2] f) { d = Abs(x) f = Neg(x) }> waste = Neg(side) }"""
+    )
+    assert rows(pyanalyzer.load(original).prune(), "node_op(_, Op)") == {"If", "vendor.Log", "Neg"}
+
+
+def test_a_function_that_only_a_default_graph_calls_stays():
+    original = model(
+        "g (bool c) => (float y) { y = local.Pick(c) }"
+        + function("One () => (r) { r = Constant <value_float = 1.0> () }")
+        + function(
+            """Pick <branch: graph = b () => (float one) { one = local.One() }> (c) => (r)
+            { r = If(c) <then_branch: graph = @branch, else_branch: graph = @branch> }"""
+        )
+    )
+    assert len(pyanalyzer.load(original).prune().to_onnx().functions) == 2
+
+
+def test_a_kept_value_needs_a_known_rank():
+    with pytest.raises(InputError, match="needs a type and a rank"):
+        pyanalyzer.load(model("g (float[2] x) => (float[2] y) { u = vendor.Op(x) y = Neg(u) }")).prune(
+            keep="u"
+        )
 
 
 def test_a_long_chain_hits_no_recursion_limit():

@@ -11,9 +11,10 @@ from typer import Argument, Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.display import counted, size_text
+from pyanalyzer.cli.inference import shape_lines
 from pyanalyzer.cli.options import Json, on_model
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import new_file
+from pyanalyzer.files import new_file, refuse_to_replace
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -34,7 +35,9 @@ def analyze(graph: "Graph", as_json: Json = False) -> None:
     if as_json:
         display.write_json(summary)
     else:
-        display.print_lines([*_model_lines(summary["model"]), *_liveness_lines(summary["liveness"])])
+        display.print_lines(_model_lines(summary["model"]))
+        display.print_lines(_liveness_lines(summary["liveness"]))
+        display.print_lines(shape_lines(summary["shapes"], most=3))
 
 
 def _model_lines(model: dict[str, Any]) -> Iterator[str]:
@@ -83,9 +86,9 @@ def query(
     For example: dead_node, or 'node_op(N, "Cast"), live_node(N)'.
     """
     suffix = output.suffix[1:].lower() if output else ""
-    format = (
-        Format.JSON if as_json else format or (Format(suffix) if suffix in list(Format) else Format.TABLE)
-    )
+    format = Format.JSON if as_json else format or _format_of(suffix)
+    if output:
+        refuse_to_replace(output, graph.files())
     if format == Format.PARQUET and not output:
         raise InputError("Parquet needs a file: add -o FILE")
     answer = graph.reasoner.ask(goal)
@@ -99,6 +102,14 @@ def query(
             with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
                 _write_answer(answer, format, file)
     display.tell(f"wrote {counted(len(answer.rows), 'row')} to {output}")
+
+
+def _format_of(suffix: str) -> Format:
+    if suffix not in ("", "txt", *Format):
+        raise InputError(
+            f"cannot write a .{suffix} file; use .csv, .json, .parquet or .txt, or give --format"
+        )
+    return Format(suffix) if suffix in list(Format) else Format.TABLE
 
 
 def _write_answer(answer: "Answer", format: Format, out: TextIO) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pyanalyzer.cli import analysis, rewriting, rules
+from pyanalyzer.cli import analysis, inference, rewriting, rules
 from pyanalyzer.errors import AnalyzerError, one_line, printable
 
 app = typer.Typer(
@@ -19,7 +19,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (analysis.analyze, analysis.facts, analysis.query, analysis.why, rewriting.prune):
+for command in (
+    analysis.analyze,
+    analysis.facts,
+    analysis.query,
+    analysis.why,
+    rewriting.prune,
+    inference.infer,
+):
     app.command()(command)
 app.add_typer(rules.app, name="rules")
 

@@ -1,7 +1,8 @@
 """The options that commands share."""
 
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,12 +27,27 @@ Engine = Annotated[str, Option(metavar="auto|clingo|souffle", help="What runs th
 MaxSeconds = Annotated[float, Option(metavar="N", help="Stop an engine after this time.")]
 MaxMemory = Annotated[int, Option(metavar="MB", help="Stop an engine at this much memory.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Shapes = Annotated[
+    list[str] | None, Option("--shape", metavar="INPUT=N,N,...", help="Give a whole input its shape.")
+]
+Bounds = Annotated[
+    list[str] | None,
+    Option("--bound", metavar="NAME=N", help="The most that a dim, VALUE[AXIS] or VALUE can be."),
+]
+Functions = Annotated[
+    list[Path] | None, Option("--functions", metavar="FILE.py", help="Your own inference functions.")
+]
+KeepGoing = Annotated[bool, Option("--keep-going", help="Where inference fails, leave the shapes unknown.")]
 
 
 def _load(
     model: ModelPath,
     *,
     dims: Dims = None,
+    shapes: Shapes = None,
+    bounds: Bounds = None,
+    functions: Functions = None,
+    keep_going: KeepGoing = False,
     rules: Rules = None,
     profile: Profile = "default",
     engine: Engine = "auto",
@@ -42,7 +58,11 @@ def _load(
 
     return load(
         model,
-        dims=dict(map(_parse_dim, dims or ())),
+        dims={name: size for name, (size,) in _assignments(dims, "--dim NAME=N")},
+        shapes=dict(_assignments(shapes, "--shape INPUT=N,N,...")),
+        bounds={name: size for name, (size,) in _assignments(bounds, "--bound NAME=N")},
+        functions=functions or (),
+        keep_going=keep_going,
         rules=rules or (),
         profile=profile,
         engine=engine,
@@ -51,11 +71,13 @@ def _load(
     )
 
 
-def _parse_dim(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name or not size.strip().isdecimal():
-        raise InputError(f"--dim takes NAME=N with a whole number, not {text!r}")
-    return name.strip(), int(size)
+def _assignments(texts: list[str] | None, usage: str) -> Iterator[tuple[str, list[int]]]:
+    for text in texts or ():
+        name, _, right = text.rpartition("=")
+        sizes = [size.strip() for size in re.split("[,x]", right.strip("[]() ")) if right]
+        if not name or not all(map(str.isdecimal, sizes)) or (len(sizes) != 1 and not usage.endswith("...")):
+            raise InputError(f"expected {usage} with whole numbers, not {text!r}")
+        yield name.strip(), list(map(int, sizes))
 
 
 def on_model(command: Callable[..., None]) -> Callable[..., None]:

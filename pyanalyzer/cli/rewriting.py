@@ -36,19 +36,19 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove what no output or effect depends on."""
-    from pyanalyzer.pruning import Changes, Pruning, declaration_of_purity
+    from pyanalyzer.pruning import REPORTED, Pruning, declaration_of_purity
 
     if not output and not dry_run:
         raise InputError("say where the model goes with -o OUT, or use --dry-run")
-    pruning = Pruning.of(graph.reasoner, keep or (), drop or ())
-    changes = Changes.of(pruning.reasoner)  # first, since its run of the engine also finds the edits
-    if verify or not dry_run:
-        pruned = graph.pruned_by(pruning)
-        if verify:
-            display.tell(f"verified: {pruned.verify()}")
-        if output and not dry_run:
-            for note in (*pruned.save(output), f"wrote {output}"):
-                display.tell(note)
+    first = Pruning.of(graph.inferred, keep or (), drop or ())
+    first.reasoner.derive(*REPORTED)  # the edits and the report, in one run of the engine
+    pruned = graph.pruned_by(first)
+    changes = pruned.changes
+    if verify:
+        display.tell(f"verified: {pruned.verify()}")
+    if output and not dry_run:
+        for note in (*pruned.save(output), f"wrote {output}"):
+            display.tell(note)
     if as_json:
         display.write_json(asdict(changes))
         return

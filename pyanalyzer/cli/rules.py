@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option, Typer
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Engine, Json, MaxMemory, MaxSeconds, Profile, Rules
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.files import new_file
+from pyanalyzer.files import new_file, refuse_to_replace
 
 app = Typer(help="List, test, export and run rules.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -29,7 +29,7 @@ def export(
 ) -> None:
     """Write one flat program, for `souffle -F FACTS -D OUT` on a fact folder."""
     from pyanalyzer.engines.export import export_program
-    from pyanalyzer.rulebook import load_rules
+    from pyanalyzer.rulebook import load_rules, rule_files
 
     program = load_rules(operators, profile, rules or ())
     usual = [
@@ -39,6 +39,7 @@ def export(
     ]
     text = export_program(program, relations or usual)
     if output:
+        refuse_to_replace(output, rule_files(program))
         with new_file(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
     else:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.edits import Edits
+from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError, suggestion
 from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
 
@@ -42,13 +42,26 @@ class Model(ABC):
         """Write the model in its own format. Returns what the user should be told."""
 
     def dim_names(self) -> Sequence[str]:
-        return ()
+        """Those of its inputs."""
+        inputs = {value for (value,) in self.table("model_input")}
+        shapes = (
+            ValueType.parse("", text).shape for value, text in self.table("value_shape") if value in inputs
+        )
+        return list(dict.fromkeys(dim for shape in shapes for dim in shape or () if isinstance(dim, str)))
+
+    def lacking_types(self, values: Sequence[int]) -> list[int]:
+        """Those of `values` whose types must be inferred before they can be outputs."""
+        return []
+
+    def data_files(self) -> list[Path]:
+        """The files, other than its own, that the model needs."""
+        return []
 
     def lifted(self, name: str) -> tuple[Model, str]:
         """A model in which this value of a subgraph is a value of the main graph, and its name there."""
         raise InputError(f"{name} lies inside a subgraph, so it cannot become an output of the model")
 
-    def verify(self, edited: Model, dims: Mapping[str, int]) -> str:
+    def verify(self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]]) -> str:
         """Run both models; raises RewriteError if an output of `edited` differs. Returns what was done."""
         raise InputError(f"only ONNX models can be run to verify them, and this is {self.description}")
 

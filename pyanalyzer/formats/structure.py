@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
 from typing import Any
 
 from pyanalyzer.errors import InputError
@@ -16,6 +17,27 @@ def check_acyclic(model: Model) -> None:
     edges = sibling_edges(model)
     if any(before >= after for before, after in edges):
         _refuse_cycle(edges, model.names(NODE), "the graph has a cycle")
+
+
+def run_order(model: Model) -> dict[int | None, list[int]]:
+    """The nodes of each graph, the main one under None: in file order, but never before what they wait for."""
+    edges, nodes = sibling_edges(model), list(range(model.count(NODE)))
+    if any(before >= after for before, after in edges):
+        sorter = _sorter([*edges, *((-1, node) for node in nodes)])
+        sorter.prepare()
+        ready: list[int] = []
+        nodes = []
+        while sorter.is_active():
+            for node in sorter.get_ready():
+                heappush(ready, node)
+            nodes.append(heappop(ready))
+            sorter.done(nodes[-1])
+        del nodes[0]
+    scope: dict[int, int] = dict(model.table("node_scope"))
+    order: dict[int | None, list[int]] = defaultdict(list, {} if scope else {None: nodes})
+    for node in nodes if scope else ():
+        order[scope.get(node)].append(node)
+    return order
 
 
 def sibling_edges(model: Model) -> list[tuple[int, int]]:
@@ -83,12 +105,16 @@ def _once(model: Model, kind: str, ids: Sequence[Any], what: str, *, at_least: b
         raise InputError(f"the {kind.lower()} {name!r} has no {what}")
 
 
-def _refuse_cycle(edges: Iterable[tuple[int, int]], names: Sequence[str], cause: str) -> None:
+def _sorter(edges: Iterable[tuple[int, int]]) -> TopologicalSorter[int]:
     earlier = defaultdict(list)
     for before, after in edges:
         earlier[after].append(before)
+    return TopologicalSorter(earlier)
+
+
+def _refuse_cycle(edges: Iterable[tuple[int, int]], names: Sequence[str], cause: str) -> None:
     try:
-        TopologicalSorter(earlier).prepare()
+        _sorter(edges).prepare()
     except CycleError as error:
         cycle = [names[id] for id in error.args[1]]
         shown = cycle if len(cycle) <= 8 else [*cycle[:5], "...", *cycle[-2:]]

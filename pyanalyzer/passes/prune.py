@@ -1,6 +1,6 @@
 """The edits that take dead code out of a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.edits import Edits
@@ -14,10 +14,16 @@ RELATIONS = (
     "removed_port",
     "removed_parameter",
     "removed_result",
+    "wanted_output",
 )
 
 
-def removals(relations: Mapping[str, Rows], new_outputs: Sequence[int] | None) -> Edits:
+def removals(relations: Mapping[str, Rows], listed: Rows) -> Edits:
+    """The outputs come in the order in which they are `listed`."""
+    wanted = set(relations["wanted_output"])
+    outputs = [
+        value for (value,) in (*filter(wanted.__contains__, listed), *sorted(wanted.difference(listed)))
+    ]
     return Edits(
         nodes=[node for (node,) in relations["removed_node"]],
         initializers=[value for (value,) in relations["removed_initializer"]],
@@ -27,5 +33,5 @@ def removals(relations: Mapping[str, Rows], new_outputs: Sequence[int] | None) -
         ports=relations["removed_port"],
         parameters=relations["removed_parameter"],
         results=relations["removed_result"],
-        new_outputs=new_outputs,
+        new_outputs=outputs,
     )

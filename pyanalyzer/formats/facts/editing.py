@@ -27,6 +27,15 @@ def edited_tables(model: Model, edits: Edits, relations: Mapping[str, Relation])
         ]
     if edits.new_outputs is not None:
         tables["model_output"] = list(zip(edits.new_outputs))
+    if edits.new_ops:
+        tables["node_op"] = [(node, edits.new_ops.get(node, op)) for node, op in tables["node_op"]]
+        tables["node_attribute"] = [row for row in tables["node_attribute"] if row[0] not in edits.new_ops]
+        tables["inference_outcome"] = []  # the stored answers no longer hold
+    for name, part in (("value_dtype", 0), ("value_shape", 1)):
+        texts = dict(tables[name]) | {
+            value: type and type.texts()[part] for value, type in edits.types.items()
+        }
+        tables[name] = [(value, text) for value, text in texts.items() if text is not None]
     _redefine(tables, model)
     return tables
 

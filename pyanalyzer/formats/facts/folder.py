@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.datalog.tables import QUOTED_TABS, format_rows
 from pyanalyzer.engines.export import declaration_lines, type_lines
 from pyanalyzer.errors import InputError
@@ -33,13 +35,14 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def write_folder(model: Model, folder: Path) -> None:
+def write_folder(model: Model, folder: Path, rows: Callable[[str], Rows] | None = None) -> None:
+    """`rows` gives each relation, if the model alone does not."""
     relations = schema(model.operators)
     _check_replaceable(folder)
     declarations = type_lines(load_rules(model.operators))
     with new_folder(folder) as scratch:
         for name, relation in relations.items():
-            text = format_rows(model.rows(name), len(relation.columns), QUOTED_TABS)
+            text = format_rows((rows or model.rows)(name), len(relation.columns), QUOTED_TABS)
             (scratch / f"{name}{SUFFIX}").write_bytes(text.encode())
             declarations += ["", *declaration_lines(relation, is_input=True)]
         (scratch / SCHEMA).write_text("\n".join(declarations) + "\n", encoding="utf-8")

@@ -9,6 +9,8 @@ from typing import Any
 
 from pyanalyzer.datalog.syntax import Relation, Row, Rows
 from pyanalyzer.edits import Edits
+from pyanalyzer.errors import InputError
+from pyanalyzer.files import uncompressed_name
 from pyanalyzer.formats.facts.editing import edited_tables
 from pyanalyzer.formats.facts.folder import write_folder
 from pyanalyzer.formats.model import Model, made_unique
@@ -55,6 +57,8 @@ class FactModel(Model):
         )
 
     def save(self, path: Path) -> list[str]:
+        if uncompressed_name(path).suffix in (".onnx", ".onnxtxt"):
+            raise InputError(f"facts hold no weights, so they are saved as a folder and not as {path}")
         write_folder(self, path)
         return []
 

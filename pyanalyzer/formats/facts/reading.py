@@ -17,6 +17,7 @@ from pyanalyzer.formats.structure import check_structure
 from pyanalyzer.rulebook import load_rules, schema
 
 _REQUIRED = ("node_op", "model_output")
+_TRIMMED = {"op", "dtype", "format"}
 Lines = list[tuple[int, list[str]]]
 
 
@@ -39,7 +40,12 @@ def from_folder(folder: Path) -> FactModel:
             cause = f"{MANIFEST} lists" if name in manifest["relations"] else "a fact folder needs"
             raise InputError(f"{folder} has no {name}{SUFFIX}, which {cause}")
     lines = {
-        name: [each for each in records(path, QUOTED_TABS) if any(each[1])] for name, path in paths.items()
+        name: [
+            each
+            for each in records(path, QUOTED_TABS)
+            if any(each[1]) and (len(each[1]) > 1 or each[1][0].strip())
+        ]
+        for name, path in paths.items()
     }
     _drop_headers(lines, relations)
     rows = {name: parse_rows(str(paths[name]), lines[name], relations[name]) for name in lines}
@@ -96,6 +102,19 @@ def _text(cell: object) -> str:
 def _model(
     rows: Mapping[str, Sequence[Row]], relations: Mapping[str, Relation], operators: str, what: str
 ) -> FactModel:
+    # An operator with a stray space would silently be an unknown one.
+    rows = {
+        name: [
+            tuple(
+                cell.strip() if column.name in _TRIMMED else cell
+                for cell, column in zip(row, relations[name].columns, strict=True)
+            )
+            for row in table
+        ]
+        if _TRIMMED.intersection(column.name for column in relations[name].columns)
+        else table
+        for name, table in rows.items()
+    }
     model = FactModel.from_keys(rows, relations, operators, what)
     check_structure(model)
     return model

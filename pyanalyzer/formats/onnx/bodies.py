@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, GraphP
 from pyanalyzer.rulebook import load_rules
 
 MOST_NODES = 5_000_000
-MOST_CALL_DEPTH = 1000
+MOST_CALL_DEPTH = 100
 _GRAPH_TYPES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 _OPERATOR = attrgetter("domain", "op_type", "overload")
 
@@ -78,6 +78,15 @@ class Body:
             if attribute.type in _GRAPH_TYPES or not attribute.type
             for nested in self._nested(model, index, attribute)
         ]
+        self.defaults = [
+            (text(attribute.name), Body(model, partial(self._default, index), attribute.g))
+            for index, attribute in enumerate(getattr(self.proto, "attribute_proto", ()))
+            if attribute.HasField("g")
+        ]
+        """The graphs that are defaults of a function's attributes."""
+
+    def _default(self, index: int, copy: ModelProto) -> Any:
+        return self.locate(copy).attribute_proto[index].g
 
     def _nested(self, model: ModelProto, index: int, attribute: AttributeProto) -> Iterator[Nested]:
         position = [each.name for each in self.nodes[index].attribute].index(attribute.name)
@@ -93,8 +102,8 @@ class Body:
 
     def with_nested(self) -> Iterator[Body]:
         yield self
-        for nested in self.nested:
-            yield from nested.body.with_nested()
+        for body in (*(each.body for each in self.nested), *(body for _, body in self.defaults)):
+            yield from body.with_nested()
 
 
 class Bodies:

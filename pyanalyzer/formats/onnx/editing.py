@@ -9,17 +9,19 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyanalyzer.edits import Edits
+from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import Body
 from pyanalyzer.formats.onnx.borders import scan_states
 from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.outputs import declared_outputs
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
+from pyanalyzer.formats.onnx.value_types import declare
 
 
 @dataclass
-class _Removals:
-    """What goes from one body, by position or name."""
+class _Changes:
+    """What goes from one body, or changes in it, by position or name."""
 
     nodes: set[int] = field(default_factory=set)
     initializers: set[str] = field(default_factory=set)
@@ -27,61 +29,83 @@ class _Removals:
     results: set[int] = field(default_factory=set)
     slots: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     ports: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+    ops: dict[int, str] = field(default_factory=dict)
+    types: dict[str, ValueType | None] = field(default_factory=dict)
 
 
-def edited_proto(export: Export, edits: Edits, new_outputs: Sequence[ValueInfoProto] | None) -> ModelProto:
+def edited_proto(export: Export, edits: Edits) -> ModelProto:
     copy = deepcopy(export.model)
+    if edits.new_outputs is not None:
+        replace_outputs(
+            copy.graph,
+            declared_outputs(export.model.graph, [export.main.defined[id] for id in edits.new_outputs]),
+        )
     # Bodies are found by position, so all are found before anything moves.
-    for proto, body, removals in [
+    for proto, body, changes in [
         (body.locate(copy), body, each) for body, each in _by_body(export, edits).items()
     ]:
-        _edit_body(proto, body, removals)
+        _edit_body(proto, body, changes)
     gone = set(edits.functions)
     _remove(copy.functions, {index for index, name in enumerate(export.bodies.functions) if name in gone})
-    if new_outputs is not None:
-        _replace_outputs(copy.graph, new_outputs)
     return copy
 
 
-def _by_body(export: Export, edits: Edits) -> dict[Body, _Removals]:
-    removals: dict[Body, _Removals] = defaultdict(_Removals)
+def _by_body(export: Export, edits: Edits) -> dict[Body, _Changes]:
+    changes: dict[Body, _Changes] = defaultdict(_Changes)
     scopes = export.scopes
     node_starts, value_starts = [s.first_node for s in scopes], [s.first_value for s in scopes]
 
-    def node_place(node: int) -> tuple[_Removals, int]:
+    def node_place(node: int) -> tuple[_Changes, int]:
         scope = scopes[bisect_right(node_starts, node) - 1]
-        return removals[scope.body], node - scope.first_node
+        return changes[scope.body], node - scope.first_node
 
-    for removal, index in map(node_place, edits.nodes):
-        removal.nodes.add(index)
+    for change, index in map(node_place, edits.nodes):
+        change.nodes.add(index)
     for node, slot in edits.slots:
-        removal, index = node_place(node)
-        removal.slots[index].add(slot)
+        change, index = node_place(node)
+        change.slots[index].add(slot)
     for node, port in edits.ports:
-        removal, index = node_place(node)
-        removal.ports[index].add(port)
+        change, index = node_place(node)
+        change.ports[index].add(port)
     for value in edits.initializers:
         scope = scopes[bisect_right(value_starts, value) - 1]
-        removals[scope.body].initializers.add(scope.defined[value - scope.first_value])
+        changes[scope.body].initializers.add(scope.defined[value - scope.first_value])
+    for node, op in edits.new_ops.items():
+        change, index = node_place(node)
+        change.ops[index] = op
+    for value, type in edits.types.items():
+        scope = scopes[bisect_right(value_starts, value) - 1]
+        if scope.function is None:  # each call of a function has shapes of its own
+            changes[scope.body].types[scope.defined[value - scope.first_value]] = type
     # The main graph is scope 0, and its inputs are its first values.
-    removals[export.main.body].parameters.update(edits.inputs)
+    changes[export.main.body].parameters.update(edits.inputs)
     for graph, position in edits.parameters:
-        removals[scopes[graph + 1].body].parameters.add(position)
+        changes[scopes[graph + 1].body].parameters.add(position)
     for graph, position in edits.results:
-        removals[scopes[graph + 1].body].results.add(position)
-    return removals
+        changes[scopes[graph + 1].body].results.add(position)
+    return changes
 
 
-def _edit_body(proto: Any, body: Body, removals: _Removals) -> None:
-    gone = {name for index in removals.nodes for name in body.outputs[index]}
-    gone |= removals.initializers | {body.parameters[position] for position in removals.parameters}
-    for index in {*removals.slots, *removals.ports}:
+def _edit_body(proto: Any, body: Body, changes: _Changes) -> None:
+    gone = {name for index in changes.nodes for name in body.outputs[index]}
+    gone |= changes.initializers | {body.parameters[position] for position in changes.parameters}
+    for index in {*changes.slots, *changes.ports}:
         node = proto.node[index]
-        gone.update(name for port, name in enumerate(node.output) if port in removals.ports[index])
-        _narrow_node(node, body.ops[index], removals.slots[index], removals.ports[index])
-    _remove(proto.node, removals.nodes)
-    _remove(proto.input, removals.parameters)
-    _remove(proto.output, removals.results)
+        gone.update(name for port, name in enumerate(node.output) if port in changes.ports[index])
+        _narrow_node(node, body.ops[index], changes.slots[index], changes.ports[index])
+    for index, op in changes.ops.items():
+        node = proto.node[index]
+        node.domain, _, node.op_type = op.rpartition(".")
+        node.ClearField("attribute")
+        node.ClearField("overload")
+    if changes.types:
+        declare(proto, changes.types, body.initializers)
+        _remove(
+            proto.value_info, {i for i, value in enumerate(proto.value_info) if not value.HasField("type")}
+        )
+    _remove(proto.node, changes.nodes)
+    _remove(proto.input, changes.parameters)
+    _remove(proto.output, changes.results)
     if not gone:
         return
     _remove_named(proto.value_info, (value.name for value in proto.value_info), gone)
@@ -114,7 +138,7 @@ def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> 
     _remove(node.output, ports)
 
 
-def _replace_outputs(graph: GraphProto, outputs: Sequence[ValueInfoProto]) -> None:
+def replace_outputs(graph: GraphProto, outputs: Sequence[ValueInfoProto]) -> None:
     wanted = {value.name for value in outputs}
     _remove_named(graph.value_info, (value.name for value in graph.value_info), wanted)
     del graph.output[:]

@@ -166,6 +166,9 @@ class Export:
                     graph,
                     borders.of_subgraph(body.nodes[index], body.ops[index], inner, scope.opsets.get("", 1)),
                 )
+        # Where a default graph is used is not followed, so it counts as a graph that the call needs whole.
+        for role, inner in body.defaults:
+            self._open(inner, role, scope.owner, scope)
         for index, op in enumerate(body.ops if functions else ()):
             if op in functions:
                 graph = self._call(op, scope.first_node + index, scope).graph

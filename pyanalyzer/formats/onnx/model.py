@@ -13,9 +13,9 @@ from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
-from pyanalyzer.formats.onnx.editing import edited_proto
+from pyanalyzer.formats.onnx.editing import edited_proto, replace_outputs
 from pyanalyzer.formats.onnx.export import Export
-from pyanalyzer.formats.onnx.protos import ModelProto
+from pyanalyzer.formats.onnx.protos import ModelProto, TypeProto
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 
@@ -86,23 +86,38 @@ class OnnxModel(Model):
         name = self.names(VALUE)[value]
         return OnnxModel(outputs.lifted_proto(self.export, value, name), self.source), name
 
-    def edited(self, edits: Edits) -> OnnxModel:
-        new_outputs = None
-        if edits.new_outputs is not None:
-            new_outputs = outputs.typed_outputs(
-                self.proto, [self.export.main.defined[id] for id in edits.new_outputs]
-            )
-        return OnnxModel(edited_proto(self.export, edits, new_outputs), self.source)
+    def lacking_types(self, values: Sequence[int]) -> list[int]:
+        declared = outputs.declared_outputs(
+            self.proto.graph, [self.export.main.defined[value] for value in values]
+        )
+        return [value for value, each in zip(values, declared, strict=True) if not _is_whole(each.type)]
 
-    def verify(self, edited: Model, dims: Mapping[str, int]) -> str:
+    def edited(self, edits: Edits) -> OnnxModel:
+        return OnnxModel(edited_proto(self.export, edits), self.source)
+
+    def data_files(self) -> list[Path]:
+        extents = weights.external_extents(self.export.bodies) if self.source else []
+        return [
+            self.source.parent / each.location
+            for _, each in extents
+            if self.source and "\0" not in each.location
+        ]
+
+    def verify(self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]]) -> str:
         from pyanalyzer.formats.onnx.running import compare_runs
 
         assert isinstance(edited, OnnxModel)
-        for _, extent in weights.external_tensors(self.proto):
+        for _, extent in weights.external_extents(self.export.bodies):
             if not (self.source and weights.data_file(self.source, extent.location).is_file()):
                 raise InputError(f"cannot verify, as the external weights {extent.location!r} are absent")
-        original = edited_proto(self.export, Edits(), edited.proto.graph.output)
-        return compare_runs(original, edited.proto, self.source and self.source.parent, dims)
+        original = deepcopy(self.proto)
+        replace_outputs(original.graph, edited.proto.graph.output)
+        return compare_runs(original, edited.proto, self.source and self.source.parent, dims, shapes)
 
     def save(self, path: Path) -> list[str]:
         return saving.save(self.proto, self.source, path)
+
+
+def _is_whole(type: TypeProto) -> bool:
+    """Whether ONNX's checker accepts it for an output, which it does not for a tensor of unknown rank."""
+    return type.tensor_type.HasField("shape") or type.WhichOneof("value") not in (None, "tensor_type")

@@ -6,35 +6,19 @@ from collections.abc import Sequence
 from copy import deepcopy
 from itertools import chain, count
 
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import function_name
 from pyanalyzer.formats.onnx.export import Export, Scope
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 
-def typed_outputs(model: ModelProto, names: Sequence[str]) -> list[ValueInfoProto]:
-    """ONNX wants a type for each output, so one that is not declared is inferred."""
-    known = _declared(model.graph, names)
-    if len(known) < len(names):
-        import onnx
-
-        try:
-            known = _declared(onnx.shape_inference.infer_shapes(model, data_prop=True).graph, names) | known
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-            raise InputError(f"cannot infer the types of the values to keep: {one_line(error)}") from None
-    return [known.get(name, ValueInfoProto(name=name)) for name in names]
-
-
-def _declared(graph: GraphProto, names: Sequence[str]) -> dict[str, ValueInfoProto]:
+def declared_outputs(graph: GraphProto, names: Sequence[str]) -> list[ValueInfoProto]:
+    """Each value with the type that the graph declares for it, if any."""
     wanted = set(names)
     found = {value.name: value for value in chain(graph.input, graph.output) if value.name in wanted}
     if wanted := wanted - found.keys():
         found |= {value.name: value for value in graph.value_info if value.name in wanted}
-        for tensor in (tensor for tensor in graph.initializer if tensor.name in wanted):
-            shape = {"dim": [{"dim_value": dim} for dim in tensor.dims]}
-            type = {"tensor_type": {"elem_type": tensor.data_type, "shape": shape}}
-            found[tensor.name] = ValueInfoProto(name=tensor.name, type=type)
-    return found
+    return [found.get(name) or ValueInfoProto(name=name) for name in names]
 
 
 def lifted_proto(export: Export, value: int, name: str) -> ModelProto:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,19 @@ from pyanalyzer.formats.onnx.protos import ModelProto, TypeProto
 _RUNS = 2
 
 
-def compare_runs(old: ModelProto, new: ModelProto, folder: Path | None, dims: Mapping[str, int]) -> str:
+def compare_runs(
+    old: ModelProto,
+    new: ModelProto,
+    folder: Path | None,
+    dims: Mapping[str, int],
+    shapes: Mapping[str, Sequence[int]],
+) -> str:
     """Both have the same outputs. `folder` holds the external weights of both."""
     before = _Session(old, folder, InputError, "cannot verify, as onnxruntime does not run the original")
     after = _Session(new, folder, RewriteError, "onnxruntime does not run the rewritten model")
     names, random = [value.name for value in new.graph.output], set()
     for run in range(_RUNS):
-        feeds = _feeds(old, dims, run)
+        feeds = _feeds(old, dims, shapes, run)
         expected, found = before.run(feeds), after.run(feeds)
         if differing := [i for i, pair in enumerate(zip(expected, found, strict=True)) if not _same(*pair)]:
             again = before.run(feeds)
@@ -67,14 +73,20 @@ class _Session:
             raise self.error(f"{self.cause}: {one_line(error)}") from None
 
 
-def _feeds(model: ModelProto, dims: Mapping[str, int], run: int) -> dict[str, Any]:
+def _feeds(
+    model: ModelProto, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]], run: int
+) -> dict[str, Any]:
     random = np.random.default_rng(run)
     defaults = {tensor.name for tensor in model.graph.initializer}
     return {
-        each.name: _sample(each.type, dims, run, random)
+        each.name: _sample(_sized(each.type, shapes.get(each.name)), dims, run, random)
         for each in model.graph.input
         if each.name not in defaults
     }
+
+
+def _sized(type: TypeProto, shape: Sequence[int] | None) -> TypeProto:
+    return type if shape is None else helper.make_tensor_type_proto(type.tensor_type.elem_type, list(shape))
 
 
 def _sample(type: TypeProto, dims: Mapping[str, int], run: int, random: np.random.Generator) -> Any:

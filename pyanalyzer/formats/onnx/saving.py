@@ -10,6 +10,7 @@ from pathlib import Path
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file
 from pyanalyzer.formats.onnx import encoding, weights
+from pyanalyzer.formats.onnx.bodies import Bodies
 from pyanalyzer.formats.onnx.protos import ModelProto
 
 
@@ -19,7 +20,7 @@ def save(proto: ModelProto, source: Path | None, target: Path) -> list[str]:
     with ExitStack() as weights_kept, new_file(target) as scratch:
         if weights.may_have_external(data):
             proto = deepcopy(proto)
-            tensors = weights.external_tensors(proto)
+            tensors = weights.external_extents(Bodies(proto))
             locations = {extent.location for _, extent in tensors}
             files = (
                 {location: weights.data_file(source, location) for location in locations} if source else {}
@@ -29,10 +30,12 @@ def save(proto: ModelProto, source: Path | None, target: Path) -> list[str]:
                 notes.append(
                     f"the external weights {absent[0]!r} are absent; the model still refers to that name"
                 )
-            if target.exists() and any(map(target.samefile, files.values())):
-                raise InputError(f"{target} holds the weights of the model; choose another name")
             present = [(tensor, extent) for tensor, extent in tensors if extent.location in files]
             if source and present and not (_is_same(source, target) and _fills(present, files)):
+                if target.exists() and not target.is_file():
+                    raise InputError(
+                        f"cannot write to {target}, since the weights need a file beside the model"
+                    )
                 file = weights_kept.enter_context(weights.relocated(present, source, target))
                 notes.append(f"the weights are in {file}")
                 data = encoding.encode(proto, target)

@@ -2,35 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from functools import cache
 from math import prod
 
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
+from pyanalyzer.dtypes import byte_size
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
-
-
-@cache
-def element_bits(dtype: int) -> int | None:
-    """None for strings, and for types that the installed onnx does not know."""
-    name = TensorProto.DataType.Name(dtype) if dtype in TensorProto.DataType.values() else ""
-    digits = re.search(r"\d+", name)
-    return int(digits[0]) if digits else {"FLOAT": 32, "DOUBLE": 64, "BOOL": 8}.get(name)
+from pyanalyzer.formats.onnx.value_types import dtype_name
 
 
 def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
     if isinstance(tensor, SparseTensorProto):
         return tensor_bytes(tensor.values) + tensor_bytes(tensor.indices)
-    bits = element_bits(tensor.data_type)
-    size = (
-        -(-prod(tensor.dims) * bits // 8)
-        if bits
-        else len(tensor.raw_data) + sum(map(len, tensor.string_data))
-    )
+    size = byte_size(dtype_name(tensor.data_type), prod(tensor.dims))
+    if size is None:
+        size = len(tensor.raw_data) + sum(map(len, tensor.string_data))
     if min(tensor.dims, default=0) < 0 or size > MOST_BYTES:
         raise InputError(f"the tensor {text(tensor.name)!r} has the impossible shape {list(tensor.dims)}")
     return size

@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import scratch_beside, uncompressed_name
 from pyanalyzer.formats.onnx.bodies import Bodies, text
-from pyanalyzer.formats.onnx.protos import ModelProto, TensorProto
+from pyanalyzer.formats.onnx.protos import TensorProto
 from pyanalyzer.formats.onnx.tensors import stored_tensors, tensor_bytes
 
 _CHUNK = 1 << 22
@@ -34,8 +34,8 @@ def may_have_external(encoded: bytes) -> bool:
     return b"location" in encoded
 
 
-def external_tensors(model: ModelProto) -> list[tuple[TensorProto, Extent]]:
-    tensors = (tensor for body in Bodies(model).all() for tensor in stored_tensors(body))
+def external_extents(bodies: Bodies) -> list[tuple[TensorProto, Extent]]:
+    tensors = (tensor for body in bodies.all() for tensor in stored_tensors(body))
     return [(tensor, _extent(tensor)) for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
 
 

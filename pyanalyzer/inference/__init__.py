@@ -1,0 +1,1 @@
+"""Shapes, ranges, formats, verification and slices. Rules pick each function; this runs it."""

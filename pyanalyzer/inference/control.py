@@ -1,0 +1,228 @@
+"""Shapes through calls, branches and loops, from the facts about their borders."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Unknown, larger, most
+from pyanalyzer.inference.info import Info, common
+from pyanalyzer.inference.settling import Settling
+
+if TYPE_CHECKING:
+    from pyanalyzer.inference.propagation import Propagation
+
+_TRUE = Info("bool", (), np.array(True))
+
+
+@dataclass
+class Border:
+    """Each mapping is by position of parameter or result."""
+
+    graph: int
+    kind: str = "opaque"
+    role: str = ""
+    parameters: dict[int, int] = field(default_factory=dict)
+    results: dict[int, int] = field(default_factory=dict)
+    slots: dict[int, int] = field(default_factory=dict)
+    ports: dict[int, int] = field(default_factory=dict)
+    carried: dict[int, int] = field(default_factory=dict)
+    sliced: set[int] = field(default_factory=set)
+
+
+class ControlFlow:
+    def __init__(self, propagation: Propagation) -> None:
+        self.propagation, rows = propagation, propagation.model.rows
+        borders = [Border(graph) for graph in range(propagation.model.count("Graph"))]
+        for kind in ("function", "branch", "loop"):
+            for graph, *_ in rows(f"{kind}_graph"):
+                borders[graph].kind = kind
+        tables = {"parameters": "graph_parameter", "results": "graph_result", "slots": "parameter_slot"}
+        for name, relation in {**tables, "ports": "result_port", "carried": "result_carried"}.items():
+            for graph, position, target in rows(relation):
+                getattr(borders[graph], name)[position] = target
+        for graph, position in rows("parameter_sliced"):
+            borders[graph].sliced.add(position)
+        self.graphs: dict[int, list[Border]] = defaultdict(list)
+        for node, role, graph in rows("subgraph"):
+            borders[graph].role = role
+            self.graphs[node].append(borders[graph])
+        owned = {graph for *_, graph in rows("subgraph")}
+        self.unowned = [border for border in borders if border.graph not in owned]
+
+    def run_unowned(self) -> None:
+        for border in self.unowned:
+            self._run_idle(border, {})
+
+    def run(self, node: int) -> list[Info] | None:
+        """The outputs of an owner, or None if the facts do not say how it uses its graphs."""
+        by_kind: dict[str, list[Border]] = defaultdict(list)
+        for border in self.graphs[node]:
+            by_kind[border.kind].append(border)
+        for border in by_kind["opaque"]:
+            self._run(border, {}, Cause("function", self.propagation.ops[node]))
+        arguments = dict(enumerate(self.propagation.view(node).inputs))
+        if by_kind["loop"]:
+            ports = self._loop(node, by_kind["loop"][0], arguments)
+        elif graphs := by_kind["function"] or by_kind["branch"]:
+            ports = self._choice(node, graphs, arguments)
+        else:
+            return None
+        return [ports.get(port, Info()) for port in range(len(self.propagation.outputs[node]))]
+
+    def _run(self, border: Border, given: Mapping[int, Info | None], cause: Cause | None) -> dict[int, Info]:
+        """The results, by position. A parameter that is not in `given` is unknown; None is left out by the caller."""
+        propagation = self.propagation
+        for position, value in border.parameters.items():
+            info = given.get(position, Info())
+            settling = Settling(propagation.intern, frozenset(), cause)
+            propagation.infos[value] = info and propagation.settled(value, info, settling)
+        propagation.run_graph(border.graph)
+        return {position: propagation.infos[value] or Info() for position, value in border.results.items()}
+
+    def _run_idle(self, border: Border, given: Mapping[int, Info | None]) -> None:
+        """What goes wrong in a graph that never runs is no fault of the model."""
+        failures = dict(self.propagation.failures)
+        self._run(border, given, Cause("idle", border.graph))
+        self.propagation.skipped |= self.propagation.failures.keys() - failures.keys()
+        self.propagation.failures = failures
+
+    def _choice(
+        self, node: int, graphs: Sequence[Border], arguments: Mapping[int, Info | None]
+    ) -> dict[int, Info]:
+        condition = arguments.get(0) if graphs[0].kind == "branch" else None
+        entries = condition.entries() if condition and condition.dtype == "bool" else None
+        never = ("else_branch" if entries[0] else "then_branch") if entries else None
+        ports: dict[int, list[Info]] = defaultdict(list)
+        for border in graphs:
+            given = {position: arguments.get(slot) for position, slot in border.slots.items()}
+            if border.role == never:
+                self._run_idle(border, given)
+                continue
+            for position, info in self._run(border, given, None).items():
+                ports[border.ports.get(position, -1)].append(info)
+        waits = condition.content_causes if condition else frozenset()
+        return {
+            port: self._blamed(common(infos), waits or frozenset([Cause("branches", node)]), infos)
+            for port, infos in ports.items()
+        }
+
+    def _blamed(self, info: Info, causes: frozenset[Cause], sources: Sequence[Info]) -> Info:
+        """What `sources` do not agree on is unknown for `causes`, unless it was unknown in them already."""
+        if info in sources:
+            return info
+        causes = frozenset().union(*(each.causes for each in sources)) or causes
+        shape = info.shape and tuple(
+            replace(dim, causes=causes) if isinstance(dim, Unknown) else dim for dim in info.shape
+        )
+        return replace(info, shape=shape, blame=causes if shape is None or info.containers else frozenset())
+
+    def _loop(self, node: int, body: Border, arguments: Mapping[int, Info | None]) -> dict[int, Info]:
+        library, varies = self.propagation.library, frozenset([Cause("loop", node)])
+        condition = next((result for result in body.carried if result not in body.ports), None)
+        given: dict[int, Info] = {}
+        trips = _trip_limit(arguments.get(0)) if condition is not None else None
+        for position, slot in body.slots.items():
+            argument = arguments.get(slot)
+            if position in body.sliced:
+                given[position], length = _slice_of(argument or Info(), library.slice_axis(node, slot))
+                trips = trips if isinstance(trips, int) or length is None else length
+            elif condition is not None and position == body.carried[condition]:
+                given[position] = argument or _TRUE
+            else:
+                given[position] = (argument or Info()).without_content()
+        if condition is not None:
+            given.setdefault(
+                0, Info("int64", (), limits=(0, inf if trips is None else max(most(trips) - 1, 0)))
+            )
+        start = dict(given)
+        results = self._run_until_stable(body, given, varies, condition)
+        if condition is not None and (trips is None or given[body.carried[condition]].entries() != [True]):
+            trips = Unknown(0, inf if trips is None else most(trips), on_data=True)
+        ports = {}
+        for position, port in body.ports.items():
+            if position in body.carried:
+                ends = [results[position].without_content()]
+                ends += [] if isinstance(trips, int) and trips > 0 else [start[body.carried[position]]]
+                ports[port] = self._blamed(common(ends), varies, ends)
+            else:
+                ports[port] = _stack_of(
+                    results[position], Unknown() if trips is None else trips, library.stack_axis(node, port)
+                )
+        return ports
+
+    def _run_until_stable(
+        self, body: Border, given: dict[int, Info], varies: frozenset[Cause], condition: int | None
+    ) -> dict[int, Info]:
+        """Widen each carried parameter until it covers what the body hands back to it."""
+        infos, presets = self.propagation.infos, self.propagation.presets
+        widened: set[Any] = set()
+        while True:
+            results, is_stable = self._run(body, given, None), True
+            for position, parameter in body.carried.items():
+                value = body.parameters[parameter]
+                old, new = infos[value], presets.refined(value, results[position])
+                if position == condition:
+                    if old.content is not None and old.entries() != new.entries():
+                        given[parameter], is_stable = old.without_content(), False
+                elif not _covers(old, new, widened):
+                    wider = self._blamed(_unbounded(common([old, new]).without_content()), varies, [])
+                    given[parameter] = Settling(self.propagation.intern, varies)(value, wider)
+                    widened.update(set(given[parameter].shape or ()) - set(old.shape or ()))
+                    is_stable &= _covers(old, given[parameter], widened) or (
+                        value in presets.declared
+                        and _covers(old, presets.refined(value, given[parameter]), widened)
+                    )
+            if is_stable:
+                return results
+
+
+def _trip_limit(count: Info | None) -> Dim | None:
+    if count is None:
+        return None
+    entries = count.entries()
+    return larger(entries[0] if entries else Unknown(*count.range), 0)
+
+
+def _covers(old: Info, new: Info, widened: set[Any]) -> bool:
+    if not old.dtype:
+        return True
+    if old.type_name != new.type_name or (old.items is not None and old.items != new.items):
+        return False
+    if old.shape is None:
+        return True
+    pairs = zip(old.shape, new.shape or (), strict=False)
+    return (
+        new.shape is not None
+        and len(old.shape) == len(new.shape)
+        and all(
+            a == b or isinstance(a, Unknown) or (isinstance(a, Polynomial) and a in widened) for a, b in pairs
+        )
+    )
+
+
+def _unbounded(info: Info) -> Info:
+    """Two iterations say nothing of how far a size grows in later ones."""
+    return replace(
+        info, shape=info.shape and tuple(Unknown() if isinstance(dim, Unknown) else dim for dim in info.shape)
+    )
+
+
+def _slice_of(whole: Info, axis: int) -> tuple[Info, Dim | None]:
+    if whole.shape is None:
+        return whole, None
+    dims = list(whole.shape)
+    length = dims.pop(axis)
+    return Info(whole.dtype, tuple(dims), limits=whole.limits), length
+
+
+def _stack_of(row: Info, trips: Dim, axis: int) -> Info:
+    if row.shape is None:
+        return row.without_content()
+    axis %= len(row.shape) + 1
+    return Info(row.dtype, (*row.shape[:axis], trips, *row.shape[axis:]))

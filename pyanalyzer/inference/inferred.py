@@ -1,0 +1,113 @@
+"""Inference for one model, done when a question first needs it. This module imports little."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pyanalyzer.datalog.syntax import Rows
+from pyanalyzer.errors import InputError
+from pyanalyzer.formats.model import Model
+from pyanalyzer.inference.settings import Settings
+from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.rulebook import NODE, schema
+
+if TYPE_CHECKING:
+    from pyanalyzer.inference.dispatch import Functions
+    from pyanalyzer.inference.library import Library
+    from pyanalyzer.inference.relations import Results
+
+_ABOUT_FUNCTIONS = ("op_function", "attached_function", "declared_value")
+_ABOUT_FAILURES = ("inference_outcome", "inference_failure", "verify_finding")
+
+
+class Inferred:
+    def __init__(self, reasoner: Reasoner, settings: Settings) -> None:
+        self.settings, self.model = settings, reasoner.model
+        self.reasoner = replace(reasoner, computers=(self,))
+        """One that can also ask about shapes."""
+        self._tables: dict[str, Rows] = {}
+        self._is_dispatching = False
+
+    def on(self, model: Model) -> Inferred:
+        """The same rules and settings on another model."""
+        return (
+            self
+            if model is self.model
+            else Inferred(replace(self.reasoner, model=model, given={}), self.settings)
+        )
+
+    def gives(self, relation: str) -> bool:
+        declared = schema(self.model.operators).get(relation)
+        is_table = relation in ("op_keeps_format", "op_reads_shape")
+        return declared is not None and declared.place.file == "facts/inference.dl" and not is_table
+
+    def rows(self, relation: str) -> Rows:
+        if relation not in (*_ABOUT_FUNCTIONS, *_ABOUT_FAILURES) and not self.settings.keep_going:
+            self.raise_failures()
+        return self.rows_despite_failures(relation)
+
+    def rows_despite_failures(self, relation: str) -> Rows:
+        if relation not in self._tables:
+            self._tables[relation] = self._compute(relation)
+        return self._tables[relation]
+
+    def raise_failures(self) -> None:
+        if failures := self.rows_despite_failures("inference_failure"):
+            more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
+            node, message = failures[0]
+            raise InputError(
+                f"inference fails at {self.model.names(NODE)[node]}{more}: {message}; --keep-going leaves that unknown"
+            )
+
+    def _compute(self, relation: str) -> Rows:
+        # A fact folder holds the answers of the model that it was exported from.
+        if self.settings.says_nothing and self.model.rows("inference_outcome"):
+            return self.model.rows(relation)
+        if relation == "op_function":
+            return list(self._functions.op_rows())
+        if relation == "attached_function":
+            return list(self._functions.attached)
+        if relation == "declared_value":
+            return list(zip(self._library.declared()))
+        return [
+            *self.results.rows(relation),
+            *(self.model.rows(relation) if relation == "fixes_format" else ()),
+        ]
+
+    @cached_property
+    def _library(self) -> Library:
+        return _library_of(self.model)
+
+    @cached_property
+    def _functions(self) -> Functions:
+        from pyanalyzer.inference.dispatch import Functions
+
+        return Functions(self._library, self.settings.functions)
+
+    @cached_property
+    def results(self) -> Results:
+        from pyanalyzer.inference import dispatch
+        from pyanalyzer.inference.presets import Presets
+        from pyanalyzer.inference.propagation import Propagation
+        from pyanalyzer.inference.relations import Results
+
+        if self._is_dispatching:
+            raise InputError("the rules that pick a function depend on what the functions compute")
+        self._is_dispatching = True
+        try:
+            picks = dispatch.Dispatch(self._functions, self.reasoner.derive(*dispatch.RELATIONS))
+        finally:
+            self._is_dispatching = False
+        return Results(Propagation(self._library, picks, Presets(self._library, self.settings)).run())
+
+
+def _library_of(model: Model) -> Library:
+    if hasattr(model, "proto"):
+        from pyanalyzer.inference.onnx.library import OnnxLibrary
+
+        return OnnxLibrary(model)  # type: ignore[arg-type]
+    from pyanalyzer.inference.library import Library
+
+    return Library(model)

@@ -1,0 +1,59 @@
+"""What a format contributes to inference. As it stands, this class serves facts alone."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from pyanalyzer.datalog.syntax import Row
+from pyanalyzer.edits import ValueType
+from pyanalyzer.formats.model import Model
+from pyanalyzer.inference.dims import Unknown
+from pyanalyzer.inference.functions import Function
+from pyanalyzer.inference.info import Info
+
+
+class Library:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def functions(self, op: str) -> Mapping[tuple[str, str], Function]:
+        """The built-in functions of an operator, by kind and source."""
+        return {}
+
+    def signatures(self) -> Sequence[Hashable]:
+        """Per node. Two nodes with the same one give the same results for the same inputs."""
+        return range(self.model.count("Node"))
+
+    def attributes(self, node: int) -> Mapping[str, Any]:
+        return {name: text for each, name, text in self.model.rows("node_attribute") if each == node}
+
+    def stored(self) -> Mapping[int, Info]:
+        """The initializers."""
+        return {}
+
+    def declared(self) -> Mapping[int, Info]:
+        """The types that the model states. A dim may be a name here."""
+        dtypes: dict[int, str] = dict(self.model.rows("value_dtype"))
+        shapes: dict[int, str] = dict(self.model.rows("value_shape"))
+        return {
+            value: _as_info(ValueType.parse(dtypes.get(value, ""), shapes.get(value)))
+            for value in {*dtypes, *shapes}
+        }
+
+    def slice_axis(self, node: int, slot: int) -> int:
+        """The axis along which a loop slices one of its inputs."""
+        return 0
+
+    def stack_axis(self, node: int, port: int) -> int:
+        """The axis along which a loop stacks one of its outputs."""
+        return 0
+
+    def transposed_axes(self, node: int, op: str, rank: int) -> Iterable[Row]:
+        """If a node is a transpose: each axis of its output, with the axis of the input that it is."""
+        return ()
+
+
+def _as_info(type: ValueType) -> Info:
+    dims: Any = type.shape and tuple(Unknown() if dim is None else dim for dim in type.shape)
+    return Info(type.dtype, dims, containers=type.containers)

@@ -1,0 +1,216 @@
+"""Evaluate shape arithmetic. Only small tensors are ever built."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from math import inf
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto
+from onnx.reference import ReferenceEvaluator
+
+from pyanalyzer.dtypes import integer_range
+from pyanalyzer.inference.dims import Dim, function_of, interval, larger, product, smaller
+from pyanalyzer.inference.functions import NodeView
+from pyanalyzer.inference.info import Array, Info, array_of
+from pyanalyzer.inference.onnx import schemas
+from pyanalyzer.inference.onnx.groups import REARRANGING
+
+MOST_ELEMENTS = 4096
+_MOST_SYMBOLIC = 64
+_DTYPES = ("int64", "int32", "bool", "float32", "float64", "float16")
+EVALUATED = REARRANGING | frozenset(
+    [
+        "Abs",
+        "Add",
+        "And",
+        "Cast",
+        "CastLike",
+        "Ceil",
+        "Clip",
+        "Compress",
+        "Concat",
+        "Constant",
+        "ConstantOfShape",
+        "CumSum",
+        "Div",
+        "Equal",
+        "Floor",
+        "Greater",
+        "GreaterOrEqual",
+        "Less",
+        "LessOrEqual",
+        "Max",
+        "Min",
+        "Mod",
+        "Mul",
+        "Neg",
+        "NonZero",
+        "Not",
+        "Or",
+        "Pad",
+        "Pow",
+        "Range",
+        "Reciprocal",
+        "ReduceMax",
+        "ReduceMin",
+        "ReduceProd",
+        "ReduceSum",
+        "Relu",
+        "Round",
+        "ScatterElements",
+        "ScatterND",
+        "Sign",
+        "Sqrt",
+        "Sub",
+        "Unique",
+        "Where",
+        "Xor",
+    ]
+)
+
+
+def with_contents(node: NodeView, outputs: list[Info]) -> list[Info]:
+    first = node.input(0)
+    if node.op in ("Shape", "Size") and first:
+        return [_measured(node, first, outputs[0])]
+    inputs = [info for info in (node.inputs[:1] if node.op == "CastLike" else node.inputs) if info]
+    if node.op not in EVALUATED or not all(info.content is not None or info.pending for info in inputs):
+        return outputs
+    arrays: Sequence[Array] | None = None
+    waits = frozenset().union(*(info.content_causes for info in inputs))
+    if all(output.dtype in _DTYPES and output.most_elements <= MOST_ELEMENTS for output in outputs) and all(
+        info.content is not None for info in inputs
+    ):
+        arrays = (
+            _symbolic(node, outputs) if waits else _evaluated(node, [_array(info) for info in node.inputs])
+        )
+    if arrays is None:
+        return [replace(output, pending=waits) for output in outputs]
+    return [_holding(output, array) for output, array in zip(outputs, arrays, strict=False)]
+
+
+def infer_by_evaluating(node: NodeView) -> list[Info] | None:
+    """For an old operator version whose schema infers nothing. These three can make much of little."""
+    if node.op in ("Expand", "Pad", "Tile") or any(
+        info and (info.content is None or info.is_symbolic or info.content.size > 64) for info in node.inputs
+    ):
+        return None
+    arrays = _evaluated(node, [_array(info) for info in node.inputs])
+    return [Info(array.dtype.name, array.shape, array) for array in arrays] if arrays else None
+
+
+def _holding(output: Info, array: Array) -> Info:
+    """Where the evaluator and the schema disagree, the content is not trusted."""
+    if len(output.shape or ()) != array.ndim or any(
+        isinstance(a, int) and a != b for a, b in zip(output.shape or (), array.shape, strict=True)
+    ):
+        return output
+    content = (
+        array_of(array.ravel().tolist(), output.dtype, array.shape)
+        if array.dtype == object
+        else array.astype(output.dtype)
+    )
+    return replace(output, shape=array.shape, content=content)
+
+
+def _measured(node: NodeView, source: Info, output: Info) -> Info:
+    if source.shape is None:
+        return replace(output, pending=source.causes)
+    dims = source.shape[node.attributes.get("start", 0) : node.attributes.get("end")]
+    return _holding(output, np.array(product(dims) if node.op == "Size" else dims, object))
+
+
+def _array(info: Info | None) -> Array | None:
+    if info is None or info.content is not None:
+        return info.content if info else None
+    return np.zeros((), info.dtype)  # the second input of CastLike
+
+
+def _evaluated(node: NodeView, arrays: Sequence[Array | None]) -> list[Array] | None:
+    proto = schemas.plain_node(node)
+    feeds = {name: array for name, array in zip(proto.input, arrays, strict=False) if name}
+    # Given a bare node, the evaluator would ignore the opset.
+    graph = GraphProto(node=[proto], output=[{"name": name} for name in proto.output if name])
+    try:
+        with np.errstate(divide="raise", invalid="raise", over="raise"):
+            results = ReferenceEvaluator(graph, opsets={"": schemas.opset_of(node)}).run(None, feeds)
+    except Exception:  # the reference lacks some versions and cases; the content then stays unknown
+        return None
+    return list(map(np.asarray, results))
+
+
+def _symbolic(node: NodeView, outputs: Sequence[Info]) -> Sequence[Array] | None:
+    inputs: list[Any] = list(node.inputs)
+    if any(output.most_elements > _MOST_SYMBOLIC for output in outputs):
+        return None
+    if node.op in ("Cast", "CastLike"):
+        whole, (low, high) = integer_range(outputs[0].dtype), inputs[0].range
+        is_kept = (
+            whole
+            and outputs[0].dtype != "bool"
+            and (low >= whole[0] or low == -inf)
+            and (high <= whole[1] or high == inf)
+        )
+        return [inputs[0].content] if is_kept else None
+    if node.op in ("ReduceProd", "ReduceSum") and outputs[0].size == 1:
+        total = reduce(operator.mul if node.op == "ReduceProd" else operator.add, inputs[0].entries())
+        return [np.full(outputs[0].shape or (), total, object)]
+    if node.op in _ELEMENTWISE and all(integer_range(info.dtype) for info in inputs):
+        arrays = np.broadcast_arrays(*(info.content.astype(object) for info in inputs))
+        entries = [
+            _ELEMENTWISE[node.op](*each) for each in zip(*(array.flat for array in arrays), strict=True)
+        ]
+        return None if None in entries else [np.array(entries, object).reshape(arrays[0].shape)]
+    return _rearranged(node)
+
+
+def _rearranged(node: NodeView) -> Sequence[Array] | None:
+    """The evaluator moves the entries' numbers, which then pick the entries."""
+    moved = {"Concat": range(len(node.inputs)), "Where": (1, 2)}.get(node.op, (0,) * (node.op in REARRANGING))
+    pool: list[Any] = []
+    arrays: list[Array | None] = []
+    for slot, info in enumerate(node.inputs):
+        if info and info.content is not None and slot in moved:
+            arrays.append(np.arange(len(pool), len(pool) + info.content.size).reshape(info.content.shape))
+            pool += info.content.ravel().tolist()
+        elif info and info.is_symbolic:
+            return None
+        else:
+            arrays.append(_array(info))
+    results = _evaluated(node, arrays)
+    return results and [np.asarray(np.array(pool, object)[result], object) for result in results]
+
+
+def _divided(a: Dim, b: Dim) -> Dim:
+    """ONNX rounds towards zero, which is rounding down only where nothing is negative."""
+    is_plain = interval(a)[0] >= 0 and interval(b)[0] >= 0 and b != 0
+    return a // b if is_plain or b == 1 else function_of([a, b], -inf, inf)
+
+
+def _compared(
+    is_true: Callable[[float, float], bool], is_false: Callable[[float, float], bool]
+) -> Callable[..., bool | None]:
+    """The tests take the ends of the difference."""
+    return lambda a, b: True if is_true(*interval(a - b)) else False if is_false(*interval(a - b)) else None
+
+
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Neg": operator.neg,
+    "Div": _divided,
+    "Abs": lambda a: larger(a, -a),
+    "Min": lambda *dims: reduce(smaller, dims),
+    "Max": lambda *dims: reduce(larger, dims),
+    "Equal": _compared(lambda low, high: low == high == 0, lambda low, high: low > 0 or high < 0),
+    "Less": _compared(lambda _, high: high < 0, lambda low, _: low >= 0),
+    "LessOrEqual": _compared(lambda _, high: high <= 0, lambda low, _: low > 0),
+    "Greater": _compared(lambda low, _: low > 0, lambda _, high: high <= 0),
+    "GreaterOrEqual": _compared(lambda low, _: low >= 0, lambda _, high: high < 0),
+}

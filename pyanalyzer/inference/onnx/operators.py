@@ -1,0 +1,162 @@
+"""The per-operator function: what ONNX's schema infers, completed where it gives up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from math import inf
+from typing import Any
+
+from pyanalyzer.inference.dims import Dim, Unknown, broadcast, function_of, most
+from pyanalyzer.inference.functions import NodeView
+from pyanalyzer.inference.info import Info
+from pyanalyzer.inference.onnx import contents, schemas, sequences
+from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REARRANGING
+from pyanalyzer.inference.onnx.shapes import SHAPES as SHAPES
+from pyanalyzer.inference.onnx.types import info_of_tensor
+
+# No output of these shrinks when an input grows, so the largest inputs bound them.
+_MONOTONE = {
+    "AveragePool",
+    "Conv",
+    "ConvInteger",
+    "ConvTranspose",
+    "DepthToSpace",
+    "LpPool",
+    "MaxPool",
+    "QLinearConv",
+    "Resize",
+    "STFT",
+    "SpaceToDepth",
+    "Upsample",
+}
+_SAFE_WITH_SYMBOLS = {*BROADCASTING, *POINTWISE, *REARRANGING, "Concat", "MatMul", "Shape", "Softmax"}
+_ROUND_SIZE = 5040
+
+
+def infer(node: NodeView) -> Sequence[Info] | None:
+    if node.op == "Constant" and (tensor := node.attributes.get("value")) is not None:
+        return [info_of_tensor(tensor)]
+    if node.op == "Identity" and node.inputs and node.inputs[0]:
+        return [node.inputs[0]]
+    node = replace(
+        node,
+        inputs=[info and _as_the_schema_wants(node.op, slot, info) for slot, info in enumerate(node.inputs)],
+    )
+    outputs = _by_schema(node)
+    if outputs is None:
+        return _without_types(node)
+    if handler := sequences.HANDLERS.get(node.op):
+        return [handler(node, outputs[0]) or outputs[0]]
+    rule: Callable[[NodeView], Any] | None = _broadcast if node.op in BROADCASTING else SHAPES.get(node.op)
+    if rule and (node.op == "Reshape" or any(output.size is None for output in outputs)):
+        for port, shape in enumerate((rule(node) or ())[: len(outputs)]):
+            outputs[port] = _completed(outputs[port], shape, node)
+    if node.op in _MONOTONE and outputs[0].size is None:
+        outputs = _bounded(node, outputs)
+    return contents.with_contents(node, outputs)
+
+
+def _by_schema(node: NodeView) -> list[Info] | None:
+    """Some schemas read a symbolic dim as 0. So a fixed size is trusted only if it holds for real sizes too."""
+    if node.op in _SAFE_WITH_SYMBOLS or not any(
+        info and info.shape and info.size is None for info in node.inputs
+    ):
+        return schemas.infer(node, node.inputs)
+    try:
+        outputs = schemas.infer(node, node.inputs)
+    except schemas.ERRORS:
+        if (probes := _probe(node, 1)) is None:
+            raise
+        return [replace(each, shape=each.shape and tuple(Unknown() for _ in each.shape)) for each in probes]
+    for port, probe in enumerate(_probe(node, _ROUND_SIZE) or outputs or () if outputs else ()):
+        if outputs and (shape := outputs[port].shape) and probe.shape:
+            pairs = zip_longest(shape, probe.shape, fillvalue=Unknown())  # some stop at the first symbol
+            dims = (
+                Unknown() if isinstance(dim, int) and (dim != real or dim == 0) else dim
+                for dim, real in pairs
+            )
+            outputs[port] = replace(outputs[port], shape=tuple(dims))
+    return outputs
+
+
+def _probe(node: NodeView, size: int | None) -> list[Info] | None:
+    """The outputs if each symbolic dim had this size, or with None its bound."""
+
+    def sized(dim: Dim) -> Dim:
+        return dim if isinstance(dim, int) else size or (dim if most(dim) == inf else int(most(dim)))
+
+    try:
+        return schemas.infer(
+            node,
+            [
+                info and replace(info, shape=info.shape and tuple(map(sized, info.shape)))
+                for info in node.inputs
+            ],
+        )
+    except schemas.ERRORS:  # the operator may refuse that size
+        return None
+
+
+def _as_the_schema_wants(op: str, slot: int, info: Info) -> Info:
+    """Runtimes accept a few forms that the schemas' inference does not."""
+    if (op, slot) == ("STFT", 0) and info.shape is not None and len(info.shape) == 2:
+        return Info(info.dtype, (*info.shape, 1))
+    if op == "Range" and info.shape == (1,):
+        return replace(info, shape=(), content=None if info.content is None else info.content.reshape(()))
+    if (op, slot) == ("Pad", 3) and info.content is not None and not info.is_symbolic:
+        return Info("int64", info.shape, info.content.astype("int64"))
+    return info
+
+
+def _without_types(node: NodeView) -> list[Info] | None:
+    """The shape of something unknown is still a vector of int64."""
+    if node.op in ("Shape", "Size") and node.inputs[0]:
+        return [Info("int64", (Unknown(),) if node.op == "Shape" else (), pending=node.inputs[0].causes)]
+    return None
+
+
+def _broadcast(node: NodeView) -> list[tuple[Dim, ...]] | None:
+    shapes = [info.shape for info in node.inputs if info]
+    if "broadcast" in node.attributes:  # before opset 7, the result has the first input's shape
+        shapes = shapes[:1]
+    return None if None in shapes else [broadcast(*shapes)]  # type: ignore[arg-type]
+
+
+def _completed(output: Info, shape: Sequence[Dim] | None, node: NodeView) -> Info:
+    if shape is None:
+        return output
+    if output.shape is not None and len(output.shape) == len(shape):
+        shape = [
+            new if isinstance(old, Unknown) or isinstance(new, int) else old
+            for old, new in zip(output.shape, shape, strict=True)
+        ]
+    return replace(output, shape=tuple(shape), dtype=output.dtype or (node.inputs[0] or Info()).dtype)
+
+
+def _bounded(node: NodeView, outputs: list[Info]) -> list[Info]:
+    first, *others = node.inputs
+    settings = others if node.op in ("Resize", "Upsample") else others[::2] if node.op == "STFT" else []
+    if (
+        not first
+        or first.shape is None
+        or any(info and (info.content is None or info.is_symbolic) and info.size != 0 for info in settings)
+    ):
+        return outputs
+    if any(info and info.size is None for info in others):
+        return outputs
+    probes = _probe(node, None) or outputs
+
+    def bounded(axis: int, dim: Dim, probe: Dim) -> Dim:
+        sources = (
+            first.shape[axis : axis + 1] if len(first.shape or ()) > axis > 1 and first.shape else first.shape
+        )
+        return function_of(sources or (), 0, most(probe)) if isinstance(dim, Unknown) else dim
+
+    return [
+        replace(output, shape=tuple(map(bounded, range(len(output.shape)), output.shape, probe.shape)))
+        if output.shape and probe.shape
+        else output
+        for output, probe in zip(outputs, probes, strict=True)
+    ]

@@ -1,0 +1,50 @@
+"""ONNX's types and tensors as Info, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
+
+from pyanalyzer.formats.onnx.bodies import text
+from pyanalyzer.formats.onnx.value_types import dtype_name
+from pyanalyzer.inference.dims import Unknown
+from pyanalyzer.inference.info import Info
+
+# Weights would make every layer's inputs look different, and never feed a shape.
+_MOST_STORED = {"int64": 65536, "int32": 65536, "bool": 4096, "float32": 8, "float64": 8, "float16": 8}
+
+
+def info_of_type(type: TypeProto, named: Callable[[str], Any]) -> Info:
+    """`named` gives the dim for a name."""
+    containers = []
+    while (kind := type.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        containers.append(kind.removesuffix("_type"))
+        type = getattr(type, kind).elem_type
+    if kind not in ("tensor_type", "sparse_tensor_type"):
+        return Info()
+    tensor = getattr(type, kind)
+    dims = (
+        named(text(dim.dim_param))
+        if dim.dim_param
+        else dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else Unknown()
+        for dim in tensor.shape.dim
+    )
+    return Info(
+        dtype_name(tensor.elem_type),
+        tuple(dims) if tensor.HasField("shape") else None,
+        containers=tuple(containers),
+    )
+
+
+def info_of_tensor(tensor: TensorProto | SparseTensorProto) -> Info:
+    shape = tuple(tensor.dims)
+    if isinstance(tensor, SparseTensorProto):
+        return Info(dtype_name(tensor.values.data_type), shape)
+    dtype = dtype_name(tensor.data_type)
+    is_kept = 0 <= prod(shape) <= _MOST_STORED.get(dtype, -1) and tensor.data_location != TensorProto.EXTERNAL
+    return Info(dtype, shape, numpy_helper.to_array(tensor) if is_kept else None)

@@ -1,0 +1,155 @@
+"""Declared types and the user's sizes and bounds, and how they refine what was inferred."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Symbol, Unknown, interval, product
+from pyanalyzer.inference.info import Info
+from pyanalyzer.inference.library import Library
+from pyanalyzer.inference.settings import Settings
+
+
+class ContradictionError(ValueError):
+    """A declared type cannot be the inferred one."""
+
+
+class Presets:
+    def __init__(self, library: Library, settings: Settings) -> None:
+        self.model = model = library.model
+        self.declared = dict(library.declared())
+        self.inputs = [value for (value,) in model.rows("model_input")]
+        sizes = dict(settings.dims)
+        for name, shape in settings.shapes.items():
+            self._set_shape(name, tuple(map(int, shape)), sizes)
+        self.dims: dict[str, Dim] = {
+            name: int(sizes[name])
+            if name in sizes
+            else Symbol(frozenset([Cause("dim", name)]), high=settings.bounds.get(name, inf), name=name).dim()
+            for name in model.dim_names()
+        }
+        self.bounds: dict[int, dict[int | None, int]] = {}
+        for name, high in settings.bounds.items():
+            for value, axis in () if name in self.dims else self._places_of(name):
+                self.bounds.setdefault(value, {})[axis] = int(high)
+        self.values = {*self.declared, *self.bounds}
+
+    def _set_shape(self, name: str, shape: tuple[int, ...], sizes: dict[str, int]) -> None:
+        value = self.model.id_of("Value", name)
+        if value not in self.inputs:
+            raise InputError(f"{name!r} is not an input of the model, so its shape cannot be set")
+        old = self.declared.get(value, Info())
+        dims: tuple[Any, ...] = shape if old.shape is None else old.shape
+        pairs = (
+            (sizes.setdefault(dim, size) if isinstance(dim, str) else dim, size)
+            for dim, size in zip(dims, shape, strict=False)
+        )
+        if len(dims) != len(shape) or any([isinstance(dim, int) and dim != size for dim, size in pairs]):  # noqa: C419 - every name is bound
+            raise InputError(f"the shape {list(shape)} does not fit {name!r}, which is {old!r}")
+        self.declared[value] = replace(old, shape=shape)
+
+    def _places_of(self, name: str) -> list[tuple[int, int | None]]:
+        """A bound is for a declared dim, for `value[axis]`, or for what a value holds."""
+        named = [
+            (value, axis, dim)
+            for value, info in self.declared.items()
+            for axis, dim in enumerate(info.shape or ())
+            if isinstance(dim, str)
+        ]
+        if places := [(value, axis) for value, axis, dim in named if str(dim) == name]:
+            return list(places)
+        axis = re.fullmatch(r"(.*)\[(\d+)\]", name, re.DOTALL)
+        try:
+            if axis and name not in self.model.names("Value"):
+                return [(self.model.id_of("Value", axis[1]), int(axis[2]))]
+            return [(self.model.id_of("Value", name), None)]
+        except InputError as error:
+            raise InputError(
+                f"cannot bound {name}: {error}{suggestion(name, [str(dim) for *_, dim in named])}"
+            ) from None
+
+    def refined(self, value: int, inferred: Info) -> Info:
+        """Each side fills in what the other leaves open. Raises ContradictionError."""
+        declared = self.declared.get(value)
+        if declared is None:
+            return inferred
+        shape = inferred.shape
+        if shape is None and declared.shape is not None:
+            shape = tuple(map(self._dim, declared.shape))
+        elif shape is not None and declared.shape is not None and len(shape) == len(declared.shape):
+            shape = tuple(map(self._finer, shape, declared.shape))
+        is_typed = bool(inferred.dtype and declared.dtype)
+        if (is_typed and _plain(inferred) != _plain(declared)) or not _fits(shape, declared.shape):
+            name = self.model.names("Value")[value]
+            raise ContradictionError(f"{name!r} is declared as {declared!r} but inferred as {inferred!r}")
+        if shape == inferred.shape and inferred.dtype:
+            return inferred
+        containers = inferred.containers if inferred.dtype else declared.containers
+        dtype = inferred.dtype or declared.dtype
+        return replace(inferred, dtype=dtype, shape=shape, containers=containers)
+
+    def _dim(self, declared: Any) -> Dim:
+        """A name that no input has says nothing, though one such as 2*seq may be worked out."""
+        if not isinstance(declared, str):
+            return declared if isinstance(declared, int) else Unknown()
+        if declared in self.dims:
+            return self.dims[declared]
+        terms = [[self._factor(each.strip()) for each in term.split("*")] for term in declared.split("+")]
+        total: Dim = sum(map(product, terms))
+        return Unknown() if isinstance(total, Unknown) else total
+
+    def _factor(self, text: str) -> Dim:
+        return int(text) if re.fullmatch(r"-?\d{1,18}", text) else self.dims.get(text, Unknown())
+
+    def _finer(self, inferred: Dim, declared: Any) -> Dim:
+        """Exporters reuse names carelessly, so a name never overrides a size that depends on the data."""
+        if isinstance(inferred, int):
+            return inferred
+        low, high = interval(inferred)
+        if isinstance(declared, int):
+            return declared if low <= declared <= high else -1
+        is_blank = isinstance(inferred, Unknown) and not (inferred.causes or inferred.on_data or high < inf)
+        return self._dim(declared) if is_blank else inferred
+
+    def bounded(self, value: int, info: Info) -> Info:
+        for axis, high in self.bounds.get(value, {}).items():
+            if axis is None:
+                entries = info.entries() if info.is_symbolic else []
+                for entry in entries or ():
+                    _cap(entry, high)
+                info = replace(info, limits=(min(info.range[0], high), min(info.range[1], high)))
+            elif info.shape is not None:
+                if axis >= len(info.shape):
+                    raise InputError(
+                        f"cannot bound axis {axis} of {self.model.names('Value')[value]!r}, which is {info!r}"
+                    )
+                info = replace(
+                    info, shape=(*info.shape[:axis], _cap(info.shape[axis], high), *info.shape[axis + 1 :])
+                )
+        return info
+
+
+def _cap(dim: Dim, high: int) -> Dim:
+    """A symbol takes the bound itself, so that it holds wherever that symbol stands."""
+    if isinstance(dim, Polynomial) and (symbol := dim.symbol):
+        symbol.high = min(symbol.high, high)
+    if isinstance(dim, Polynomial) and interval(dim)[1] > high:
+        return Unknown(0, high, frozenset().union(*(symbol.causes for symbol in dim.symbols)))
+    return dim
+
+
+def _plain(info: Info) -> tuple[str, ...]:
+    """A value may stand where an optional one is declared."""
+    return *(each for each in info.containers if each != "optional"), info.dtype
+
+
+def _fits(shape: tuple[Dim, ...] | None, declared: tuple[Any, ...] | None) -> bool:
+    if shape is None or declared is None:
+        return True
+    return len(shape) == len(declared) and all(
+        a == b for a, b in zip(shape, declared, strict=True) if isinstance(b, int)
+    )
