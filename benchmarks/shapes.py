@@ -41,7 +41,8 @@ def operator_cases():
         verdicts = Counter(judge(case, mode) for case in cases())
         other = len(cases()) - verdicts["complete"] - verdicts["open"]
         print(
-            f"operator cases, {mode} inputs: {verdicts['complete']} of {len(cases())} complete, {other} wrong or failed"
+            f"operator cases, {mode} inputs: {verdicts['complete']} of {len(cases())} complete, {other} "
+            "wrong or failed"
         )
 
 

@@ -208,7 +208,10 @@ class Graph:
 
     @collector_paused()
     def save_facts(self, folder: PathLike) -> None:
-        """Write a fact folder, which `load` accepts as a model. It holds the shapes as they are inferred now."""
+        """Write a fact folder, which `load` accepts as a model.
+
+        It holds the shapes as they are inferred now.
+        """
         lenient = Inferred(self.reasoner, replace(self.settings, keep_going=True))
         write_folder(self.reasoner.model, Path(folder), lenient.reasoner.rows)
 

@@ -127,7 +127,7 @@ class Pruning:
         return types
 
     def next_round(self, pruned: Inferred) -> Pruning | None:
-        """Liveness guesses which slice or port keeps a node valid; it guesses better without the dead code."""
+        """Liveness guesses which slice or port keeps a node valid; it does better with no dead code."""
         if not self.reasoner.derive("may_prune_more")["may_prune_more"]:
             return None
         outputs = pruned.model.rows("model_output") if self.reasoner.rows("kept_value") else ()

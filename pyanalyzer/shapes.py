@@ -55,7 +55,10 @@ def shape_table(inferred: Inferred) -> pd.DataFrame:
 
 
 def shape_report(inferred: Inferred) -> dict[str, Any]:
-    """Coverage, and the root causes of what is unknown, the worst first. It lists failures and never raises them."""
+    """Coverage, and the root causes of what is unknown, the worst first.
+
+    It lists failures and never raises them.
+    """
     rows, model = inferred.rows_despite_failures, inferred.model
     waiting = {value for value, _ in rows("value_waits")}
     advice: dict[str, str] = dict(rows("cause_advice"))

@@ -41,7 +41,8 @@ def shape_lines(report: dict[str, Any], most: int) -> Iterator[str]:
     known, total, causes = report["known"], report["values"], report["causes"]
     extras = [f"{report['bounded']:,} more bounded"] * bool(report["bounded"])
     extras += [counted(len(report[key]), key[:-1]) for key in ("failures", "findings") if report[key]]
-    yield f"Shapes     {'; '.join([f'{known:,} of {total:,} values known ({100 * known // max(total, 1)}%)', *extras])}"
+    coverage = f"{known:,} of {total:,} values known ({100 * known // max(total, 1)}%)"
+    yield f"Shapes     {'; '.join([coverage, *extras])}"
     for each in causes[:most]:
         yield f"Waiting    {counted(each['values'], 'value')}, since {each['cause']}: {each['advice']}"
     if len(causes) > most:

@@ -20,7 +20,7 @@ def check_acyclic(model: Model) -> None:
 
 
 def run_order(model: Model) -> dict[int | None, list[int]]:
-    """The nodes of each graph, the main one under None: in file order, but never before what they wait for."""
+    """The nodes of each graph, the main one under None: in file order, but after what they wait for."""
     edges, nodes = sibling_edges(model), list(range(model.count(NODE)))
     if any(before >= after for before, after in edges):
         sorter = _sorter([*edges, *((-1, node) for node in nodes)])

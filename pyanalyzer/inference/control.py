@@ -76,7 +76,10 @@ class ControlFlow:
         return [ports.get(port, Info()) for port in range(len(self.propagation.outputs[node]))]
 
     def _run(self, border: Border, given: Mapping[int, Info | None], cause: Cause | None) -> dict[int, Info]:
-        """The results, by position. A parameter that is not in `given` is unknown; None is left out by the caller."""
+        """The results, by position.
+
+        A parameter that is not in `given` is unknown; None is left out by the caller.
+        """
         propagation = self.propagation
         for position, value in border.parameters.items():
             info = given.get(position, Info())

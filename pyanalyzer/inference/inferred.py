@@ -58,7 +58,8 @@ class Inferred:
             more = f" (and {len(failures) - 1} more)" if len(failures) > 1 else ""
             node, message = failures[0]
             raise InputError(
-                f"inference fails at {self.model.names(NODE)[node]}{more}: {message}; --keep-going leaves that unknown"
+                f"inference fails at {self.model.names(NODE)[node]}{more}: {message}; --keep-going leaves "
+                "that unknown"
             )
 
     def _compute(self, relation: str) -> Rows:

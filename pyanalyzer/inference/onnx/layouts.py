@@ -10,8 +10,9 @@ from pyanalyzer.inference.onnx.shapes import shape_at
 
 Formats = dict[str, list[str]] | None
 _SPATIAL = {3: "W", 4: "HW", 5: "DHW"}
-_CHANNELS_FIRST = """BatchNormalization ConvTranspose DeformConv DepthToSpace GlobalAveragePool GlobalLpPool GlobalMaxPool
-    GridSample GroupNormalization InstanceNormalization LRN MaxUnpool RoiAlign SpaceToDepth com.microsoft.FusedConv"""
+_CHANNELS_FIRST = """BatchNormalization ConvTranspose DeformConv DepthToSpace GlobalAveragePool GlobalLpPool
+    GlobalMaxPool GridSample GroupNormalization InstanceNormalization LRN MaxUnpool RoiAlign SpaceToDepth
+    com.microsoft.FusedConv"""
 _CHANNELS_LAST = "com.microsoft.NhwcConv com.microsoft.NhwcFusedConv com.microsoft.NhwcMaxPool"
 _BY_ATTRIBUTE = (
     "com.microsoft.QLinearAveragePool com.microsoft.QLinearGlobalAveragePool com.microsoft.QLinearConv"

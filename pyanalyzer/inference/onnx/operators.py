@@ -59,7 +59,10 @@ def infer(node: NodeView) -> Sequence[Info] | None:
 
 
 def _by_schema(node: NodeView) -> list[Info] | None:
-    """Some schemas read a symbolic dim as 0. So a fixed size is trusted only if it holds for real sizes too."""
+    """Some schemas read a symbolic dim as 0.
+
+    So a fixed size is trusted only if it holds for real sizes too.
+    """
     if node.op in _SAFE_WITH_SYMBOLS or not any(
         info and info.shape and info.size is None for info in node.inputs
     ):

@@ -140,7 +140,8 @@ def verify(node: NodeView) -> list[str]:
     ):
         if not low <= count <= high:
             findings.append(
-                f"it has {count} {what}, where {node.op} takes {f'at least {low}' if count < low else f'at most {high}'}"
+                f"it has {count} {what}, where {node.op} takes "
+                f"{f'at least {low}' if count < low else f'at most {high}'}"
             )
     return findings
 
@@ -180,7 +181,8 @@ def _type_findings(schema: OpSchema, node: NodeView) -> list[str]:
             and bound.setdefault(formal.type_str, info.type_name) != info.type_name
         ):
             findings.append(
-                f"its input {formal.name} is {info.type_name}, where an earlier one is {bound[formal.type_str]}"
+                f"its input {formal.name} is {info.type_name}, where an earlier one is "
+                f"{bound[formal.type_str]}"
             )
     return findings
 
