@@ -53,6 +53,10 @@ class Edits:
     results: Positions = ()
     new_outputs: Sequence[int] | None = None
     """The values that replace the model's outputs."""
+    stubs: Sequence[int] = ()
+    """Nodes to replace by ones that read nothing and do nothing."""
+    control_edges: Positions = ()
+    """To add."""
     new_ops: Mapping[int, str] = field(default_factory=dict)
     """A node that gets another operator loses its attributes."""
     types: Mapping[int, ValueType | None] = field(default_factory=dict)

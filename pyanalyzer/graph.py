@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pyanalyzer import rulebook
 from pyanalyzer import shapes as shape_results
 from pyanalyzer.collector import collector_paused
+from pyanalyzer.cutting import Cutting
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.edits import Edits
@@ -26,6 +27,11 @@ from pyanalyzer.formats.opening import open_model
 from pyanalyzer.inference.functions import collect_functions
 from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.inference.settings import Settings
+from pyanalyzer.memory.checking import check
+from pyanalyzer.memory.plans import read_plan
+from pyanalyzer.memory.reuse import can_reuse
+from pyanalyzer.memory.schedule import Schedule
+from pyanalyzer.memory.wording import Verdict
 from pyanalyzer.pruning import Changes, Pruning
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.summary import summarise
@@ -33,6 +39,8 @@ from pyanalyzer.summary import summarise
 if TYPE_CHECKING:
     import onnx
     import pandas as pd
+
+Names = str | Iterable[str]
 
 
 @collector_paused()
@@ -44,17 +52,19 @@ def load(
     bounds: Mapping[str, int] | None = None,
     functions: object = (),
     keep_going: bool = False,
+    schedule: PathLike | None = None,
     rules: PathLike | Iterable[PathLike] = (),
     profile: str = "default",
     engine: str = "auto",
     max_seconds: float = Limits.seconds,
     max_memory: int = Limits.megabytes,
 ) -> Graph:
-    """Open a model: a path to an ONNX file or a fact folder, a ModelProto, or a dict of relations.
+    """Open a model: a path to an ONNX or GE file or a fact folder, a ModelProto, or a dict of relations.
 
     `dims` sizes named dimensions, `shapes` whole inputs, and `bounds` says the most that a size can be.
     `functions` are your own inference functions, or files of them; with `keep_going`, a node where
-    inference fails has unknown outputs. `rules` names files or folders of your own rules. One run of
+    inference fails has unknown outputs. `schedule` is "any", or a file of streams and order.
+    `rules` names files or folders of your own rules. One run of
     an engine may take `max_seconds`, and `max_memory` megabytes.
     """
     solver = Solver(engine, Limits(max_seconds, max_memory))
@@ -71,6 +81,7 @@ def load(
         dict(bounds or {}),
         collect_functions(_listed(functions)),
         keep_going,
+        Schedule.of(schedule),
     )
     path = Path(source) if isinstance(source, str | OsPath) else None
     return Graph(Inferred(Reasoner(model, program, solver), settings), Source(model, path))
@@ -93,7 +104,7 @@ class Graph:
 
     inferred: Inferred
     source: Source
-    rounds: Sequence[Pruning] = ()
+    rounds: Sequence[Pruning | Cutting] = ()
     """The rounds of pruning that made it from another graph."""
 
     @property
@@ -127,11 +138,25 @@ class Graph:
         return summarise(self.reasoner, self.inferred)
 
     @collector_paused()
-    def prune(self, keep: str | Iterable[str] = (), *, drop: str | Iterable[str] = ()) -> Graph:
-        """Without dead code. `keep` names the values to have as outputs; `drop`, outputs to do without."""
-        return self.pruned_by(Pruning.of(self.inferred, _listed(keep), _listed(drop)))
+    def prune(
+        self, keep: Names = (), *, drop: Names = (), start: Names = (), must_delete: bool = False
+    ) -> Graph:
+        """Without dead code. `keep` names the values to have as outputs; `drop`, outputs to do without.
 
-    def pruned_by(self, first: Pruning) -> Graph:
+        With `start`, only those nodes go, and what then has no reader. If one of them must stay,
+        `must_delete` makes that a RewriteError.
+        """
+        return self.pruned_by(self.prune_request(keep, drop, start, must_delete))
+
+    def prune_request(self, keep: Names, drop: Names, start: Names, must_delete: bool) -> Pruning | Cutting:
+        keep, drop, start = map(_listed, (keep, drop, start))
+        if (start and (keep or drop)) or (must_delete and not start):
+            raise InputError("--from goes with --must-delete, and not with --keep or --drop")
+        return (
+            Cutting.of(self.reasoner, start, must_delete) if start else Pruning.of(self.inferred, keep, drop)
+        )
+
+    def pruned_by(self, first: Pruning | Cutting) -> Graph:
         rounds = [first]
         while following := rounds[-1].next_round(pruned := self.inferred.on(rounds[-1].apply())):
             rounds.append(following)
@@ -140,16 +165,30 @@ class Graph:
     @cached_property
     def changes(self) -> Changes:
         """What `prune` removed to make this graph."""
-        return sum((Changes.of(each.reasoner) for each in self.rounds[1:]), Changes.of(self._origin()))
+        return sum((each.changes() for each in self.rounds[1:]), self._first_round().changes())
+
+    @collector_paused()
+    def can_reuse(self, value: str, other: str) -> Verdict:
+        """May `value` be written into the memory of `other`? The answer is true or false, with a `reason`."""
+        return can_reuse(self.reasoner, value, other)
+
+    @collector_paused()
+    def check(
+        self, plan: PathLike | Mapping[str, Any] | None = None, *, alignment: int | None = None
+    ) -> Verdict:
+        """Is the plan, or else the model's own, safe? The answer is true or false, with a `reason`."""
+        return check(self.reasoner, None if plan is None else read_plan(plan), alignment)
 
     def verify(self) -> str:
         """Run this graph and the one it was made from in onnxruntime. Raises RewriteError if they differ."""
-        return self._origin().model.verify(self.reasoner.model, self.settings.dims, self.settings.shapes)
+        return self._first_round().reasoner.model.verify(
+            self.reasoner.model, self.settings.dims, self.settings.shapes
+        )
 
-    def _origin(self) -> Reasoner:
+    def _first_round(self) -> Pruning | Cutting:
         if not self.rounds:
             raise InputError("this graph was not made by prune()")
-        return self.rounds[0].reasoner
+        return self.rounds[0]
 
     @collector_paused()
     def shapes(self) -> pd.DataFrame:

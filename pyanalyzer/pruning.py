@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pyanalyzer.datalog.strings import quote
@@ -27,13 +27,17 @@ class Changes:
 
     nodes: list[str]
     initializers: list[str]
-    inputs: list[str]
-    functions: list[str]
-    inner_parameters: list[tuple[str, int]]
-    inner_results: list[tuple[str, int]]
-    weight_bytes: int
-    kept_unknown: dict[str, list[str]]
+    inputs: list[str] = field(default_factory=list)
+    functions: list[str] = field(default_factory=list)
+    inner_parameters: list[tuple[str, int]] = field(default_factory=list)
+    inner_results: list[tuple[str, int]] = field(default_factory=list)
+    weight_bytes: int = 0
+    replaced_nodes: list[str] = field(default_factory=list)
+    """Those that became a NoOp."""
+    kept_unknown: dict[str, list[str]] = field(default_factory=dict)
     """For each operator that no table lists, the nodes that stay only for that reason."""
+    held_starts: dict[str, str] = field(default_factory=dict)
+    """The start nodes that stay, each with why."""
 
     @classmethod
     def of(cls, reasoner: Reasoner) -> Changes:
@@ -57,7 +61,7 @@ class Changes:
         )
 
     def __add__(self, later: Changes) -> Changes:
-        names = [each.name for each in fields(self) if each.name != "kept_unknown"]
+        names = [each.name for each in fields(self) if not isinstance(getattr(self, each.name), dict)]
         return replace(later, **{name: getattr(self, name) + getattr(later, name) for name in names})
 
 
@@ -125,6 +129,9 @@ class Pruning:
                     f"an output needs a type and a rank, and those of {name!r} are unknown; infer says why"
                 )
         return types
+
+    def changes(self) -> Changes:
+        return Changes.of(self.reasoner)
 
     def next_round(self, pruned: Inferred) -> Pruning | None:
         """Liveness guesses which slice or port keeps a node valid; it does better with no dead code."""

@@ -56,7 +56,11 @@ def rule_files(program: Program) -> set[Path]:
 
 def is_built_in(rule: Rule) -> bool:
     path = HOME / rule.place.file
-    return rule.place.file.startswith("logic/") and path.is_file() and rule.place.text in read_text(path)
+    return (
+        rule.place.file.startswith(("logic/", "facts/"))
+        and path.is_file()
+        and rule.place.text in read_text(path)
+    )
 
 
 def _our_files(operators: str) -> list[Path]:

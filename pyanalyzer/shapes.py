@@ -68,7 +68,7 @@ def shape_report(inferred: Inferred) -> dict[str, Any]:
         return [{"node": model.names(NODE)[node], "message": message} for node, message in rows(relation)]
 
     return {
-        "values": model.count(VALUE),
+        "values": model.count(VALUE) - len(model.rows("workspace")),
         "known": len({value for value, _ in rows("value_dtype")} - waiting),
         "bounded": sum(value in waiting for value, _ in rows("value_most_bytes")) if waiting else 0,
         "causes": [{"cause": cause, "values": count, "advice": advice[cause]} for cause, count in ranking],

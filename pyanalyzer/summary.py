@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from pyanalyzer.inference.inferred import Inferred
+from pyanalyzer.memory.checking import check
 from pyanalyzer.pruning import REPORTED, Changes
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
@@ -14,7 +16,12 @@ from pyanalyzer.shapes import shape_report
 
 def summarise(reasoner: Reasoner, inferred: Inferred) -> dict[str, Any]:
     reasoner.derive(*REPORTED, "unknown_op")
-    return {"model": _model(reasoner), "liveness": _liveness(reasoner), "shapes": shape_report(inferred)}
+    summary = {"model": _model(reasoner), "liveness": _liveness(reasoner), "shapes": shape_report(inferred)}
+    summary["memory"] = {"streams": len({stream for _, stream in reasoner.rows("on_stream")}), "plan": None}
+    if reasoner.rows("placement"):
+        verdict = check(Inferred(reasoner, replace(inferred.settings, keep_going=True)).reasoner, None, None)
+        summary["memory"]["plan"] = {"valid": verdict.holds, **verdict.details}
+    return summary
 
 
 def _model(reasoner: Reasoner) -> dict[str, Any]:

@@ -38,6 +38,7 @@ def analyze(graph: "Graph", as_json: Json = False) -> None:
         display.print_lines(_model_lines(summary["model"]))
         display.print_lines(_liveness_lines(summary["liveness"]))
         display.print_lines(shape_lines(summary["shapes"], most=3))
+        display.print_lines([_memory_line(summary["memory"])])
 
 
 def _model_lines(model: dict[str, Any]) -> Iterator[str]:
@@ -48,6 +49,14 @@ def _model_lines(model: dict[str, Any]) -> Iterator[str]:
     weights = size_text(model["initializer_bytes"])
     yield f"Weights    {counted(model['initializers'], 'initializer')}, {weights}"
     yield f"Operators  {counted(len(model['operators']), 'kind')}; most used: {commonest}"
+
+
+def _memory_line(memory: dict[str, Any]) -> str:
+    plan, found = memory["plan"], "no plan in the model"
+    if plan:
+        found = f"its plan puts {counted(plan['tensors'], 'tensor')} in {plan['bytes']:,} bytes and "
+        found += "is valid" if plan["valid"] else "is invalid; check says why"
+    return f"Memory     {counted(memory['streams'], 'stream')}; {found}"
 
 
 def _liveness_lines(liveness: dict[str, Any]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pyanalyzer.cli import analysis, inference, rewriting, rules
+from pyanalyzer.cli import analysis, inference, memory, rewriting, rules
 from pyanalyzer.errors import AnalyzerError, one_line, printable
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ for command in (
     analysis.why,
     rewriting.prune,
     inference.infer,
+    memory.reuse,
+    memory.check,
 ):
     app.command()(command)
 app.add_typer(rules.app, name="rules")

@@ -15,7 +15,7 @@ from pyanalyzer.errors import InputError
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="An ONNX file or a fact folder.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="An ONNX or GE file, or a fact folder.")]
 Dims = Annotated[
     list[str] | None, Option("--dim", metavar="NAME=N", help="Give a size to a named dimension.")
 ]
@@ -37,6 +37,9 @@ Bounds = Annotated[
 Functions = Annotated[
     list[Path] | None, Option("--functions", metavar="FILE.py", help="Your own inference functions.")
 ]
+Schedule = Annotated[
+    str | None, Option("--schedule", metavar="FILE|any", help="Streams and order, or any order.")
+]
 KeepGoing = Annotated[bool, Option("--keep-going", help="Where inference fails, leave the shapes unknown.")]
 
 
@@ -48,6 +51,7 @@ def _load(
     bounds: Bounds = None,
     functions: Functions = None,
     keep_going: KeepGoing = False,
+    schedule: Schedule = None,
     rules: Rules = None,
     profile: Profile = "default",
     engine: Engine = "auto",
@@ -63,6 +67,7 @@ def _load(
         bounds={name: size for name, (size,) in _assignments(bounds, "--bound NAME=N")},
         functions=functions or (),
         keep_going=keep_going,
+        schedule=schedule,
         rules=rules or (),
         profile=profile,
         engine=engine,

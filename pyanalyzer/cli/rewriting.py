@@ -29,6 +29,12 @@ def prune(
         Values, Option(metavar="VALUE", help="Cut the model down to this value; repeatable.")
     ] = None,
     drop: Annotated[Values, Option(metavar="OUTPUT", help="Do without this output; repeatable.")] = None,
+    start: Annotated[
+        Values, Option("--from", metavar="NODE", help="Prune backwards from this node only; repeatable.")
+    ] = None,
+    must_delete: Annotated[
+        bool, Option("--must-delete", help="Refuse unless every --from node goes.")
+    ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List what would go, and write nothing.")] = False,
     verify: Annotated[
         bool, Option("--verify", help="First run both models in onnxruntime and compare.")
@@ -36,12 +42,12 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove what no output or effect depends on."""
-    from pyanalyzer.pruning import REPORTED, Pruning, declaration_of_purity
+    from pyanalyzer.pruning import declaration_of_purity
 
     if not output and not dry_run:
         raise InputError("say where the model goes with -o OUT, or use --dry-run")
-    first = Pruning.of(graph.inferred, keep or (), drop or ())
-    first.reasoner.derive(*REPORTED)  # the edits and the report, in one run of the engine
+    first = graph.prune_request(keep or (), drop or (), start or (), must_delete)
+    first.changes()  # its run of the engine also finds the edits
     pruned = graph.pruned_by(first)
     changes = pruned.changes
     if verify:
@@ -53,6 +59,10 @@ def prune(
         display.write_json(asdict(changes))
         return
     display.print_lines(_change_lines(changes, dry_run))
+    display.print_lines(
+        f"{'Would replace' if dry_run else 'Replaced'} {node} by a NoOp." for node in changes.replaced_nodes
+    )
+    display.print_lines(f"Kept {node}, since {why}." for node, why in changes.held_starts.items())
     display.print_lines(
         f"Kept {counted(len(nodes), 'unread node')} of the unknown operator {op}. If it has no effect, "
         f"put this line in a file for --rules: {declaration_of_purity(op)}"
@@ -73,4 +83,6 @@ def _change_lines(changes: "Changes", dry_run: bool) -> Iterator[str]:
         yield from (f"{noun} {name}" for noun, names in groups.items() for name in names)
     totals = ", ".join(counted(len(names), noun) for noun, names in groups.items() if names)
     verb = "Would remove" if dry_run else "Removed"
-    yield f"{verb} {totals}; {size_text(changes.weight_bytes)} of weights." if totals else "Nothing is dead."
+    yield (
+        f"{verb} {totals}; {size_text(changes.weight_bytes)} of weights." if totals else "Nothing to remove."
+    )

@@ -22,6 +22,8 @@ class Model(ABC):
     operators: str
     """The folder in facts/ that says what its operators do."""
     description: str
+    alignment = 64
+    """Of the offsets in a memory plan."""
 
     @abstractmethod
     def table(self, relation: str) -> Rows:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from pyanalyzer.errors import InputError
+from pyanalyzer.files import read_bytes, uncompressed_name
 from pyanalyzer.formats.model import Model
 
 
@@ -21,6 +23,31 @@ def open_model(source: object) -> Model:
         raise InputError(
             f"cannot load a {type(source).__name__}; give a path, an onnx.ModelProto or a dict of relations"
         )
+    if path and _is_ge(path):
+        from pyanalyzer.formats.ge.model import GeModel
+
+        return GeModel.from_file(path)
     from pyanalyzer.formats.onnx.model import OnnxModel
 
     return OnnxModel.from_file(path) if path else OnnxModel.from_proto(source)
+
+
+def _is_ge(path: Path) -> bool:
+    suffix = uncompressed_name(path).suffix.lower()
+    if suffix == ".om":
+        raise InputError(
+            f"{path} is a compiled model; give the .air file or the ge_proto dump that it came from"
+        )
+    if suffix not in (".txt", ".pbtxt"):
+        return suffix == ".air"
+    data = read_bytes(path)
+    if re.search(rb'op_type: *"ge:', data):
+        twin = (
+            re.sub(r"\.pbtxt.*", ".txt", path.name.replace("ge_onnx", "ge_proto"))
+            if "ge_onnx" in path.name
+            else "ge_proto_*.txt"
+        )
+        raise InputError(
+            f"{path} is GE's ONNX-style dump, which loses information; use {twin} from the same run"
+        )
+    return bool(re.search(rb"\bop:?\s*\{", data)) or path.name.startswith("ge_proto")

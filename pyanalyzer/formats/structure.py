@@ -21,23 +21,28 @@ def check_acyclic(model: Model) -> None:
 
 def run_order(model: Model) -> dict[int | None, list[int]]:
     """The nodes of each graph, the main one under None: in file order, but after what they wait for."""
-    edges, nodes = sibling_edges(model), list(range(model.count(NODE)))
-    if any(before >= after for before, after in edges):
-        sorter = _sorter([*edges, *((-1, node) for node in nodes)])
-        sorter.prepare()
-        ready: list[int] = []
-        nodes = []
-        while sorter.is_active():
-            for node in sorter.get_ready():
-                heappush(ready, node)
-            nodes.append(heappop(ready))
-            sorter.done(nodes[-1])
-        del nodes[0]
+    nodes = sorted_nodes(model.count(NODE), sibling_edges(model))
     scope: dict[int, int] = dict(model.table("node_scope"))
     order: dict[int | None, list[int]] = defaultdict(list, {} if scope else {None: nodes})
     for node in nodes if scope else ():
         order[scope.get(node)].append(node)
     return order
+
+
+def sorted_nodes(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
+    """The lowest node that can run goes next. Raises CycleError."""
+    if all(before < after for before, after in edges):
+        return list(range(count))
+    sorter = _sorter([*edges, *((-1, node) for node in range(count))])
+    sorter.prepare()
+    ready: list[int] = []
+    nodes = []
+    while sorter.is_active():
+        for node in sorter.get_ready():
+            heappush(ready, node)
+        nodes.append(heappop(ready))
+        sorter.done(nodes[-1])
+    return nodes[1:]
 
 
 def sibling_edges(model: Model) -> list[tuple[int, int]]:
@@ -73,7 +78,13 @@ def check_structure(model: Model) -> None:
     """For facts that users wrote. The other formats cannot spell most of these faults."""
     table = model.table
     _once(model, NODE, [node for node, _ in table("node_op")], "row in node_op", at_least=True)
-    given = {row[-1] for name in ("model_input", "initializer", "graph_parameter") for row in table(name)}
+    given = {
+        row[-1]
+        for name in ("model_input", "initializer", "graph_parameter", "workspace")
+        for row in table(name)
+    }
+    interface = {node for (node,) in table("interface_node")}
+    given -= {value for node, _, value in (table("node_output") if interface else ()) if node in interface}
     _once(model, VALUE, [*given, *(value for *_, value in table("node_output"))], "producer", at_least=True)
     _once(model, GRAPH, [graph for *_, graph in table("subgraph")], "owner")
     for kind, name in ((NODE, "node_scope"), (NODE, "node_stream"), (VALUE, "value_scope")):

@@ -10,6 +10,8 @@ from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model
 from pyanalyzer.inference.settings import Settings
+from pyanalyzer.memory.checking import Geometry
+from pyanalyzer.memory.schedule import Order
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, schema
 
@@ -25,8 +27,9 @@ _ABOUT_FAILURES = ("inference_outcome", "inference_failure", "verify_finding")
 class Inferred:
     def __init__(self, reasoner: Reasoner, settings: Settings) -> None:
         self.settings, self.model = settings, reasoner.model
-        self.reasoner = replace(reasoner, computers=(self,))
-        """One that can also ask about shapes."""
+        plain = replace(reasoner, computers=(self, Order(self.model, settings.schedule)))
+        self.reasoner = replace(plain, computers=(*plain.computers, Geometry(plain, self.model.alignment)))
+        """One that can also ask about shapes, order and the model's own plan."""
         self._tables: dict[str, Rows] = {}
         self._is_dispatching = False
 
@@ -85,7 +88,7 @@ class Inferred:
     def _functions(self) -> Functions:
         from pyanalyzer.inference.dispatch import Functions
 
-        return Functions(self._library, self.settings.functions)
+        return Functions(self._library, list(map(self._library.adapted, self.settings.functions)))
 
     @cached_property
     def results(self) -> Results:
@@ -109,6 +112,10 @@ def _library_of(model: Model) -> Library:
         from pyanalyzer.inference.onnx.library import OnnxLibrary
 
         return OnnxLibrary(model)  # type: ignore[arg-type]
+    if hasattr(model, "definition"):
+        from pyanalyzer.inference.ge.library import GeLibrary
+
+        return GeLibrary(model)  # type: ignore[arg-type]
     from pyanalyzer.inference.library import Library
 
     return Library(model)

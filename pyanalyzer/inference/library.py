@@ -9,7 +9,7 @@ from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.model import Model
 from pyanalyzer.inference.dims import Unknown
-from pyanalyzer.inference.functions import Function
+from pyanalyzer.inference.functions import Function, UserFunction
 from pyanalyzer.inference.info import Info
 
 
@@ -20,6 +20,10 @@ class Library:
     def functions(self, op: str) -> Mapping[tuple[str, str], Function]:
         """The built-in functions of an operator, by kind and source."""
         return {}
+
+    def adapted(self, function: UserFunction) -> UserFunction:
+        """A user's function, as this format needs it called."""
+        return function
 
     def signatures(self) -> Sequence[Hashable]:
         """Per node. Two nodes with the same one give the same results for the same inputs."""
@@ -37,7 +41,7 @@ class Library:
         dtypes: dict[int, str] = dict(self.model.rows("value_dtype"))
         shapes: dict[int, str] = dict(self.model.rows("value_shape"))
         return {
-            value: _as_info(ValueType.parse(dtypes.get(value, ""), shapes.get(value)))
+            value: as_info(ValueType.parse(dtypes.get(value, ""), shapes.get(value)))
             for value in {*dtypes, *shapes}
         }
 
@@ -54,6 +58,6 @@ class Library:
         return ()
 
 
-def _as_info(type: ValueType) -> Info:
+def as_info(type: ValueType) -> Info:
     dims: Any = type.shape and tuple(Unknown() if dim is None else dim for dim in type.shape)
     return Info(type.dtype, dims, containers=type.containers)

@@ -1,4 +1,4 @@
-"""What the user says about inference."""
+"""What the user says about a model beyond its file."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from numbers import Integral
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.inference.functions import UserFunction
+from pyanalyzer.memory.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Settings:
     bounds: Mapping[str, int] = field(default_factory=dict)
     functions: Sequence[UserFunction] = ()
     keep_going: bool = False
+    schedule: Schedule = field(default_factory=Schedule)
 
     def __post_init__(self) -> None:
         sizes = [*self.dims.items(), *self.bounds.items()]

@@ -27,6 +27,12 @@ def edited_tables(model: Model, edits: Edits, relations: Mapping[str, Relation])
         ]
     if edits.new_outputs is not None:
         tables["model_output"] = list(zip(edits.new_outputs))
+    stubs = set(edits.stubs)
+    tables["node_input"] = [row for row in tables["node_input"] if row[0] not in stubs]
+    tables["control_edge"] = [*tables["control_edge"], *edits.control_edges]
+    tables["node_op"] = [(node, "NoOp" if node in stubs else op) for node, op in tables["node_op"]]
+    if gone or edits.control_edges:  # the stored order no longer holds
+        tables["node_place"] = []
     if edits.new_ops:
         tables["node_op"] = [(node, edits.new_ops.get(node, op)) for node, op in tables["node_op"]]
         tables["node_attribute"] = [row for row in tables["node_attribute"] if row[0] not in edits.new_ops]

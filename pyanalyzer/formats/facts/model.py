@@ -23,6 +23,7 @@ class FactModel(Model):
     ) -> None:
         self._tables, self._names = tables, names
         self.operators, self.description = operators, description
+        self.alignment = 32 if operators == "ge" else self.alignment
 
     @classmethod
     def from_keys(

@@ -17,6 +17,7 @@ from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.outputs import declared_outputs
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 from pyanalyzer.formats.onnx.value_types import declare
+from pyanalyzer.formats.protobuf import remove_items
 
 
 @dataclass
@@ -46,7 +47,9 @@ def edited_proto(export: Export, edits: Edits) -> ModelProto:
     ]:
         _edit_body(proto, body, changes)
     gone = set(edits.functions)
-    _remove(copy.functions, {index for index, name in enumerate(export.bodies.functions) if name in gone})
+    remove_items(
+        copy.functions, {index for index, name in enumerate(export.bodies.functions) if name in gone}
+    )
     return copy
 
 
@@ -100,12 +103,12 @@ def _edit_body(proto: Any, body: Body, changes: _Changes) -> None:
         node.ClearField("overload")
     if changes.types:
         declare(proto, changes.types, body.initializers)
-        _remove(
+        remove_items(
             proto.value_info, {i for i, value in enumerate(proto.value_info) if not value.HasField("type")}
         )
-    _remove(proto.node, changes.nodes)
-    _remove(proto.input, changes.parameters)
-    _remove(proto.output, changes.results)
+    remove_items(proto.node, changes.nodes)
+    remove_items(proto.input, changes.parameters)
+    remove_items(proto.output, changes.results)
     if not gone:
         return
     _remove_named(proto.value_info, (value.name for value in proto.value_info), gone)
@@ -122,11 +125,11 @@ def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> 
         scanned = {"scan_input": slots, "scan_output": ports}
         for attribute in node.attribute:
             positions = scanned.get(attribute.name.rpartition("_")[0], ())
-            _remove(attribute.ints, {position - states for position in positions})
+            remove_items(attribute.ints, {position - states for position in positions})
             if attribute.name == "num_scan_inputs":
                 attribute.i -= sum(slot >= states for slot in slots)
         # A list of axes or directions cannot be empty.
-        _remove(
+        remove_items(
             node.attribute,
             {i for i, each in enumerate(node.attribute) if each.type == each.INTS and not each.ints},
         )
@@ -134,8 +137,8 @@ def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> 
         raise RewriteError(
             f"the rules keep the {op} node {node.name or node.output[0]!r}, but none of its outputs"
         )
-    _remove(node.input, slots)
-    _remove(node.output, ports)
+    remove_items(node.input, slots)
+    remove_items(node.output, ports)
 
 
 def replace_outputs(graph: GraphProto, outputs: Sequence[ValueInfoProto]) -> None:
@@ -146,13 +149,4 @@ def replace_outputs(graph: GraphProto, outputs: Sequence[ValueInfoProto]) -> Non
 
 
 def _remove_named(items: Any, names: Iterable[str], gone: Collection[str]) -> None:
-    _remove(items, {index for index, name in enumerate(names) if name in gone})
-
-
-def _remove(items: Any, positions: Collection[int]) -> None:
-    """Deleting one at a time is quadratic; a stable sort moves them all to the end, without copying."""
-    is_gone = [position in positions for position in range(len(items))] if positions else []
-    if any(is_gone):
-        flags = iter(is_gone)
-        items.sort(key=lambda _: next(flags))
-        del items[is_gone.count(False) :]
+    remove_items(items, {index for index, name in enumerate(names) if name in gone})

@@ -1,0 +1,47 @@
+"""Commands about memory."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from typer import Argument, Exit, Option
+
+from pyanalyzer.cli import display
+from pyanalyzer.cli.options import Json, on_model
+
+if TYPE_CHECKING:
+    from pyanalyzer.graph import Graph
+    from pyanalyzer.memory.wording import Verdict
+
+
+@on_model
+def reuse(
+    graph: "Graph",
+    value: Annotated[str, Argument(metavar="A")],
+    other: Annotated[str, Argument(metavar="B")],
+    as_json: Json = False,
+) -> None:
+    """Say whether the value A may be written into the memory of B, and if not, why."""
+    _finish(graph.can_reuse(value, other), as_json)
+
+
+@on_model
+def check(
+    graph: "Graph",
+    plan: Annotated[
+        Path | None, Option("--plan", metavar="PLAN", help="JSON or CSV; by default the model's own offsets.")
+    ] = None,
+    alignment: Annotated[
+        int | None, Option(metavar="N", help="Of offsets: by default 64, and 32 for GE.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check a memory plan, and report every clash and fault."""
+    _finish(graph.check(plan, alignment=alignment), as_json)
+
+
+def _finish(verdict: "Verdict", as_json: bool) -> NoReturn:
+    if as_json:
+        display.write_json({"holds": verdict.holds, "reason": verdict.reason, **verdict.details})
+    else:
+        display.print_lines(verdict.reason.split("\n"))
+    raise Exit(0 if verdict else 1)

@@ -1,0 +1,1 @@
+"""Graphs of Huawei's Graph Engine: text dumps and .air files."""

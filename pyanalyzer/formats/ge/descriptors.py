@@ -1,0 +1,53 @@
+"""GE's tensor descriptors, from and to plain types."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyanalyzer.edits import ValueType
+from pyanalyzer.formats.ge.schema import DTYPES, attributes
+
+_RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
+_NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
+UNKNOWN_RANK = [-2]
+
+
+def field_of(descriptor: Any, name: str) -> Any:
+    """An attribute with a field's name overrides that field."""
+    override = attributes(descriptor).get(name)
+    return override if isinstance(override, int) else getattr(descriptor, name)
+
+
+def shape_of(dims: Sequence[int]) -> tuple[int | None, ...] | None:
+    return None if list(dims) == UNKNOWN_RANK else tuple(dim if dim >= 0 else None for dim in dims)
+
+
+def origin_of(descriptor: Any) -> tuple[list[int] | None, str]:
+    """The shape, if one is set, and the format that the tensor had before GE chose how to store it."""
+    found = attributes(descriptor)
+    is_set = isinstance(found.get("origin_shape"), list) and found.get(
+        "origin_shape_initialized", bool(found["origin_shape"])
+    )
+    return found["origin_shape"] if is_set else None, str(
+        found.get("origin_format") or descriptor.layout or "ND"
+    )
+
+
+def type_of(descriptor: Any) -> ValueType:
+    """As it is stored. With no shape of its own, a descriptor falls back on its origin's."""
+    dims = descriptor.shape.dim if descriptor.HasField("shape") else origin_of(descriptor)[0]
+    return ValueType((), _NAMES[descriptor.dtype], None if dims is None else shape_of(dims))
+
+
+def set_type(descriptor: Any, type: ValueType | None) -> None:
+    type = type or ValueType((), "", None)
+    if type == type_of(descriptor):
+        return
+    descriptor.dtype = _NAMES.index(type.dtype) if type.dtype in _NAMES else 0
+    dims = UNKNOWN_RANK if type.shape is None else [dim if isinstance(dim, int) else -1 for dim in type.shape]
+    descriptor.shape.SetInParent()
+    descriptor.shape.dim[:] = dims
+    if origin_of(descriptor)[1] == (descriptor.layout or "ND"):
+        for entry in (entry for entry in descriptor.attr if entry.key == "origin_shape"):
+            entry.value.list.i[:] = dims

@@ -1,0 +1,123 @@
+"""Transcribe a GE model as facts. Data and NetOutput stay nodes, and stand for a graph's interface."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from pyanalyzer.datalog.syntax import Row
+from pyanalyzer.formats.ge import memory
+from pyanalyzer.formats.ge.nodes import Graph, Node, Nodes, is_dynamic, value_of
+
+INPUT_TYPES = ("Data", "RefData", "AippData", "AnnData", "PlaceHolder", "InnerData")
+OUTPUT_TYPES = ("NetOutput", "InnerNetOutput", "End")
+_LOOPS = ("While", "_While", "StatelessWhile")
+_BRANCHES = ("If", "_If", "StatelessIf", "Case", "_Case", "StatelessCase")
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall", "Init", "Main", "DeInit")
+
+
+class Export(Nodes):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.tables: dict[str, list[Row]] = defaultdict(list)
+        self.extra_values: list[tuple[Node, str]] = []
+        """Parameters and workspaces, which follow the ports; each with what stands for its port number."""
+        for node in self.nodes:
+            self._node(node)
+        for graph in (self.root, *self.graphs):
+            self._interface(graph)
+        memory.export_aliases(self)
+        memory.export_plan(self)
+
+    def add(self, relation: str, *row: Any) -> None:
+        self.tables[relation].append(row)
+
+    def new_value(self, node: Node, label: str) -> int:
+        self.extra_values.append((node, label))
+        return self.value_count + len(self.extra_values) - 1
+
+    def _node(self, node: Node) -> None:
+        id, found, tables = node.id, node.attributes, self.tables
+        self.add("node_op", id, node.type)
+        tables["node_input"] += [
+            (id, slot, value_of(source)) for slot, source in enumerate(node.inputs) if source
+        ]
+        tables["node_output"] += [(id, port, node.first_value + port) for port in node.ports]
+        tables["control_edge"] += [(before.id, id) for before in dict.fromkeys(node.controls)]
+        tables["subgraph"] += [(id, graph.proto.name, graph.id) for graph in node.graphs]
+        if node.proto.stream_id:
+            self.add("node_stream", id, max(node.proto.stream_id, -1))
+        if node.graph.id is not None:
+            self.add("node_scope", id, node.graph.id)
+        if node.type in ("Send", "Recv") and (event := node.number("event_id")) is not None:
+            self.add("sends_event" if node.type == "Send" else "awaits_event", id, event)
+        if (slot := node.number("ReleaseResourceIndex")) is not None:
+            self.add("releases_slot", id, slot)
+        if label := found.get("_batch_label"):
+            self.add("node_batch", id, str(label))
+        if node.graphs and node.type not in (*_LOOPS, *_CALLS):
+            tables["steering_slot"] += [
+                (id, slot) for slot in range(1 if node.type in _BRANCHES else len(node.inputs))
+            ]
+        if (
+            node.graphs
+            and found.get("_is_unknown_shape")
+            and (node.graph.id is None or is_dynamic(node.graph))
+        ):
+            self.add("dynamic_owner", id)
+
+    def _interface(self, graph: Graph) -> None:
+        owner, counts = graph.owner, Counter[str]()
+        if owner and owner.type not in _CALLS:  # how often another wrapper runs its graph is not known
+            self.add("branch_graph" if owner.type in _BRANCHES else "loop_graph", graph.id)
+        parameters: dict[int, int] = {}
+        for node in graph.nodes.values():
+            slot = node.number("index" if node.type == "InnerData" else "_parent_node_index")
+            if owner and slot is not None and node.ports and not any(node.inputs):
+                if not 0 <= slot < len(owner.inputs):
+                    raise node.error(f"stands for slot {slot} of its owner, which has no such slot")
+                self._parameter(node, counts["parameters"], slot)
+                parameters[slot] = counts["parameters"]
+                counts["parameters"] += 1
+            elif not owner and node.type in INPUT_TYPES and node.ports:
+                self.add("interface_node", node.id)
+                self.add("model_input", node.first_value)
+        is_body = owner is not None and owner.type in _LOOPS and graph is owner.graphs[-1]
+        for node in (node for node in graph.nodes.values() if node.type in OUTPUT_TYPES):
+            self.add("interface_node", node.id)
+            for slot, source in ((slot, source) for slot, source in enumerate(node.inputs) if source):
+                self.add("returns_slot", node.id, slot)
+                if not owner:
+                    self.add("model_output", value_of(source))
+                    continue
+                position, port = counts["results"], _port_of(node, slot, is_body)
+                counts["results"] += 1
+                self.add("graph_result", graph.id, position, value_of(source))
+                if port is not None and port in owner.ports:
+                    self.add("result_port", graph.id, position, port)
+                if is_body and port in parameters:
+                    self.add("result_carried", graph.id, position, parameters[port or 0])
+        if not owner and not self.tables["model_output"]:
+            listed = (entry.rpartition(":") for entry in graph.proto.output)
+            ends = [
+                (graph.nodes[name], int(port))
+                for name, _, port in listed
+                if name in graph.nodes and port.isdecimal()
+            ]
+            self.tables["model_output"] = [(value_of(end),) for end in ends if end[1] in end[0].ports]
+
+    def _parameter(self, node: Node, position: int, slot: int) -> None:
+        """An inner Data reads the parameter at its slot 0, which GE leaves unconnected."""
+        graph, value = node.graph.id, self.new_value(node, "in")
+        self.add("interface_node", node.id)
+        self.add("node_input", node.id, 0, value)
+        self.add("output_aliases", node.id, 0, 0)
+        self.add("value_scope", value, graph)
+        self.add("graph_parameter", graph, position, value)
+        self.add("parameter_slot", graph, position, slot)
+
+
+def _port_of(node: Node, slot: int, is_body: bool) -> int | None:
+    descriptors = node.proto.input_desc
+    marked = node.number("_parent_node_index", descriptors[slot]) if slot < len(descriptors) else None
+    return slot if marked is None and (is_body or node.type == "InnerNetOutput") else marked

@@ -1,0 +1,117 @@
+"""A GE model behind the interface that every format has."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pyanalyzer.datalog.syntax import Row, Rows
+from pyanalyzer.edits import Edits
+from pyanalyzer.errors import InputError
+from pyanalyzer.files import compressed, new_file, uncompressed_name
+from pyanalyzer.formats.ge import encoding
+from pyanalyzer.formats.ge.descriptors import field_of, origin_of
+from pyanalyzer.formats.ge.editing import edited_proto
+from pyanalyzer.formats.ge.export import Export
+from pyanalyzer.formats.model import Model, made_unique
+from pyanalyzer.formats.structure import check_acyclic
+from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+
+_CONSTANTS = ("Const", "Constant", "FileConstant")
+
+
+class GeModel(Model):
+    operators, description, alignment = "ge", "a GE graph", 32
+
+    def __init__(self, definition: Any, source: Path) -> None:
+        self.definition, self.source = definition, source
+
+    @classmethod
+    def from_file(cls, path: Path) -> GeModel:
+        model = cls(encoding.read_proto(path), path.absolute())
+        try:
+            check_acyclic(model)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        return model
+
+    @cached_property
+    def export(self) -> Export:
+        return Export(self.definition)
+
+    def table(self, relation: str) -> Rows:
+        tables = self.export.tables
+        if relation in ("node_attribute", "stored_bytes", "value_origin") and relation not in tables:
+            tables[relation] = list(getattr(self, f"_{relation}")())
+        return tables.get(relation, ())
+
+    def _node_attribute(self) -> Iterator[Row]:
+        for node in self.export.nodes:
+            for name, value in node.attributes.items():
+                items = value if isinstance(value, list) else [value]
+                if all(isinstance(item, int | float | str) for item in items):
+                    yield node.id, name, ",".join(map(str, items))
+
+    def _stored_bytes(self) -> Iterator[Row]:
+        for node in self.export.nodes:
+            for descriptor in node.proto.output_desc[:1] if node.type in _CONSTANTS else ():
+                held = len(getattr(node.attributes.get("value"), "data", b""))
+                yield node.first_value, held or max(field_of(descriptor, "size"), 0)
+
+    def _value_origin(self) -> Iterator[Row]:
+        for node in self.export.nodes:
+            for port, (shape, format) in enumerate(map(origin_of, node.proto.output_desc)):
+                if shape is not None:
+                    yield (
+                        node.first_value + port,
+                        ",".join(str(dim) if dim >= 0 else "?" for dim in shape),
+                        format,
+                    )
+
+    def count(self, kind: str) -> int:
+        return len(self.names(kind))
+
+    def names(self, kind: str) -> Sequence[str]:
+        return self._names[kind]
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        export = self.export
+        holders = Counter(node.proto.name for node in export.nodes)
+        nodes = made_unique(
+            [
+                f"{node.graph.proto.name}/{name}" if holders[name] > 1 and node.graph.owner else name
+                for node in export.nodes
+                for name in [node.proto.name]
+            ]
+        )
+        values = [f"{nodes[node.id]}:{port}" for node in export.nodes for port in node.ports]
+        values += [f"{nodes[node.id]}:{label}" for node, label in export.extra_values]
+        return {NODE: nodes, VALUE: values, GRAPH: [graph.proto.name for graph in export.graphs]}
+
+    def edited(self, edits: Edits) -> GeModel:
+        return GeModel(edited_proto(self.definition, self.export, edits), self.source)
+
+    def data_files(self) -> list[Path]:
+        locations = {node.attributes.get("location") for node in self.export.nodes}
+        return [
+            self.source.parent / each
+            for each in locations
+            if isinstance(each, str) and each and "\0" not in each
+        ]
+
+    def save(self, path: Path) -> list[str]:
+        if uncompressed_name(path).suffix.lower() not in (".txt", ".air"):
+            raise InputError(f"a GE graph is saved as .txt or .air, not as {path}")
+        if (
+            any(file.exists() for file in self.data_files())
+            and path.resolve().parent != self.source.resolve().parent
+        ):
+            raise InputError(f"the weights are in files beside {self.source}; write the graph to that folder")
+        data = encoding.encode(self.definition, path)
+        with new_file(path) as scratch:
+            scratch.write_bytes(compressed(data, path))
+        return []

@@ -1,0 +1,120 @@
+"""The nodes of a GE model in pre-order, with their edges resolved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyanalyzer.errors import InputError
+from pyanalyzer.formats.ge.schema import attributes
+
+MOST_NESTING = 100
+CONTROL = -1
+
+
+@dataclass(eq=False)
+class Graph:
+    """`id` is None for the root."""
+
+    proto: Any
+    index: int
+    id: int | None
+    owner: Node | None
+    nodes: dict[str, Node] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Node:
+    proto: Any
+    graph: Graph
+    index: int
+    id: int
+    first_value: int
+    attributes: dict[str, Any]
+    inputs: list[tuple[Node, int] | None] = field(default_factory=list)
+    controls: list[Node] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
+
+    @property
+    def type(self) -> str:
+        return str(self.proto.type)
+
+    @property
+    def ports(self) -> range:
+        return range(len(self.proto.output_desc))
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"the node {self.proto.name!r} of the graph {self.graph.proto.name!r} {cause}")
+
+    def number(self, name: str, holder: Any = None) -> int | None:
+        """An integer attribute of the node, or of one of its descriptors."""
+        value = (self.attributes if holder is None else attributes(holder)).get(name)
+        if value is not None and not isinstance(value, int):
+            raise self.error(f"has {name} = {value!r}, which is no integer")
+        return value
+
+
+class Nodes:
+    def __init__(self, model: Any) -> None:
+        self.nodes: list[Node] = []
+        self.graphs: list[Graph] = []
+        self.value_count = 0
+        self._unvisited = {graph.name: (index, graph) for index, graph in enumerate(model.graph)}
+        if not model.graph or len(self._unvisited) < len(model.graph):
+            twice = Counter(graph.name for graph in model.graph).most_common(1)
+            raise InputError(f"two graphs are called {twice[0][0]!r}" if twice else "it has no graph")
+        ids = sorted(op.id for graph in model.graph for op in graph.op)
+        self._by_id = ids == list(range(len(ids)))
+        self.root = self._visit(model.graph[0].name, None, 0)
+        for node in self.nodes:
+            self._connect(node)
+
+    def _visit(self, name: str, owner: Node | None, depth: int) -> Graph:
+        if owner and (name not in self._unvisited or depth > MOST_NESTING):
+            raise owner.error(f"owns {name!r}, which is missing, has another owner, or is nested too deep")
+        index, proto = self._unvisited.pop(name)
+        graph = Graph(proto, index, len(self.graphs) if owner else None, owner)
+        self.graphs += [graph] if owner else []
+        for position, op in sorted(enumerate(proto.op), key=lambda each: each[1].id if self._by_id else 0):
+            node = Node(op, graph, position, len(self.nodes), self.value_count, attributes(op))
+            if graph.nodes.setdefault(op.name, node) is not node:
+                raise node.error("is defined twice")
+            self.nodes.append(node)
+            self.value_count += len(op.output_desc)
+            node.graphs = [self._visit(each, node, depth + 1) for each in op.subgraph_name if each]
+        return graph
+
+    def _connect(self, node: Node) -> None:
+        for source, port in edges(node):
+            if source and port == CONTROL:
+                node.controls.append(source)
+            else:
+                node.inputs.append((source, port) if source else None)
+
+
+def edges(node: Node) -> Iterator[tuple[Node | None, int]]:
+    """One per entry of the node's `input`."""
+    for entry in node.proto.input:
+        name, _, port = entry.rpartition(":")
+        source = node.graph.nodes.get(name)
+        if entry and (
+            source is None
+            or not port.removeprefix("-").isdecimal()
+            or int(port) not in (CONTROL, *source.ports)
+        ):
+            raise node.error(f"reads {entry!r}, which has no producer")
+        yield source if entry else None, int(port or 0)
+
+
+def value_of(source: tuple[Node, int]) -> int:
+    return source[0].first_value + source[1]
+
+
+def is_dynamic(graph: Graph) -> bool:
+    """Whether its shapes, and so its offsets, are only settled at run time."""
+    found = attributes(graph.proto)
+    if found.get("_graph_unknown_flag") or found.get("_dynamic_shape_partitioned"):
+        return True
+    return bool(graph.owner and graph.owner.attributes.get("_is_unknown_shape"))

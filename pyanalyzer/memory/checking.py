@@ -1,0 +1,162 @@
+"""Check a memory plan: the model's own, or one from a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from pyanalyzer.datalog.syntax import Row, Rows
+from pyanalyzer.errors import InputError
+from pyanalyzer.memory.neighbours import Layout
+from pyanalyzer.memory.plans import Plan
+from pyanalyzer.memory.schedule import Order
+from pyanalyzer.memory.wording import Verdict, Wording
+from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.rulebook import NODE, VALUE
+
+MOST_EXTRA_PAIRS = 100_000
+_MOST_SUSPECTS = 200
+
+
+@dataclass
+class Geometry:
+    """Gives the relations that are arithmetic on a plan's offsets."""
+
+    reasoner: Reasoner
+    alignment: int
+
+    def gives(self, relation: str) -> bool:
+        return relation in ("memory_neighbour", "off_alignment")
+
+    def rows(self, relation: str) -> Rows:
+        placements = self.reasoner.rows("placement")
+        if relation == "off_alignment":
+            return [(value,) for value, _, offset, _ in placements if offset % self.alignment]
+        return self._neighbours if placements else ()
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.reasoner.derive("occupant")["occupant"])
+
+    @cached_property
+    def _neighbours(self) -> Rows:
+        return list(self.layout.neighbours())
+
+
+def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
+    model, rows = reasoner.model, {}
+    needed: dict[int, int] = dict(reasoner.rows("value_most_bytes"))
+    for place, name, offset, size in plan.tensors:
+        try:
+            value = model.id_of(VALUE, name)
+        except InputError as error:
+            raise place.error(str(error)) from None
+        if value in rows:
+            raise place.error(f"{name} is placed twice")
+        if value not in needed and (
+            size is None or (value,) in reasoner.rows("declared_value") or model.operators == "onnx"
+        ):
+            raise place.error(f"the size of {name} is unknown, so the plan cannot be checked; infer says why")
+        rows[value] = (value, "main", offset, needed[value] if size is None else size)
+    inner = {node for node, _ in model.rows("node_scope")}
+    main = [node for node in range(model.count(NODE)) if node not in inner]
+    if max(plan.order, default=-1) >= len(main) or len(set(plan.order)) < len(plan.order):
+        raise InputError(f"{plan.source}: the order must list positions below {len(main)}, each once")
+    order = [main[position] for position in plan.order]
+    computers = [
+        Order(model, replace(each.schedule, order=order, order_source=plan.source))
+        if isinstance(each, Order) and order
+        else each
+        for each in reasoner.computers
+    ]
+    arena = [] if plan.arena_bytes is None else [(plan.arena_bytes,)]
+    return replace(
+        reasoner, computers=computers, given={"placement": list(rows.values()), "arena_size": arena}
+    )
+
+
+def check(reasoner: Reasoner, plan: Plan | None, alignment: int | None) -> Verdict:
+    if plan is None and not reasoner.rows("placement"):
+        raise InputError(
+            "the model has no memory plan; give one with --plan, or use a GE dump of the stage Build with static shapes"
+        )
+    if alignment is not None and alignment < 1:
+        raise InputError("the alignment must be 1 or more")
+    reasoner = with_plan(reasoner, plan) if plan else reasoner
+    geometry = Geometry(reasoner, alignment or (plan and plan.alignment) or reasoner.model.alignment)
+    reasoner = replace(reasoner, computers=(geometry, *reasoner.computers))
+    found = reasoner.derive("plan_fault", "plan_clash", "in_the_way")
+    clashes, is_complete = _all_clashes(reasoner, geometry.layout, found)
+    placements = {value: row for value, *row in reasoner.rows("placement")}
+    wording = Wording(reasoner)
+    faults = [
+        {"tensor": wording.value(value), "fault": fault} for value, fault in sorted(found["plan_fault"])
+    ]
+    lines = [
+        _fault_line(wording, value, fault, placements.get(value))
+        for value, fault in sorted(found["plan_fault"])
+    ]
+    described = list(_described(reasoner, wording, clashes, placements))
+    lines += [
+        f"{each['later']} overwrites {each['earlier']} in bytes {each['start']:,} to {each['end']:,}: {each['why']}"
+        for each in described
+    ]
+    lines += ["There are more clashes than were searched for."] * (not is_complete)
+    end = max((offset + size for _, offset, size in placements.values()), default=0)
+    summary = f"{len(placements):,} tensors in {end:,} bytes"
+    details = {
+        "tensors": len(placements),
+        "bytes": end,
+        "faults": faults,
+        "clashes": described,
+        "complete": is_complete,
+    }
+    return Verdict(
+        not lines, "\n".join([f"The plan is {'invalid' if lines else 'valid'}: {summary}.", *lines]), details
+    )
+
+
+def _all_clashes(reasoner: Reasoner, layout: Layout, found: dict[str, Rows]) -> tuple[list[Row], bool]:
+    """Neighbours show whether there is a clash. Where two are out of order, more may lie beyond them."""
+    clashes, asked, followed = set(found["plan_clash"]), set(reasoner.rows("memory_neighbour")), set[int]()
+    room = MOST_EXTRA_PAIRS
+    while suspects := sorted({value for pair in found["in_the_way"] for value in pair} - followed):
+        if clashes and (room <= 0 or len(followed) + len(suspects) > _MOST_SUSPECTS):
+            return sorted(clashes), False
+        followed.update(suspects)
+        fresh = (pair for pair in layout.overlapping(suspects) if pair not in asked)
+        pairs = set(islice(fresh, room if clashes else None))
+        if not pairs:
+            break
+        asked, room = asked | pairs, room - len(pairs)
+        found = reasoner.assuming(memory_neighbour=list(pairs)).derive("plan_clash", "in_the_way")
+        clashes.update(found["plan_clash"])
+    return sorted(clashes), room > 0 or not clashes
+
+
+def _fault_line(wording: Wording, value: int, fault: str, placement: Any) -> str:
+    where = f" (offset {placement[1]:,}, {placement[2]:,} bytes)" if placement else ""
+    return f"{wording.value(value)}{where} {fault}"
+
+
+def _described(
+    reasoner: Reasoner, wording: Wording, clashes: Rows, placements: dict[int, Any]
+) -> Iterator[dict[str, Any]]:
+    if not clashes:
+        return
+    found = reasoner.assuming(memory_neighbour=clashes).derive("clash_reason", "lasts")
+    reasons = {
+        (earlier, later): pair for earlier, later, *pair in sorted(found["clash_reason"], reverse=True)
+    }
+    lasting: dict[int, str] = dict(sorted(found["lasts"]))
+    for earlier, later in clashes:
+        (_, start, size), (_, other_start, other_size) = placements[earlier], placements[later]
+        if earlier in lasting:
+            why, data = f"{wording.value(earlier)} is {lasting[earlier]}", dict[str, Any]()
+        else:
+            why, data = wording.conflict(later, earlier, *reasons[earlier, later])
+        shared = {"start": max(start, other_start), "end": min(start + size, other_start + other_size)}
+        yield {"earlier": wording.value(earlier), "later": wording.value(later), **shared, "why": why, **data}
