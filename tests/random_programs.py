@@ -4,10 +4,11 @@ import operator
 from itertools import product
 
 from pyanalyzer.datalog.parser import parse_program
-from pyanalyzer.datalog.syntax import Aggregate, Atom, Call, Constant, Rule, Variable, Wildcard
+from pyanalyzer.datalog.syntax import Aggregate, Atom, Call, Constant, Rule, Variable, Wildcard, variables
 
 DOMAIN = range(-2, 5)
 BASE = {"e": 2, "f": 2, "s": 1}
+ASSIGNED = (Variable("R"), Variable("T"))
 CLOSURES = [
     "{p}(A, C) :- {p}(A, B), {e}(B, C).",
     "{p}(A, C) :- {e}(A, B), {p}(B, C).",
@@ -16,6 +17,12 @@ CLOSURES = [
     "{p}(A, C) :- {p}(A, B), {e}(B, C), !s(B).",
     "{p}(A, C) :- {p}(C, B), {p}(A, B), A < C.",
 ]
+# What an aggregate may hold beside an atom that binds X. `one` and `other` belong to the rule.
+BESIDE_AN_ATOM = [
+    "X <= {one}", "X < {one} + 1", "X = {one} + 1", "{one} / 2 = X", "X = {one}", "X + 1 = {one} + {other}",
+    "X != max({one}, 1)", "e(X, Z)", "f(X, _)", "!s(X)", "s({one} + 1)", "s(X - {one})", "e(X + 1, {one})",
+    "!s(X + {one})", "!e({one} - 1, X)", "T = X * {one}",
+]  # fmt: skip
 
 
 def random_program(random):
@@ -68,6 +75,7 @@ def _rule(random, head, arity, usable, lower):
                     f"{one} - {other}",
                     f"{one} * {other}",
                     f"max({one}, {other})",
+                    f"min({one} + 1, {other}) + {one}",
                     f"{one} / {other}",
                     f"{one} % {other}",
                 ]
@@ -75,13 +83,14 @@ def _rule(random, head, arity, usable, lower):
             body += [f"{other} != 0", f"R = {value}", "R > -3", "R < 5"]
             known.append("R")
         case 4 | 5:
-            name, args = atom(lower, [*known, "Y", "_"])
+            name, args = atom(lower, [*known, "Y", "_", f"{one} + 1", f"{one} - {other}"])
             args[random.randrange(len(args))] = "X"
-            extra = random.choice(
-                ["", "", f", X <= {one}", f", X < {one} + 1", ", e(X, Z)", ", !s(X)", ", f(X, _)"]
-            )
-            kind = random.choice(["count", "sum X", "min X", "max X", "sum X + 1"])
-            body += [f"R = {kind} : {{ {spelled(name, args)}{extra} }}", "R > -3", "R < 5"]
+            inside = [spelled(name, args)]
+            inside += random.sample([*inside, *BESIDE_AN_ATOM], random.randint(0, 2))
+            kinds = ["count", "count", "sum X", "min X", "max X", "sum X + 1"]
+            kind = "sum T" if any(each.startswith("T =") for each in inside) else random.choice(kinds)
+            group = ", ".join(inside).format(one=one, other=other)
+            body += [f"R = {kind} : {{ {group} }}", "R > -3", "R < 5"]
             known += ["R", "R"]
         case 6:
             body.append(spelled("s", [f"{one} + 1"]))
@@ -117,7 +126,7 @@ def _truncated(a, b):
 
 
 OPERATORS = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _truncated, "max": max,
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _truncated, "max": max, "min": min,
     "%": lambda a, b: a - b * _truncated(a, b), "<": operator.lt, "<=": operator.le, ">": operator.gt,
     "=": operator.eq, "!=": operator.ne,
 }  # fmt: skip
@@ -135,8 +144,8 @@ def solutions(body, env, tables):
         if all(found.setdefault(arg.name, cell) == cell for arg, cell in pairs if isinstance(arg, Variable)):
             try:
                 for each in body:
-                    if not isinstance(each, Atom) and each.op == "=" and each.left == Variable("R"):
-                        found["R"] = value(each.right, found, tables)
+                    if not isinstance(each, Atom) and each.op == "=" and each.left in ASSIGNED:
+                        found[each.left.name] = value(each.right, found, tables)
                 is_met = all(arg == Wildcard() or value(arg, found, tables) == cell for arg, cell in pairs)
                 if is_met and all(holds(each, found, tables) for each in body if each not in joined):
                     yield found, [(atom.relation, row) for atom, row in zip(joined, chosen, strict=True)]
@@ -166,9 +175,10 @@ def value(term, env, tables):
     if isinstance(term, Call):
         return OPERATORS[term.op](*(value(arg, env, tables) for arg in term.args))
     assert isinstance(term, Aggregate)
-    found = [each for each, _ in solutions(term.body, env, tables)]
-    joined = [literal for literal in term.body if isinstance(literal, Atom) and not literal.negated]
-    names = [arg for arg in joined[0].args if isinstance(arg, Variable)]
+    body = list(dict.fromkeys(term.body))
+    found = [each for each, _ in solutions(body, env, tables)]
+    joined = [literal for literal in body if isinstance(literal, Atom) and not literal.negated]
+    names = variables(joined[:1])
     if len(joined) > 1 or len(set(names)) < len(names):  # then Soufflé does not count what `_` hides
         found = [dict(items) for items in {tuple(sorted(each.items())) for each in found}]
     if term.op == "count":

@@ -6,6 +6,7 @@ import pytest
 from support import Given, cli, program_of, solve
 
 from pyanalyzer import InputError
+from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import assemble, read_unit
 from pyanalyzer.datalog.slicing import make_job
 from pyanalyzer.engines import souffle_engine
@@ -21,6 +22,8 @@ MEANINGS = [
     (PAIRS + "out(min(X, Y, 2) + max(X, Y) * 0x10) :- e(X, Y), X = 3.", {114}),
     (PAIRS + "out(N) :- N = count : e(_, _).", {4}),
     (PAIRS + "out(N) :- N = count : { e(X, _), e(_, X) }.", {2}),
+    (PAIRS + "out(N) :- N = count : { e(X, _), e(X, _) }.", {4}),
+    (PAIRS + "out(10 * X + N) :- e(X, _), N = count : { e(X + 1, _) }.", {11, 21, 30}),
     (PAIRS + "out(N) :- N = sum X : e(X, _).", {7}),
     (PAIRS + "out(N) :- N = sum X : e(X, 9).", {0}),
     (PAIRS + "out(N) :- N = min X : e(X, 9).", set()),
@@ -114,6 +117,25 @@ def test_comments_give_ids_and_descriptions():
     )
     assert program.relations["a"].doc == "Holds `x`."
     assert [(rule.id, rule.note) for rule in program.rules] == [("a.one", "Just so."), ("a.1", "")]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_any_line_end_closes_a_comment(end):
+    assert program_of(end.join([".decl a(x: number) // one", "a(1).", ""])).facts == {"a": [(1,)]}
+    with pytest.raises(InputError, match=r"file1\.dl:2: this comment ends in a backslash"):
+        program_of(end.join([".decl a(x: number)", "a(1). // C:\\", "a(2)."]))
+
+
+def test_a_backslash_that_hides_no_code_is_accepted():
+    assert program_of('.decl a(x: symbol) // /\\\n// \\\n\na("//\\\\").').facts == {"a": [("//\\",)]}
+
+
+@pytest.mark.parametrize("goal", ["e(X, 1) ; e(X, Y)", "e(X, Y) ; e(X, 1)"])
+def test_a_column_of_a_goal_must_be_in_every_branch(goal):
+    with pytest.raises(InputError, match=r"Y is not in every branch.*_Y"):
+        with_goal(program_of(PAIRS), goal)
+    _, relation = with_goal(program_of(PAIRS), goal.replace("Y", "_Y"))
+    assert [column.name for column in relation.columns] == ["X"]
 
 
 def test_includes_are_read_once_and_cycles_are_refused(tmp_path):

@@ -70,6 +70,13 @@ def test_bad_atoms(atom):
         pyanalyzer.load(EXAMPLE).why(atom)
 
 
+@pytest.mark.parametrize("rule", ["p(X + 1) :- p(X), X < 3.", "p(X) :- node_input(_, X, _)."])
+def test_a_number_out_of_range_is_blamed_on_the_atom(rule, tmp_path):
+    (tmp_path / "my.dl").write_text(f".decl p(a: number) p(1). {rule}")
+    with pytest.raises(InputError, match=r"^atom:1: 3000000000 is outside.*: p\(3000000000\)"):
+        pyanalyzer.load(EXAMPLE, rules=tmp_path, engine="clingo").why("p(3000000000)")
+
+
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_graphviz_draws_any_name_as_text(tmp_path):
     proto = chain(2)

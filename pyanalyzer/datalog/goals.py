@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import chain
 
 from pyanalyzer.datalog.checker import check_rule
 from pyanalyzer.datalog.parser import parse_goal
@@ -22,12 +23,14 @@ def with_goal(program: Program, text: str) -> tuple[Program, Relation]:
         return program, program.relation(name[1])
     bodies = parse_goal(text)
     mentioned = [variables(body, into_aggregates=False) for body in bodies]
-    shown = [
-        name
-        for name in dict.fromkeys(mentioned[0])
-        if not name.startswith("_") and all(name in names for names in mentioned)
-    ]
+    shown = [name for name in dict.fromkeys(chain(*mentioned)) if not name.startswith("_")]
     place = bodies[0][0].place
+    for name in shown:
+        if not all(name in names for names in mentioned):
+            raise place.error(
+                f"{name} is not in every branch of the ';', so it cannot be a column; "
+                f"use it in each, or start it with _ (_{name})"
+            )
     head = Atom(GOAL, tuple(map(Variable, shown)), place=place)
     relation = Relation(GOAL, tuple(Column(name, "") for name in shown), place=place)
     rules = []

@@ -73,7 +73,7 @@ class _Comment(NamedTuple):
 
 class _Source:
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text.replace("\r\n", "\n"), file
+        self.text, self.file = re.sub(r"\r\n?", "\n", text), file
         self.lines = self.text.split("\n")
         self.comments = {}  # those that start a line, by their last line
         line, position = 1, 0

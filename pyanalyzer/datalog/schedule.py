@@ -98,7 +98,7 @@ def binds(step: Step, bound: set[str]) -> set[str] | None:
         return direct - bound if needs(step) <= bound | direct else None
     missing = needs(step) - bound
     if isinstance(step, Compute):
-        return None if missing else {step.result.name}
+        return None if missing else {step.result.name} - bound
     if missing and isinstance(step, Comparison) and step.op == "=":
         for side, other in ((step.left, step.right), (step.right, step.left)):
             if isinstance(side, Variable) and needs(other) <= bound:

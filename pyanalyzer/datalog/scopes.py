@@ -93,6 +93,7 @@ def _renamed(aggregate: Aggregate, shared: set[str], number: int) -> Aggregate:
 
 def _counting_wildcards(aggregate: Aggregate, fresh: Iterator[int]) -> Aggregate:
     """Soufflé counts every row of a lone atom, but only the named variables of a join."""
+    aggregate = replace(aggregate, body=tuple(dict.fromkeys(aggregate.body)))  # a repeated atom is no join
     joined = positive_atoms(aggregate.body)
     if len(joined) != 1 or len(names := variables(joined)) != len(set(names)):
         return aggregate

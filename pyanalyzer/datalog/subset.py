@@ -22,6 +22,8 @@ _FEATURES = {
 }
 _SKIPPED = r'//[^\n]*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\])*"'
 _SCANNER = re.compile("|".join([_SKIPPED, *(f"({pattern})" for pattern in _FEATURES)]))
+# Soufflé's preprocessor joins the next line to such a comment, which matters if that line has code.
+_CONTINUED_COMMENT = re.compile(r"//.*\\[ \t]*\n[ \t]*(?!//)\S")
 
 # Pragmas that only tune Soufflé and cannot change a row.
 HARMLESS_PRAGMAS = {
@@ -43,6 +45,10 @@ def first_unsupported(text: str) -> tuple[int, str] | None:
     """The line and the message for the first feature in `text` that is outside the subset."""
     for found in _SCANNER.finditer(text):
         if found.lastindex:
-            feature = list(_FEATURES.values())[found.lastindex - 1]
-            return text.count("\n", 0, found.start()) + 1, refusal(feature, found.group())
+            cause = refusal(list(_FEATURES.values())[found.lastindex - 1], found.group())
+        elif _CONTINUED_COMMENT.match(text, found.start()):
+            cause = "this comment ends in a backslash, so Soufflé would skip the next line; remove the backslash"
+        else:
+            continue
+        return text.count("\n", 0, found.start()) + 1, cause
     return None

@@ -16,6 +16,7 @@ from pyanalyzer.datalog.syntax import (
     Comparison,
     Constant,
     Literal,
+    Place,
     Relation,
     Rows,
     Rule,
@@ -68,7 +69,12 @@ class Subject:
         args = tuple(
             Variable(f"Any{i}") if cell is None else Constant(cell, kind) for i, (cell, kind) in cells
         )
-        return Rule(Atom(name, args), (Atom(name, args),), kinds={f"Any{i}": kind for i, (_, kind) in cells})
+        atom = Atom(name, args, place=self.place(question))
+        return Rule(atom, (atom,), place=atom.place, kinds={f"Any{i}": kind for i, (_, kind) in cells})
+
+    def place(self, question: Fact) -> Place:
+        """Where an error in a value of the question is reported."""
+        return Place("atom", 1, self.wording.atom(question))
 
 
 @dataclass

@@ -96,7 +96,7 @@ def _attempt(subject: Subject, extension: Extension, absence: Absence, rule: Rul
     if any(isinstance(arg, Constant) and arg.value != cell for arg, cell, _ in given):
         return None
     start = [
-        Comparison("=", arg, Constant(cell, kind), kind)
+        Comparison("=", arg, Constant(cell, kind), kind, subject.place(absence.fact))
         for arg, cell, kind in given
         if isinstance(arg, Variable)
     ]
