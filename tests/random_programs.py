@@ -21,7 +21,7 @@ CLOSURES = [
 BESIDE_AN_ATOM = [
     "X <= {one}", "X < {one} + 1", "X = {one} + 1", "{one} / 2 = X", "X = {one}", "X + 1 = {one} + {other}",
     "X != max({one}, 1)", "e(X, Z)", "f(X, _)", "!s(X)", "s({one} + 1)", "s(X - {one})", "e(X + 1, {one})",
-    "!s(X + {one})", "!e({one} - 1, X)", "T = X * {one}",
+    "!s(X + {one})", "!e({one} - 1, X)",
 ]  # fmt: skip
 
 
@@ -86,7 +86,9 @@ def _rule(random, head, arity, usable, lower):
             name, args = atom(lower, [*known, "Y", "_", f"{one} + 1", f"{one} - {other}"])
             args[random.randrange(len(args))] = "X"
             inside = [spelled(name, args)]
-            inside += random.sample([*inside, *BESIDE_AN_ATOM], random.randint(0, 2))
+            # Soufflé cannot sum what is computed from the rule's own recursion.
+            computed = ["T = X * {one}"] if usable is lower else []
+            inside += random.sample([*inside, *BESIDE_AN_ATOM, *computed], random.randint(0, 2))
             kinds = ["count", "count", "sum X", "min X", "max X", "sum X + 1"]
             kind = "sum T" if any(each.startswith("T =") for each in inside) else random.choice(kinds)
             group = ", ".join(inside).format(one=one, other=other)

@@ -49,6 +49,18 @@ def test_meaning(engine, text, expected):
     assert {x for (x,) in solve(engine, text)} == expected
 
 
+def test_a_recursion_that_sums_values_computed_from_its_rule(engine):
+    text = PAIRS + "out(3). out(N) :- out(K), e(K, _), N = sum T : { e(X, 1), T = X * K }."
+    assert solve(engine, text) == {(3,), (9,)}
+
+
+def test_only_clingo_sums_values_computed_from_the_recursion_itself(souffle):
+    text = PAIRS + ".input e out(3). out(N) :- out(K), K < 9, N = sum T : { e(X, 1), T = X * K }."
+    with pytest.raises(InputError, match=r"file1\.dl:3: Soufflé cannot.*--engine clingo"):
+        solve(souffle, text)
+    assert solve("auto", text, e=[(x, 1) for x in range(-2000, 2001)]) == {(3,), (0,)}
+
+
 @pytest.mark.parametrize(("text", "expected"), MEANINGS)
 def test_plain_souffle_gives_the_same_meaning(souffle, text, expected, tmp_path):
     (tmp_path / "a.dl").write_text(text.replace("\n.plan 0:(1)", "") + "\n.output out\n")

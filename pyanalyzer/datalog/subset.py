@@ -47,7 +47,9 @@ def first_unsupported(text: str) -> tuple[int, str] | None:
         if found.lastindex:
             cause = refusal(list(_FEATURES.values())[found.lastindex - 1], found.group())
         elif _CONTINUED_COMMENT.match(text, found.start()):
-            cause = "this comment ends in a backslash, so Soufflé would skip the next line; remove the backslash"
+            cause = (
+                "this comment ends in a backslash, so Soufflé would skip the next line; remove the backslash"
+            )
         else:
             continue
         return text.count("\n", 0, found.start()) + 1, cause

@@ -26,10 +26,11 @@ from pyanalyzer.datalog.syntax import (
     map_atom,
 )
 from pyanalyzer.engines import worker
+from pyanalyzer.engines.clingo_terms import add_bytes, extreme, extreme_bytes
 from pyanalyzer.engines.joins import Order, early_links
-from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB, LIMB_BITS, from_limbs, to_limbs
+from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, from_limbs, to_limbs
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.translation import FAULT, Computation, Group, RangeError, Translation
+from pyanalyzer.engines.translation import FAULT, Computation, Group, RangeError, Translation, texts_of
 from pyanalyzer.errors import InputError
 
 TASK_MODULE = "pyanalyzer.engines.clingo_task"
@@ -100,8 +101,8 @@ class ClingoText(Translation):
             return map(self.symbols.__getitem__, cells)
         if kind == BYTES:
             return map(to_limbs, cells)
-        if abs(extreme := max(min(cells), max(cells), key=abs)) > self.most:
-            raise RangeError(self.out_of_range(f"{extreme} in {relation}"))
+        if abs(farthest := max(min(cells), max(cells), key=abs)) > self.most:
+            raise RangeError(self.out_of_range(f"{farthest} in {relation}"))
         return cells
 
     def plan(self, orders: Sequence[Order]) -> str:
@@ -142,7 +143,13 @@ class ClingoText(Translation):
             return f"@{op.lstrip('!')}({left},{right}) = {int(op[0] != '!')}"
         if comparison.kind == SYMBOL and op not in ("=", "!="):
             return f"@order({left},{right}) {op} 0"
-        return f"{left} {op} {right}"
+        return f"{left} {op} {right}" if comparison.kind == BYTES else self.test(left, op, right)
+
+    def opaque(self, number: str) -> str:
+        """clingo solves a rule's linear constraints before it grounds. It may enumerate the range
+        between two bounds in place of a join, and drops a rule whose result would wrap. It does not
+        see through a bit operator."""
+        return f"(({number}) ^ 0)"
 
     def magnitude(self, number: str) -> str:
         return f"|{number}|"
@@ -152,19 +159,19 @@ class ClingoText(Translation):
             return Computation([f"{result} = @{call.op}({','.join(args)})"])
         a, b = args
         if call.op in ("min", "max"):
-            return Computation([f"{result} = #{call.op}{{ {a}; {b} }}"])
+            return (extreme_bytes if call.kind == BYTES else extreme)(call.op, a, b, result)
         if call.op == "^":
             return Computation([f"{result} = @power({a},{b})"], [(result, "=", "wrong")])
         if call.op in ("/", "%"):
             op = "/" if call.op == "/" else "\\"
             return self.division(call, f"{result} = {a} {op} ", b)
-        return _add_bytes(a, b, result) if call.kind == BYTES else self.arithmetic(call, a, b, result)
+        return add_bytes(a, b, result) if call.kind == BYTES else self.arithmetic(call, a, b, result)
 
     def is_zero(self, number: str) -> str:
         return f"0 ** |{number}|"
 
     def aggregate(self, aggregate: Aggregate, group: Group, target: str, result: str) -> Computation:
-        body = ", ".join(text for _, texts in group.steps for text in texts)
+        body = ", ".join(texts_of(group.steps))
         own = ",".join(group.own) or "0"
         if aggregate.op == "count":
             return Computation([f"{result} = #count{{ {own} : {body} }}"])
@@ -185,19 +192,6 @@ class ClingoText(Translation):
         sums = {f"{result}Sum{i}": f"#sum{{ {digit}, {own} : {body} }}" for i, digit in enumerate(digits)}
         literals = [f"{name} = {text}" for name, text in sums.items()]
         return Computation([*literals, f"{result} = @{total}({','.join(sums)})"], [(result, "=", "wrong")])
-
-
-def _add_bytes(a: str, b: str, result: str) -> Computation:
-    v = result
-    literals = [
-        f"({v}A2,{v}A1,{v}A0) = {a}",
-        f"({v}B2,{v}B1,{v}B0) = {b}",
-        f"{v}Low = {v}A0 + {v}B0",
-        f"{v}Middle = {v}A1 + {v}B1 + {v}Low / {LIMB}",
-        f"{v}High = {v}A2 + {v}B2 + {v}Middle / {LIMB}",
-        f"{result} = ({v}High, {v}Middle \\ {LIMB}, {v}Low \\ {LIMB})",
-    ]
-    return Computation(literals, [(f"{v}High", ">=", str(LIMB))])
 
 
 def _interval(name: str, block: Rows) -> str:

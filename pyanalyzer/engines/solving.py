@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pyanalyzer.datalog.demand import pairwise_relations
@@ -50,8 +51,11 @@ class Solver:
 
     def _run(self, job: Job) -> dict[str, Rows]:
         may_choose = self.engine == "auto"
-        if self.engine == "souffle" or (may_choose and _is_large(job) and souffle_engine.is_available()):
+        if self.engine == "souffle":
             return souffle_engine.run(job, self.limits)
+        if may_choose and _is_large(job) and souffle_engine.is_available():
+            with suppress(souffle_engine.UnsupportedError):
+                return souffle_engine.run(job, self.limits)
         try:
             return clingo_engine.run(job, self.limits)
         except RangeError:

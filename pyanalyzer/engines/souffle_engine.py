@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.datalog import strings
-from pyanalyzer.datalog.schedule import Step, binds, needs, schedule
+from pyanalyzer.datalog.schedule import binds, needs, schedule
 from pyanalyzer.datalog.slicing import Job
 from pyanalyzer.datalog.syntax import (
     STRING_TESTS,
     SYMBOL,
     Aggregate,
+    Atom,
     Call,
     Comparison,
     Constant,
@@ -30,7 +31,7 @@ from pyanalyzer.datalog.tables import QUOTED_TABS, QUOTED_TABS_OPTIONS, format_r
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.joins import Order, souffle_plan
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.translation import FAULT, Computation, Group, Translation
+from pyanalyzer.engines.translation import FAULT, Computation, Group, Translated, Translation, texts_of
 from pyanalyzer.errors import EngineError, InputError, one_line
 
 SETTING = "PYANALYZER_SOUFFLE"
@@ -43,6 +44,10 @@ KEEP_RULES_AS_WRITTEN = (
 )
 _GROWTH_IN_MEMORY = 30
 _STRING_OR_VARIABLE = re.compile(r'"(?:\\.|[^"\\])*"|V\d+')
+
+
+class UnsupportedError(InputError):
+    """A rule that only clingo can run."""
 
 
 def executable() -> str:
@@ -193,7 +198,7 @@ class _SouffleText(Translation):
         alone, bound = schedule(steps)
         joined: list[str] = []
         if group.target and not needs(group.target) <= bound:
-            joined += group.before
+            joined += self.outer_values(aggregate, group)
             alone, bound = schedule(steps, aggregate.outer)
         joined += [text for step, texts in group.steps if step in alone for text in texts]
         beside = self.tests([each for each in group.steps if each[0] not in alone], bound | aggregate.outer)
@@ -216,7 +221,19 @@ class _SouffleText(Translation):
             literals, [(f"max({gap}, -{gap})", ">", f"{2**62}.0"), (result, "<", f"-{self.most}")]
         )
 
-    def tests(self, steps: Sequence[tuple[Step, Sequence[str]]], bound: set[str]) -> Iterator[str]:
+    def outer_values(self, aggregate: Aggregate, group: Group) -> list[str]:
+        """Literals that bind the aggregate's outer variables, and can be had before its rule runs."""
+        lower = [x for x, _ in group.before if not (isinstance(x, Atom) and x.relation in self.recursion)]
+        usable, bound = schedule(lower)
+        if not aggregate.outer <= bound:
+            cause = (
+                f"Soufflé cannot take the {aggregate.op} of a value that is computed from the rule's own "
+                "recursion; compute outside the aggregate, or use --engine clingo"
+            )
+            raise UnsupportedError(str(group.place.error(cause)))
+        return texts_of(each for each in group.before if each[0] in usable)
+
+    def tests(self, steps: Sequence[Translated], bound: set[str]) -> Iterator[str]:
         """The texts of `steps`, with each variable that they bind replaced by its value."""
         values: dict[str, str] = {}
 

@@ -2,13 +2,13 @@
 
 Both engines wrap numbers silently. So each computation lists the conditions under which its result
 would be wrong. The rule runs only where none holds, and one more rule per condition derives a
-fault, which becomes an error.
+fault, which becomes an error. Both are left out where the ranges of the operands rule the fault out.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,10 +30,13 @@ from pyanalyzer.datalog.syntax import (
     Variable,
 )
 from pyanalyzer.engines.joins import Order, join_orders
+from pyanalyzer.engines.ranges import Ranges
 from pyanalyzer.errors import InputError
 
 FAULT = "fault"
 Condition = tuple[str, str, str]
+Translated = tuple[Step, Sequence[str]]
+"""A step and its literals."""
 
 
 class RangeError(InputError):
@@ -43,17 +46,24 @@ class RangeError(InputError):
 class Computation(NamedTuple):
     literals: Sequence[str]
     wrong_if: Sequence[Condition] = ()
+    on_operands: bool = False
+    """Whether those conditions can be tested without the result."""
 
 
 class Group(NamedTuple):
     """The translated inside of an aggregate."""
 
-    steps: Sequence[tuple[Step, Sequence[str]]]
+    steps: Sequence[Translated]
     target: Term | None
     own: Sequence[str]
     """The variables that tell its rows apart."""
-    before: Sequence[str]
-    """The literals of the rule that come before it."""
+    before: Sequence[Translated]
+    """The steps of the rule that come before it."""
+    place: Place
+
+
+def texts_of(steps: Iterable[Translated]) -> list[str]:
+    return [text for _, texts in steps for text in texts]
 
 
 class Translation(ABC):
@@ -69,7 +79,9 @@ class Translation(ABC):
         self.lines: list[str] = []
         self.faults: list[Compute] = []
         self.most = 2 ** (self.bits - 1) - 1
+        self.ranges = Ranges(job, self.most)
         self.kinds: dict[str, str] = {}  # of the variables of the rule at hand
+        self.recursion: set[str] = set()  # the relations that it is recursive with
         self._variables: dict[str, str] = {}
 
     @abstractmethod
@@ -98,31 +110,48 @@ class Translation(ABC):
     @abstractmethod
     def magnitude(self, number: str) -> str: ...
 
+    def opaque(self, number: str) -> str:
+        """The same number, in a form that the engine computes and does not reason about."""
+        return number
+
+    def test(self, left: str, op: str, right: str) -> str:
+        """A comparison of plain numbers. An equality stays as it is, since it may bind a variable."""
+        return (
+            f"{left} {op} {right}" if op in ("=", "!=") else f"{self.opaque(left)} {op} {self.opaque(right)}"
+        )
+
     def add_rule(self, rule: Rule) -> None:
-        self.kinds = dict(rule.kinds)
+        self.kinds, self.recursion = dict(rule.kinds), self.groups[rule.head.relation]
         head, steps = flat_rule(replace(rule, body=tuple(dict.fromkeys(rule.body))))
-        orders = join_orders(steps, self.kinds, self.groups[head.relation])
+        orders = join_orders(steps, self.kinds, self.recursion)
         plan = self.plan(orders)
-        body = [text for texts in self.literals(orders[0], []) for text in texts]
+        body = texts_of(self.translated(orders[0], []))
         self.lines.append(f"{self.literal(head)}{' :- ' if body else ''}{', '.join(body)}.\n{plan}")
 
-    def literals(self, steps: Sequence[Step], outer: Sequence[str]) -> Iterator[Sequence[str]]:
-        """The literals of each step. Adds the rules that find its faults."""
-        before = list(outer)
+    def translated(self, steps: Sequence[Step], outer: Sequence[Translated]) -> list[Translated]:
+        done = list(outer)
         for step in steps:
-            start = len(before)
-            if isinstance(step, Compute):
-                literals, wrong_if = self.compute(step, before)
-                before += literals
-                for left, op, right in wrong_if:
-                    self.lines.append(
-                        f"{FAULT}({len(self.faults)}) :- {', '.join(before)}, {left} {op} {right}."
-                    )
-                    self.faults.append(step)
-                    before.append(f"{left} {OPPOSITE[op]} {right}")
-            else:
-                before.append(self.literal(step))
-            yield before[start:]
+            done.append(
+                (step, self.guarded(step, done) if isinstance(step, Compute) else [self.literal(step)])
+            )
+        return done[len(outer) :]
+
+    def guarded(self, step: Compute, before: Sequence[Translated]) -> list[str]:
+        """The literals of a computation. Adds the rules that find its faults."""
+        literals, wrong_if, on_operands = self.compute(step, before)
+        guards: list[str] = []
+        if wrong_if and not self.ranges.is_safe(step, [each for each, _ in before]):
+            for left, op, right in wrong_if:
+                body = [
+                    *texts_of(before),
+                    *(() if on_operands else literals),
+                    *guards,
+                    self.test(left, op, right),
+                ]
+                self.lines.append(f"{FAULT}({len(self.faults)}) :- {', '.join(body)}.")
+                self.faults.append(step)
+                guards.append(self.test(left, OPPOSITE[op], right))
+        return [*literals, *guards]
 
     def literal(self, literal: Atom | Comparison) -> str:
         if isinstance(literal, Comparison):
@@ -138,15 +167,15 @@ class Translation(ABC):
             return self._variables.setdefault(term.name, f"V{len(self._variables)}")
         return "_"
 
-    def compute(self, step: Compute, before: Sequence[str]) -> Computation:
+    def compute(self, step: Compute, before: Sequence[Translated]) -> Computation:
         result, value = self.term(step.result, step.place), step.value
         self.kinds[step.result.name] = value.kind
         if isinstance(value, Call):
             return self.call(value, [self.term(arg, step.place) for arg in value.args], result)
         target, steps = flat_aggregate(step)
         steps, bound = schedule(steps, value.outer)
-        translated = list(zip(steps, self.literals(steps, before), strict=True))
-        group = Group(translated, target, self.spelled(bound - value.outer), before)
+        own = self.spelled(bound - value.outer)
+        group = Group(self.translated(steps, before), target, own, before, step.place)
         return self.aggregate(value, group, self.term(target, step.place), result)
 
     def spelled(self, names: set[str]) -> list[str]:
@@ -157,14 +186,15 @@ class Translation(ABC):
         literals = [f"{result} = {a} {call.op} {b}"]
         if call.op == "*":
             room = f"{self.most} / ({self.magnitude(b)} + {self.is_zero(b)})"
-            return Computation(literals, [(self.magnitude(a), ">", room)])
+            return Computation(literals, [(self.magnitude(a), ">", room)], on_operands=True)
         if isinstance(step := call.args[1], Constant):
             change = int(step.value) * (1 if call.op == "+" else -1)
             edge = self.most - change if change >= 0 else -self.most - change
-            return Computation(literals, [(a, ">" if change >= 0 else "<", f"({edge})")])
+            return Computation(literals, [(a, ">" if change >= 0 else "<", f"({edge})")], on_operands=True)
         # A sum has wrapped when its sign is that of neither operand.
         x, y, total = (a, b, result) if call.op == "+" else (result, b, a)
         wrapped = f"(({x} {self.xor} {total}) {self.both} ({y} {self.xor} {total}))"
+        literals = [f"{result} = {self.opaque(f'{a} {call.op} {b}')}"]
         return Computation(literals, [(wrapped, "<", "0"), (result, "<", f"(-{self.most})")])
 
     def division(self, call: Call, start: str, divisor: str) -> Computation:
