@@ -34,6 +34,36 @@ def test_a_closure_stops_at_the_memory_limit_and_says_what_to_bind(engine):
     assert len(graph.query('depends_on(V, "v0")')) == len(graph.query('depends_on("v3000", V)')) == 3000
 
 
+@pytest.mark.parametrize(
+    ("goal", "rows"),
+    [
+        ('model_input(I), depends_on("v6000", V), depends_on(V, I)', 5999),
+        ('depends_on("v6000", V), depends_on(V, I), model_input(I)', 5999),
+        ("model_output(O), depends_on(O, V), model_input(I), depends_on(V, I)", 5999),
+        ('node_name(A, "n0"), node_name(Z, "n5999"), reaches(A, N), reaches(N, Z)', 5998),
+        ('node_op(N, "Neg"), node_output(N, _, V), model_output(O), depends_on(O, V)', 5999),
+        ('node_op(N, "Neg"), node_output(N, _, V), model_input(I), !depends_on(V, I)', 0),
+        ("live_value(V), wanted_output(O), depends_on(O, V)", 6000),
+    ],
+)
+def test_a_closure_is_walked_from_the_end_with_fewer_values(engine, goal, rows):
+    assert len(pyanalyzer.load(chain(6000), engine=engine, max_memory=256).query(goal)) == rows
+
+
+def test_a_limit_names_the_way_a_users_closure_is_written(tmp_path):
+    (tmp_path / "my.dl").write_text(
+        """.decl tc(a: Node, b: Node) .decl dist(a: Node, b: Node, d: number)
+        tc(A, B), dist(A, B, 1) :- feeds(A, B).
+        tc(A, C) :- tc(A, B), tc(B, C).
+        dist(A, C, D + 1) :- dist(A, B, D), feeds(B, C)."""
+    )
+    graph = pyanalyzer.load(chain(6000), rules=tmp_path, max_seconds=0.2)
+    with pytest.raises(pyanalyzer.LimitError, match=r"write the rule at \S*my.dl:3 with one tc"):
+        graph.why('tc("n0", "n5999")')
+    with pytest.raises(pyanalyzer.LimitError, match=r"dist is large: bind its a, .*my.dl:4"):
+        graph.query('dist(A, "n5999", D)')
+
+
 def processes_with(marker):
     found = []
     for folder in Path("/proc").glob("[0-9]*"):

@@ -51,13 +51,16 @@ def test_rows(engine, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_bound_arguments_give_the_same_rows(engine, seed):
     text, program, names, expected = sample(seed)
-    random = Random(seed)
+    random, starts = Random(seed), {a for a, _ in expected["f"]}
     for name in (name for name in names if len(program.relations[name].columns) == 2):
         pairs, k, s = set(expected[name]), random.choice(DOMAIN), {x for (x,) in expected["s"]}
         for goal, wanted in {
             f"{name}({k}, X)": {(b,) for a, b in pairs if a == k},
             f"{name}(X, {k})": {(a,) for a, b in pairs if b == k},
             f"s(X), {name}(Y, X)": {(b, a) for a, b in pairs if b in s},
+            f"s(X), {name}(X, Y), f(Y, _)": {(a, b) for a, b in pairs if a in s and b in starts},
+            f"f(X, Y), {name}(X, Y)": pairs & set(expected["f"]),
+            f"{name}({k}, X), {name}(X, Y), s(Y)": {(a, b) for a, b in pairs if (k, a) in pairs and b in s},
             f"s(X), !{name}(X, {k})": {(x,) for x in s if (x, k) not in pairs},
             f"s(X), N = count : {name}(X, _)": {(x, sum(a == x for a, _ in pairs)) for x in s},
         }.items():

@@ -8,10 +8,12 @@ end instead, so a closure costs one traversal from either end.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
+from math import inf
 
+from pyanalyzer.datalog.estimates import Estimates
 from pyanalyzer.datalog.schedule import bound_by, needs, schedule
 from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups, unstratified
 from pyanalyzer.datalog.syntax import (
@@ -21,6 +23,7 @@ from pyanalyzer.datalog.syntax import (
     Constant,
     Literal,
     Relation,
+    Rows,
     Rule,
     Term,
     Variable,
@@ -37,6 +40,8 @@ from pyanalyzer.datalog.unfolding import linearised
 Positions = tuple[int, ...]
 _SCAN = 1000
 """How far from a constant a variable counts as being, when a scan of a whole relation binds it."""
+_FEW_MORE = 2
+"""A second end of a closure is passed on too if it has at most this many times the values of the first."""
 
 
 def pairwise_relations(rules: Sequence[Rule], relations: Mapping[str, Relation]) -> set[str]:
@@ -71,11 +76,16 @@ def _is_product(rule: Rule) -> bool:
 
 
 def on_demand(
-    rules: Sequence[Rule], relations: Mapping[str, Relation], whole: Collection[str], outputs: Collection[str]
+    rules: Sequence[Rule],
+    relations: Mapping[str, Relation],
+    whole: Collection[str],
+    outputs: Collection[str],
+    rows: Callable[[str], Rows] = lambda _: (),
 ) -> tuple[list[Rule], dict[str, tuple[str, ...]]]:
     """Rules that give the same `outputs`, and the kinds of the relations they add.
 
-    The relations in `whole` have stored rows too, so they are left as they are.
+    The relations in `whole` have stored rows too, so they are left as they are. The stored `rows`
+    decide from which end a closure is walked.
     """
     groups = recursive_groups(rules)
     demandable = _demandable(rules, relations) - reachable(groups, {*whole, *outputs})
@@ -85,14 +95,14 @@ def on_demand(
     }
     if not pairwise and not with_constants & demandable:
         return list(rules), {}
+    estimates = Estimates(rules, rows, pairwise)
     # Demand through a negation can close a cycle. Constants alone never do.
     for by_variables in (True, False):
-        rewriter = _Rewriter(rules, relations, demandable, pairwise, by_variables).run(outputs)
+        rewriter = _Rewriter(rules, relations, demandable, estimates, by_variables).run(outputs)
         # A copy of what is derived whole anyway is wasted work.
-        while wasted := rewriter.copied & reachable(groups, rewriter.whole):
-            rewriter = _Rewriter(rules, relations, rewriter.demandable - wasted, pairwise, by_variables).run(
-                outputs
-            )
+        while wasted := reachable(groups, rewriter.whole).intersection(rewriter.originals.values()):
+            rewriter = _Rewriter(rules, relations, rewriter.demandable - wasted, estimates, by_variables)
+            rewriter.run(outputs)
         if not unstratified(rewriter.rules):
             break
     needed = reachable(dependencies(rewriter.rules), outputs)
@@ -110,15 +120,11 @@ class _Rewriter:
         rules: Sequence[Rule],
         relations: Mapping[str, Relation],
         demandable: set[str],
-        pairwise: set[str],
+        estimates: Estimates,
         by_variables: bool,
     ) -> None:
-        self.relations, self.demandable, self.pairwise, self.by_variables = (
-            relations,
-            demandable,
-            pairwise,
-            by_variables,
-        )
+        self.relations, self.demandable, self.by_variables = relations, demandable, by_variables
+        self.estimates, self.pairwise = estimates, estimates.pairwise
         self.groups = recursive_groups(rules)
         self.defining: dict[str, list[Rule]] = defaultdict(list)
         for rule in rules:
@@ -128,11 +134,13 @@ class _Rewriter:
             name for name, group in self.groups.items() if group and not _is_walk(self.defining[name], group)
         }
         uses = dependencies(rules)
-        self.simple = {name for name in pairwise if not reachable(uses, [name]) & tangled & pairwise}
+        below = {name: reachable(uses, [name]) & self.pairwise for name in self.pairwise}
+        self.simple = {name for name in below if not below[name] & tangled}
+        self.closures = {name for name in below if any(self.groups[each] for each in below[name])}
         self.rules: list[Rule] = []
         self.kinds: dict[str, tuple[str, ...]] = {}
         self.whole: set[str] = set()
-        self.copied: set[str] = set()
+        self.originals: dict[str, str] = {}  # of the copies
         self.waiting: list[str] = []
         self.families = count()
 
@@ -173,10 +181,10 @@ class _Rewriter:
         ]
         ordered += [literal for literal in last if literal not in ordered]
         done = list(before)
-        for literal in ordered:
+        for turn, literal in enumerate(ordered, 1):
             literal = self.inside_aggregates(rule, literal, done, distances)
             if isinstance(literal, Atom):
-                literal = self.redirected(rule, literal, done, distances, family)
+                literal = self.redirected(rule, literal, done, ordered[turn:], distances, family)
             done.append(literal)
             _note_distances(literal, distances)
         return done[len(before) :]
@@ -196,6 +204,7 @@ class _Rewriter:
         rule: Rule,
         atom: Atom,
         before: Sequence[Literal],
+        after: Sequence[Literal],
         distances: Mapping[str, int],
         family: int | None,
     ) -> Atom:
@@ -217,6 +226,8 @@ class _Rewriter:
             self.waiting.append(name)
             return atom
         positions = tuple(position for position, distance in reach.items() if distance <= max(nearest, 0))
+        if name in self.pairwise and nearest > 0 and not is_recursive:
+            positions, before = self.cheapest_end(atom, before, after, distances)
         copy = self.copy(
             name, positions, family if is_recursive and family is not None else next(self.families)
         )
@@ -226,11 +237,40 @@ class _Rewriter:
             self.rules.append(replace(rule, head=asked, body=support))
         return replace(atom, relation=copy)
 
+    def cheapest_end(
+        self, atom: Atom, before: Sequence[Literal], after: Sequence[Literal], distances: Mapping[str, int]
+    ) -> tuple[Positions, Sequence[Literal]]:
+        """The arguments to pass on, by how few values they have, and the conditions that bind them."""
+        # What is derived whole anyway can bind an end, wherever it stands in the rule.
+        later = [x for x in positive_atoms(after) if x.relation not in self.pairwise and not is_computed([x])]
+        bound = {*distances, *variables(later)}
+        ends = {i: x.name for i, x in enumerate(atom.args) if isinstance(x, Variable) and x.name in bound}
+        if len(ends) == 1:
+            return tuple(ends), before
+        body = [
+            replace(x, relation=self.originals.get(x.relation, x.relation))
+            for x in positive_atoms([*before, *later])
+            if x.relation not in self.kinds or x.relation in self.originals
+        ]
+        asked_for = {name: 1.0 for name, distance in distances.items() if distance <= 0}
+        counts = self.estimates.values([*body, *(x for x in before if isinstance(x, Comparison))], asked_for)
+        sizes = {i: counts.get(name, inf) for i, name in ends.items()}
+        best = min(ends, key=lambda i: (sizes[i], distances.get(ends[i], inf)))
+        # Ends that come in the same rows narrow each other, but a closure is walked once per pair.
+        partners = variables(x for x in body if x.relation not in self.pairwise and ends[best] in needs(x))
+        most = _FEW_MORE * sizes[best] if atom.relation in self.closures else inf
+        positions = tuple(i for i in ends if i == best or (ends[i] in partners and sizes[i] <= most))
+        if all(ends[i] in distances for i in positions):
+            return positions, before
+        support = _support([*before, *later], Atom("", tuple(atom.args[i] for i in positions)))
+        self.waiting += (x.relation for x in later if x in support)
+        return positions, support
+
     def copy(self, name: str, positions: Positions, family: int) -> str:
         copy = f"{name}#{family}#{positions}"
         if copy in self.kinds:
             return copy
-        self.copied.add(name)
+        self.originals[copy] = name
         kinds = self.kinds[copy] = self.relations[name].kinds
         self.kinds[f"{copy}#asked"] = tuple(kinds[position] for position in positions)
         rules = linearised(self.defining[name])

@@ -19,8 +19,8 @@ def with_goal(program: Program, text: str) -> tuple[Program, Relation]:
     """`text` is a relation's name, or a rule body whose variables become the columns."""
     if not text.strip():
         raise InputError("the goal is empty; give a relation's name or a rule body")
-    if name := re.fullmatch(r"\s*([A-Za-z_?][\w?]*)\s*\.?\s*", text):
-        return program, program.relation(name[1])
+    if bare := re.fullmatch(r"\s*([A-Za-z_?][\w?]*)\s*\.?\s*", text):
+        return program, program.relation(bare[1])
     bodies = parse_goal(text)
     mentioned = [variables(body, into_aggregates=False) for body in bodies]
     shown = [name for name in dict.fromkeys(chain(*mentioned)) if not name.startswith("_")]

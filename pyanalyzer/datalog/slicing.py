@@ -90,7 +90,7 @@ def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
         name for name in groups.keys() - mixed if "inline" in relations[name].hints and not groups[name]
     }
     rules = inlined(rules, {name: relations[name].kinds for name in inline})
-    rules, added = on_demand(rules, relations, mixed, outputs)
+    rules, added = on_demand(rules, relations, mixed, outputs, rows)
     names = sorted(reachable(dependencies(rules), outputs))
     kinds = {name: added[name] if name in added else relations[name].kinds for name in names}
     given = {name: rows(name) for name in names if name not in added and rows(name)}

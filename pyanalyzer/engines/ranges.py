@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -26,7 +26,13 @@ from pyanalyzer.datalog.syntax import (
 
 _DEEPEST = 30
 """How many relations deep a bound is looked for."""
-_MONOTONE = {"+": operator.add, "-": operator.sub, "*": operator.mul, "min": min, "max": max}
+_MONOTONE: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "min": min,
+    "max": max,
+}
 """Their extremes lie at the extremes of their arguments."""
 _MIRROR = str.maketrans("<>", "><")
 

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from pyanalyzer.datalog.demand import pairwise_relations
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.slicing import Facts, Job, make_job
-from pyanalyzer.datalog.strata import recursive_groups
-from pyanalyzer.datalog.syntax import Call, Rows, walk
+from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.engines import clingo_engine, souffle_engine, worker
+from pyanalyzer.engines.advice import advice
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.translation import RangeError
 from pyanalyzer.errors import InputError, LimitError
@@ -47,7 +46,7 @@ class Solver:
         try:
             return stored | self._run(replace(job, outputs=[name for name in outputs if name in derived]))
         except LimitError as error:
-            raise LimitError(f"{error}; {_advice(program, job)}") from None
+            raise LimitError(f"{error}; {advice(program, job)}") from None
 
     def _run(self, job: Job) -> dict[str, Rows]:
         may_choose = self.engine == "auto"
@@ -70,19 +69,3 @@ def _is_large(job: Job) -> bool:
     # A relation of pairs can grow with the square of the facts.
     has_pairs = any(len(rule.head.args) > 1 and len(rule.body) > 1 for rule in job.rules)
     return facts > _FACTS_WORTH_A_PROCESS / (5 if has_pairs else 1)
-
-
-def _advice(program: Program, job: Job) -> str:
-    """What is likely to have made the job so large."""
-    groups = recursive_groups(job.rules)
-    for rule in job.rules:
-        if rule.uses & groups[rule.head.relation] and any(
-            isinstance(x, Call) for x in walk([rule.head, *rule.body])
-        ):
-            return f"check that the recursion of the rule at {rule.place} ends"
-    used = {name.partition("#")[0] for name in groups}
-    pairwise = pairwise_relations(program.rules_for(used), program.relations) & used
-    for name in sorted(pairwise, key=lambda name: (name not in groups, name)):
-        columns = " or ".join(column.name for column in program.relations[name].columns)
-        return f"{name} is large: bind its {columns} to a name, or to fewer values"
-    return "bind a variable to a name, and make sure that the conditions share variables"

@@ -13,6 +13,9 @@ from pyanalyzer.datalog.explain.steps import Bindings, Fact, Proof
 from pyanalyzer.datalog.slicing import relevant_rules
 from pyanalyzer.datalog.syntax import Atom, Constant, Row, Rows, Rule, positive_atoms, variables
 
+INSTANCES = "#instances"
+"""How the names start of the relations that list a rule's instances."""
+
 
 class _Traced(NamedTuple):
     written: Rule
@@ -44,7 +47,7 @@ def prove(subject: Subject, questions: Sequence[Fact]) -> list[Proof | None]:
             plain = subject.plain(rule)
             names = list(dict.fromkeys(variables([plain.head, *plain.body], into_aggregates=False)))
             instances = extension.record(
-                f"#instances {len(traced)}", plain, names, [needed(plain.head), *plain.body]
+                f"{INSTANCES} {len(traced)}", plain, names, [needed(plain.head), *plain.body]
             )
             traced.append(_Traced(rule, plain, instances))
             for atom in positive_atoms(plain.body):
