@@ -42,14 +42,8 @@ def why(atom):
 def main(options, scratch):
     source = scratch / "chain.onnx"
     onnx.save(chain(5000, dead_ends=False), source)
-    atom = 'live_node("v0")'
-    compare(
-        "5,000 nodes, query",
-        source,
-        query(atom),
-        {"why": why(atom), "why not": why('dead_node("v0")')},
-        options.repeats,
-    )
+    for name, atom in {"why": 'live_node("v0")', "why not": 'dead_node("v0")'}.items():
+        compare(f"5,000 nodes, query {atom}", source, query(atom), {name: why(atom)}, options.repeats)
     llama, atom = (
         unpacked(options.models, "llama80_legacy", scratch),
         'live_node("/m/model/embed_tokens/Gather")',

@@ -9,6 +9,8 @@ from support import EXAMPLE, chain, cli
 
 import pyanalyzer
 from pyanalyzer import InputError
+from pyanalyzer.datalog.explain import proving
+from pyanalyzer.engines import clingo_engine
 
 
 def test_a_proof_names_its_rules_and_speaks_in_words(engine):
@@ -29,6 +31,21 @@ def test_why_a_live_node_is_not_dead_ends_at_the_output(engine):
     (miss,) = answer.root.misses
     assert not answer and miss.failed_text == '!live_node("gate/then_branch/scaled")' and miss.failed.holds
     assert '"scores" is an output of the model.' in str(answer).splitlines()[-1]
+
+
+def test_why_not_walks_the_graph_once(monkeypatch):
+    graph, jobs, run = pyanalyzer.load(chain(500), engine="clingo"), [], clingo_engine.run
+    monkeypatch.setattr(clingo_engine, "run", lambda job, limits: jobs.append(job) or run(job, limits))
+    assert graph.why('dead_node("n0")').root.misses[0].failed.holds
+    assert sum(sum(map(len, job.facts.values())) > 10 for job in jobs) == 1
+
+
+def test_a_proof_is_the_same_however_its_instances_are_listed(engine, monkeypatch):
+    graph = pyanalyzer.load(EXAMPLE, engine=engine)
+    atoms = ['live_node("encoder")', 'dead_node("gate/then_branch/scaled")', 'dead_node("aux_head")']
+    whole = [graph.why(atom).data() for atom in atoms]
+    monkeypatch.setattr(proving, "_FEW_ROWS", 0)
+    assert [graph.why(atom).data() for atom in atoms] == whole
 
 
 def test_a_negation_in_a_proof_is_explained():

@@ -53,7 +53,7 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
 def _read_rows(shown: str, name: str, kinds: Sequence[str], symbols: Sequence[str]) -> Rows:
     if not kinds:
         return [()] if re.search(rf"{name}\b", shown) else []
-    cells = ",".join(re.findall(rf"{name}\((\S*)\)", shown)).replace("(", "").replace(")", "")
+    cells = ",".join(re.findall(rf"{name}(\([^a-z]*\))", shown)).replace("(", "").replace(")", "")
     numbers = map(int, cells.split(",") if cells else ())
     # Every column draws from the same iterator, in turn.
     columns: list[Iterable[Any]] = [

@@ -21,7 +21,8 @@ def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list
     control.add("base", [], program)
     control.ground([("base", [])], context=callbacks)
     with control.solve(yield_=True) as models:
-        shown = str(models.model())
+        # One call prints them all, where printing the model would take two per atom.
+        shown = str(clingo.Tuple_(models.model().symbols(shown=True))).removesuffix(",)")
     return shown, list(map(strings.decode, callbacks.texts[len(symbols) :])), callbacks.complaints
 
 

@@ -10,7 +10,7 @@ from pyanalyzer.datalog.checker import check_rule
 from pyanalyzer.datalog.explain.outline import outline
 from pyanalyzer.datalog.explain.proving import prove
 from pyanalyzer.datalog.explain.questions import Subject
-from pyanalyzer.datalog.explain.refuting import refute
+from pyanalyzer.datalog.explain.refuting import likely_blockers, refute
 from pyanalyzer.datalog.explain.steps import Absence, Fact, Miss, Proof, Step, Test, fact_of
 from pyanalyzer.datalog.parser import parse_goal
 from pyanalyzer.datalog.slicing import with_ids
@@ -42,10 +42,11 @@ def parse_question(subject: Subject, text: str) -> Fact:
 
 def explain(subject: Subject, question: Fact, depth: int = DEPTH) -> Explanation:
     """`depth` says how many rounds to follow absent rows to the absent rows that they lack."""
-    (proof,) = prove(subject, [question])
-    root = proof or Absence(subject.wording, question)
+    questions = [question, *likely_blockers(subject, question)]
+    proofs = dict(zip(questions, prove(subject, questions), strict=True))
+    root = proofs[question] or Absence(subject.wording, question)
     absences = [root] if isinstance(root, Absence) else [x for x in root.premises if isinstance(x, Absence)]
-    refute(subject, absences, depth)
+    refute(subject, absences, depth, proofs)
     return Explanation(root)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from pyanalyzer.datalog.explain.steps import Absence, Miss, Proof, Step, Test
@@ -50,7 +51,7 @@ def outline(root: Step, *, full: bool) -> list[Line]:
 
 
 def _chain(proof: Proof, full: bool) -> tuple[Proof | str, ...]:
-    facts, of = proof.derivations.spine(proof.fact), proof.derivations.proof
+    facts, of = list(proof.derivations.spine(proof.fact)), proof.derivations.proof
     if full or len(facts) <= 3 * _ENDS_SHOWN:
         return tuple(map(of, facts))
     folded = f"... {len(facts) - 2 * _ENDS_SHOWN:,} more steps (--full shows them) ..."
@@ -61,14 +62,13 @@ def _below(task: _Task, here: int, full: bool) -> Iterator[_Task]:
     step, depth = task.step, task.depth + 1
     following = task.chain[task.at + 1 : task.at + 2] if task.chain else ()
     if isinstance(step, Proof):
-        deepest = (
-            step.derivations.spine(step.fact)[1] if following and isinstance(following[0], str) else None
-        )
+        is_folded = following and isinstance(following[0], str)
+        deepest = list(islice(step.derivations.spine(step.fact), 2)) if is_folded else []
         # Rows go after the conditions that ask for no row, so that a chain ends at a given one.
         for premise in sorted(
             step.premises, key=lambda each: isinstance(each, Proof) + 2 * bool(getattr(each, "misses", ()))
         ):
-            if premise not in following and not (isinstance(premise, Proof) and premise.fact == deepest):
+            if premise not in following and not (isinstance(premise, Proof) and premise.fact in deepest):
                 yield _Task(premise, depth, here, "not " if isinstance(premise, Absence) else "")
     elif isinstance(step, Absence):
         misses = step.misses or ()

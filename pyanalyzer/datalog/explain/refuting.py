@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pyanalyzer.datalog.explain.proving import prove
 from pyanalyzer.datalog.explain.questions import Extension, Subject
 from pyanalyzer.datalog.explain.steps import Absence, Bindings, Fact, Miss, Proof, Test, fact_of
-from pyanalyzer.datalog.schedule import binds, schedule
+from pyanalyzer.datalog.schedule import binds, needs, schedule
 from pyanalyzer.datalog.syntax import (
     Atom,
     Comparison,
@@ -41,8 +42,33 @@ class _Stop(NamedTuple):
     bindings: Bindings
 
 
-def refute(subject: Subject, absences: Sequence[Absence], depth: int) -> None:
-    """Fill in the misses of `absences`, and of the absent rows that those lack, `depth` rounds deep."""
+def likely_blockers(subject: Subject, question: Fact) -> list[Fact]:
+    """The rows that the question's only rule forbids. To prove them along with it saves a run.
+
+    If the question holds then they do not, and cost nothing.
+    """
+    name, row = question
+    rules = [rule for rule in subject.program.rules if rule.head.relation == name]
+    if len(rules) != 1 or name in subject.program.inputs:
+        return []
+    plain = subject.plain(rules[0])
+    pairs = zip(plain.head.args, row, strict=True)
+    given = {arg.name: cell for arg, cell in pairs if isinstance(arg, Variable) and cell is not None}
+    negated = [x for x in plain.body if isinstance(x, Atom) and x.negated]
+    return [fact_of(atom, given) for atom in negated if needs(atom) <= given.keys()]
+
+
+def refute(
+    subject: Subject,
+    absences: Sequence[Absence],
+    depth: int,
+    proofs: Mapping[Fact, Proof | None] | None = None,
+) -> None:
+    """Fill in the misses of `absences`, and of the absent rows that those lack, `depth` rounds deep.
+
+    `proofs` are those that are known already.
+    """
+    known = dict(proofs or {})
     seen: set[Fact] = set()
     for _ in range(depth):
         fresh = {
@@ -54,10 +80,12 @@ def refute(subject: Subject, absences: Sequence[Absence], depth: int) -> None:
         if not absences:
             return
         seen.update(each.fact for each in absences)
-        absences = _one_round(subject, absences)
+        absences = _one_round(subject, absences, known)
 
 
-def _one_round(subject: Subject, absences: Sequence[Absence]) -> list[Absence]:
+def _one_round(
+    subject: Subject, absences: Sequence[Absence], proofs: dict[Fact, Proof | None]
+) -> list[Absence]:
     extension = Extension()
     attempts = [
         attempt
@@ -74,7 +102,8 @@ def _one_round(subject: Subject, absences: Sequence[Absence]) -> list[Absence]:
         for x, stop in zip(failing, stops, strict=True)
         if isinstance(x, Atom) and x.negated
     ]
-    proofs = dict(zip(blockers, prove(subject, blockers), strict=True)) if blockers else {}
+    if unproved := [fact for fact in blockers if fact not in proofs]:
+        proofs.update(zip(unproved, prove(subject, unproved), strict=True))
     misses: dict[Absence, list[Miss]] = {absence: [] for absence in absences}
     for stop in stops:
         misses[stop.attempt.absence].append(_miss(subject, stop, proofs))
@@ -103,11 +132,17 @@ def _attempt(subject: Subject, extension: Extension, absence: Absence, rule: Rul
     bound = set(variables(start))
     conditions = _in_telling_order(plain.body, bound, subject.program.derived)
     stages = [extension.record(f"#stage {len(extension.relations)}", plain, sorted(bound), start)]
+    # With the values in their place, only the stored rows that have them go to the engine.
+    values = {each.left: each.right for each in start}
+    filled = [
+        replace(x, args=tuple(values.get(arg, arg) for arg in x.args)) if isinstance(x, Atom) else x
+        for x in conditions
+    ]
     for count, condition in enumerate(conditions[:-1], 1):
         bound |= binds(condition, bound) or set()
         stages.append(
             extension.record(
-                f"#stage {len(extension.relations)}", plain, sorted(bound), [*start, *conditions[:count]]
+                f"#stage {len(extension.relations)}", plain, sorted(bound), [*start, *filled[:count]]
             )
         )
     return _Attempt(absence, rule, plain, conditions, stages)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -126,7 +126,7 @@ class Derivations(Protocol):
 
     def proof(self, fact: Fact) -> Proof: ...
 
-    def spine(self, fact: Fact) -> list[Fact]:
+    def spine(self, fact: Fact) -> Iterator[Fact]:
         """`fact`, its deepest premise, that one's deepest premise, and so on."""
 
 
