@@ -10,6 +10,7 @@ from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import assemble, read_unit
 from pyanalyzer.datalog.slicing import make_job
 from pyanalyzer.engines import souffle_engine
+from pyanalyzer.engines.export import export_program
 from pyanalyzer.engines.solving import Solver
 
 PAIRS = ".decl e(a: number, b: number) e(1, 1). e(1, 2). e(2, 1). e(3, 7).\n.decl out(x: number)\n"
@@ -116,6 +117,13 @@ def test_errors_show_the_place_the_cause_and_the_text(line, cause):
     message = str(caught.value)
     assert message.startswith("file1.dl:4: ") and cause in message and line[:20] in message
     assert "\n" not in message
+
+
+def test_the_export_keeps_a_recursive_atom_out_of_an_aggregate(souffle, tmp_path):
+    text = PAIRS + "out(1). out(X + 1) :- e(X, _), N = min Y : { e(Y, _), e(X + 1, _) }, N > 0, out(X)."
+    (tmp_path / "a.dl").write_text(export_program(program_of(text), ["out"]))
+    subprocess.run([souffle_engine.executable(), "--no-preprocessor", "a.dl"], cwd=tmp_path, check=True)
+    assert (tmp_path / "out.csv").read_text().split() == ["1", "2", "3"]
 
 
 def test_a_later_file_replaces_what_it_declares_and_extends_the_rest(engine):

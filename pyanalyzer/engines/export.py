@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from pyanalyzer.datalog.printer import show_rule
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.schedule import Compute
+from pyanalyzer.datalog.schedule import Compute, bound_by
 from pyanalyzer.datalog.slicing import possible_rules
 from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups
 from pyanalyzer.datalog.syntax import (
     NUMBER,
     SYMBOL,
+    Aggregate,
     Atom,
     Call,
     Column,
@@ -24,6 +25,7 @@ from pyanalyzer.datalog.syntax import (
     Variable,
     is_name,
     map_rule,
+    walk,
 )
 from pyanalyzer.datalog.tables import QUOTED_TABS_OPTIONS
 from pyanalyzer.engines.joins import join_orders, souffle_plan
@@ -98,7 +100,7 @@ def _rule_lines(rule: Rule, group: set[str]) -> Iterator[str]:
     rule = replace(rule, body=tuple(dict.fromkeys(rule.body)))
     orders = join_orders(rule.body, rule.kinds, group)
     steps = orders[0]
-    is_whole = len(steps) == len(rule.body)
+    is_whole = len(steps) == len(rule.body) and not (rule.uses & group and _borrows_an_atom(rule))
     if is_whole:
         rule = replace(rule, body=tuple(step for step in steps if not isinstance(step, Compute)))
     if rule.id:
@@ -106,6 +108,13 @@ def _rule_lines(rule: Rule, group: set[str]) -> Iterator[str]:
     yield show_rule(map_rule(rule, _never_by_zero), _speller())
     if is_whole and (plan := souffle_plan(orders)):
         yield plan
+
+
+def _borrows_an_atom(rule: Rule) -> bool:
+    """Soufflé binds what an aggregate's own atoms do not from the rule's first atom that has it.
+    It loses rows if that atom is recursive, so such a rule keeps its written order."""
+    aggregates = (item for item in walk([rule.head, *rule.body]) if isinstance(item, Aggregate))
+    return any(not each.outer <= bound_by(each.body) for each in aggregates)
 
 
 def _never_by_zero(term: Term) -> Term:
