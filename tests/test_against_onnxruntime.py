@@ -1,4 +1,4 @@
-"""Data slices and the shapes of contrib operators, checked by running them."""
+"""Shapes, bounds and data slices, checked by running them."""
 
 import numpy as np
 import onnx
@@ -163,3 +163,130 @@ def test_contrib_operators(op, inputs, outputs, attributes):
         found = table.loc[f"out{port}"]
         assert (found["dtype"], found["most_bytes"]) == (real.dtype.name, real.nbytes)
         assert all(dim in (size, None) for dim, size in zip(found["shape"], real.shape, strict=True))
+
+
+def false_claims(proto, feeds, **options):
+    """The rows about the main graph that a run refutes, and any failures."""
+    reasoner = pyanalyzer.load(proto, keep_going=True, engine="clingo", **options).reasoner
+    names = [name for node in proto.graph.node for name in node.output]
+    del proto.graph.output[:]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    arrays = dict(zip(names, run(proto, **feeds), strict=True)) | feeds
+    real = {
+        reasoner.id_of("Value", name): each for name, each in arrays.items() if not isinstance(each, list)
+    }
+    sizes = {}
+    holds = {
+        "value_rank": lambda array, rank: array.ndim == rank,
+        "value_dim": lambda array, axis, size: array.shape[axis] == size,
+        "value_dim_bound": lambda array, axis, most: array.shape[axis] <= most,
+        "value_dim_name": lambda array, axis, name: (
+            array.shape[axis] == sizes.setdefault(name, array.shape[axis])
+        ),
+        "value_most_bytes": lambda array, most: array.nbytes <= most,
+    }
+    return [
+        *(
+            (relation, reasoner.model.names("Value")[value], *row)
+            for relation, test in holds.items()
+            for value, *row in reasoner.rows(relation)
+            if value in real and not test(real[value], *row)
+        ),
+        *reasoner.rows("inference_failure"),
+        *reasoner.rows("verify_finding"),
+    ]
+
+
+CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64 three = {3}, int64[1] second = {1}, int64[1] far = {99},
+    float two = {2}, float half = {0.5}, float tenth = {0.1}, float most = {0.6}, bool yes = {1}, bool[1] go = {1},
+    float[3] scales = {1, 1, 0.7}, int64[2] box = {3, 3}>"""
+TRAPS = {
+    "two floats made from one dim": (
+        "float[n] x",
+        """s = Shape(x) f = Cast <to = 1> (s) a = Mul(f, two) b = Mul(f, half) i = Cast <to = 7> (a)
+        j = Cast <to = 7> (b) p = ConstantOfShape(i) y = ConstantOfShape(j)""",
+        {"x": (4,)},
+    ),
+    "sizes of two unknown ranks": (
+        "float[n] x",
+        """a = Squeeze(x) v = Concat <axis = 0> (x, x) b = Squeeze(v) i = Size(a) j = Size(b)
+        p = Range(zero, i, one) y = Range(zero, j, one)""",
+        {"x": (4,)},
+    ),
+    "a first iteration repeated outside its loop": (
+        "float[n] x",
+        """p = Loop(three, yes, x) <body = b (int64 i, bool c, float[?] a) => (bool d, float[?] r)
+        { d = Identity(c) r = Slice(a, second, far) }> y = Slice(x, second, far)""",
+        {"x": (9,)},
+    ),
+    "parts of a sequence": (
+        "float[n] x, int64[9] k",
+        "s = SplitToSequence(x, k) p = SequenceAt(s, zero) y = SequenceAt(s, one)",
+        {"x": (10,), "k": np.int64([2] + [1] * 8)},
+    ),
+    "a counter and a condition as vectors": (
+        "float[n] x",
+        """y = Loop(far, go) <body = b (int64[1] i, bool[1] c) => (bool[1] d, int64[1] r)
+        { d = Identity(c) r = Identity(i) }>""",
+        {"x": (1,)},
+    ),
+    "dims named ?": ('float["?"] x, float["?"] w', "y = Neg(x)", {"x": (2,), "w": (3,)}),
+    "a cast like a symbolic size": ("float[n] x", "s = Size(x) y = CastLike(two, s)", {"x": (2,)}),
+    "an uneven split": ("float[7,n] x", "p, y = Split <num_outputs = 2> (x)", {"x": (7, 2)}),
+    "an uneven split of a bounded dim": ("float[m] x", "p, q, y = Split <num_outputs = 3> (x)", {"x": (2,)}),
+    "an einsum that broadcasts": (
+        "float[n,2] x, float[3,2] w",
+        'y = Einsum <equation = "ij,ij->ij"> (x, w) p = Einsum <equation = "...j,...j"> (x, w)',
+        {"x": (1, 2), "w": (3, 2)},
+    ),
+    "a scale that rounds": ("float[1,1,10] x", 'y = Resize(x, "", scales)', {"x": (1, 1, 10)}),
+    "a kept aspect ratio": (
+        "float[1,1,6,m] x",
+        'y = Resize <axes = [2, 3], keep_aspect_ratio_policy = "not_smaller"> (x, "", "", box)',
+        {"x": (1, 1, 6, 1)},
+    ),
+    "a range of floats": ("float[n] x", "y = Range(tenth, most, tenth)", {"x": (1,)}),
+    "a window past the end": (
+        "float[1,1,5] x",
+        "y = MaxPool <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1> (x)",
+        {"x": (1, 1, 5)},
+    ),
+    "the non-zeros of a scalar": ("float x", "y = NonZero(x)", {"x": ()}),
+}
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+def test_a_run_refutes_nothing(trap):
+    inputs, nodes, given = TRAPS[trap]
+    feeds = {
+        name: np.ones(each, np.float32) if isinstance(each, tuple) else each for name, each in given.items()
+    }
+    proto = model(f"g ({inputs}) => (y) {CONSTANTS} {{ {nodes} }}")
+    assert false_claims(proto, feeds, bounds={"m": 2} if "m]" in inputs else {}) == []
+
+
+def test_a_bound_in_a_branch_says_nothing_of_the_input():
+    proto = model("""g (float[n] x, bool c) => (y) { y = If(c)
+        <then_branch = t () => (float[?] r) { r = Neg(x) }, else_branch = e () => (float[?] s) { s = Abs(x) }> }""")
+    bounds = {"y/then_branch/r[0]": 2}
+    assert rows(pyanalyzer.load(proto, bounds=bounds), "value_most_bytes") == {
+        ("c", 1),
+        ("y/then_branch/r", 8),
+    }
+    assert false_claims(proto, {"x": np.ones(9, np.float32), "c": np.array(False)}, bounds=bounds) == []
+
+
+def test_layer_normalization_before_it_had_a_schema():
+    proto = model("g (float[n,4] x, float[4] s) => (y) { y = LayerNormalization(x, s) }", 13)
+    assert rows(pyanalyzer.load(proto), 'value_shape("y", Shape)') == {"n,4"}
+    assert false_claims(proto, {"x": np.ones((3, 4), np.float32), "s": np.ones(4, np.float32)}) == []
+
+
+def test_dividing_by_the_length_forbids_cutting_it():
+    graph = pyanalyzer.load(
+        model(
+            """g (float[n,m] x) => (y) { s = Shape <end = 1> (x) f = Cast <to = 1> (s) [mean] y = Div(x, f) }"""
+        )
+    )
+    assert rows(graph, "splittable") == {("x", 1)}
+    assert rows(graph, 'split_blocker("x", 0, Node, _)') == {"mean"}

@@ -1,6 +1,7 @@
 """Shapes, bounds and their causes."""
 
 import json
+import tracemalloc
 from random import Random
 
 import numpy as np
@@ -258,3 +259,64 @@ def test_formats_spread_through_transposes(engine):
         c = Conv(x, w) r = Relu(c) y = Transpose <perm = [0,2,3,1]> (r) flat = Flatten(r) }"""
     formats = {("image", "NHWC"), ("x", "NCHW"), ("c", "NCHW"), ("r", "NCHW"), ("y", "NHWC")}
     assert rows(pyanalyzer.load(model(text), engine=engine), "value_format") == formats
+
+
+def test_the_advice_on_growing_loop_state_bounds_it():
+    text = """g (float[1] x, int64 k) => (y) { y = Loop(k, "", x)
+        <body = b (int64 i, bool c, float[?] a) => (bool d, float[?] r) { d = Identity(c) r = Concat <axis = 0> (a, x) }> }"""
+    cause = "axis 0 of y/body/a changes from one iteration to the next"
+    assert causes_of(text) == [(cause, "bound it with --bound 'y/body/a[0]=N'")]
+    bounds = {"y/body/a[0]": 9}
+    assert rows(pyanalyzer.load(model(text), bounds=bounds), 'value_most_bytes("y", Most)') == {40}
+    assert causes_of(text, bounds=bounds) == [(cause, "nothing more to do, as it is at most 9")]
+
+
+def test_a_bound_holds_for_a_sum_of_unknowns():
+    text = """g (int64[1] a, int64[1] b) => (y) { total = Add(a, b) y = ConstantOfShape(total) }"""
+    assert rows(pyanalyzer.load(model(text), bounds={"total": 5}), 'value_most_bytes("y", Most)') == {20}
+
+
+def test_bounds_pass_through_an_operator_that_only_has_a_body():
+    proto = model("g (float[n] a, float[m] b) => (y) { y = GreaterOrEqual(a, b) }", 13)
+    assert rows(pyanalyzer.load(proto, bounds={"n": 3, "m": 5}), 'value_most_bytes("y", Most)') == {5}
+
+
+def test_a_disputed_size_is_bounded_until_it_is_declared():
+    text = 'g (float[10] x) => (float[%s] y) <float[1] scales = {0.7}> { y = Resize(x, "", scales) }'
+    assert rows(pyanalyzer.load(model(text % "?")), "value_dim_bound") == {("y", 0, 7)}
+    assert "give different sizes at y (Resize)" in causes_of(text % "?")[0][0]
+    assert (shapes_of(text % 6)["y"], shapes_of(text % 7)["y"]) == ((6,), (7,))
+
+
+def test_an_empty_result_is_not_built_by_way_of_a_large_one():
+    text = "g () => (y) <int64[1,1] x = {1}, int64[2] times = {4000000, 0}> { y = Tile(x, times) }"
+    shapes_of(text)  # so that imports are not measured
+    tracemalloc.start()
+    shape = shapes_of(text)["y"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert shape == (4000000, 0)
+    assert peak < 16_000_000
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Transpose <perm = 1> (x)",
+        "y = Scan <num_scan_inputs = 1, scan_input_axes = [7], body = b (a) => (r) { r = Neg(a) }> (x)",
+        """y = Loop("", "", x) <body = b (int64 i, bool c, float[5] a) => (bool d, r) { d = Not(c) r = Neg(a) }>""",
+    ],
+)
+def test_a_broken_node_is_one_failure_and_the_other_kinds_go_on(nodes):
+    graph = pyanalyzer.load(model(f"g (float[2,2] x) => (float[2,2] y) {{ {nodes} }}"), keep_going=True)
+    assert rows(graph, "inference_failure(Node, _)") == {"y"}
+    assert rows(graph, "verify_finding(Node, _)") <= {"y"}
+    assert rows(graph, "splittable") == rows(graph, "value_format") == set()
+
+
+def test_a_bound_passes_through_a_range_of_floats():
+    text = """g (float[n] x) => (y) <float zero = {0}, float one = {1}>
+        { size = Size(x) end = Cast <to = 1> (size) y = Range(zero, end, one) }"""
+    graph = pyanalyzer.load(model(text), bounds={"n": 7})
+    assert rows(graph, 'value_dim_bound("y", 0, Most)') == {8}
+    assert rows(graph, 'value_range("end", _, High)') == set()

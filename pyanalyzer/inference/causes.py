@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from functools import cached_property
 
 from pyanalyzer.inference.dims import Cause, Symbol
 from pyanalyzer.inference.propagation import Propagation
@@ -11,10 +12,18 @@ from pyanalyzer.inference.propagation import Propagation
 class Explainer:
     def __init__(self, propagation: Propagation) -> None:
         self.model, self.ops = propagation.model, propagation.ops
-        self.inputs = set(propagation.presets.inputs)
+        self.inputs, self.bounds = set(propagation.presets.inputs), propagation.presets.bounds
         self.outputs, self.infos = propagation.outputs, propagation.infos
+        self._namesakes: dict[str, dict[Symbol, int]] = {}
 
     def symbol_name(self, symbol: Symbol) -> str:
+        """One place can give rise to several symbols, as a sequence or a loop's body does."""
+        place = self._place_of(symbol)
+        namesakes = self._namesakes.setdefault(place, {})
+        number = namesakes.setdefault(symbol, len(namesakes) + 1)
+        return place if number == 1 else f"{place}~{number}"
+
+    def _place_of(self, symbol: Symbol) -> str:
         value, axis = symbol.origin
         name = symbol.name or self.model.names("Value")[value]
         if axis is None and not symbol.name and (entries := self.infos[value].entries()) and len(entries) > 1:
@@ -32,42 +41,51 @@ class Explainer:
             )
         if kind == "idle":
             return f"{self.model.names('Graph')[subject]} never runs", "prune the model, or ignore this"
-        if kind in ("data", "content", "rank"):
+        if kind not in ("failure", "partial", "disputed"):
             return self._about_value(kind, subject, axis)
-        node = f"{self.model.names('Node')[subject]} ({self.ops[subject]})"
-        bound = "bound the size with --bound 'VALUE[AXIS]=N'"
+        node = self._node(subject)
         return {
             "failure": (f"inference fails at {node}", "mend that node, or the sizes that you gave"),
-            "partial": (f"the function for {node} leaves a size open", bound),
-            "branches": (
-                f"the branches of {node} give different shapes",
-                f"{bound}, unless both branches do",
+            "partial": (
+                f"the function for {node} leaves a size open",
+                "bound the size with --bound 'VALUE[AXIS]=N'",
             ),
-            "loop": (f"a shape changes from one iteration of {node} to the next", bound),
+            "disputed": (
+                f"ONNX's schema and ONNX Runtime give different sizes at {node}",
+                "declare the shape that your runtime gives",
+            ),
         }[kind]
+
+    def _node(self, node: int) -> str:
+        return f"{self.model.names('Node')[node]} ({self.ops[node]})"
+
+    @cached_property
+    def _makers(self) -> dict[int, int]:
+        return {value: node for node, values in enumerate(self.outputs) for value in values}
 
     def _about_value(self, kind: str, value: int, axis: int | None) -> tuple[str, str]:
         name = self.model.names("Value")[value]
-        maker = next((node for node, values in enumerate(self.outputs) if value in values), None)
-        where = (
-            name if maker is None else f"{name}, from {self.model.names('Node')[maker]} ({self.ops[maker]}),"
-        )
+        where = f"{name}, from {self._node(self._makers[value])}," if value in self._makers else name
         if kind == "content":
-            return (
-                f"what {where} holds is only known at run time",
-                f"bound it with --bound {shlex.quote(f'{name}=N')}",
-            )
+            return f"what {where} holds is only known at run time", self._bound(name, value, None)
         if value in self.inputs:
             return (
                 f"the input {name} has no full shape",
                 f"give it one with --shape {shlex.quote(f'{name}=N,N,...')}",
             )
-        if kind == "rank":
-            return (
-                f"the shape of {where} cannot be worked out",
-                "declare it, or attach a function with --functions",
-            )
+        how = {
+            "branches": "differs between the branches",
+            "data": "depends on the data",
+            "loop": "changes from one iteration to the next",
+            "rank": "cannot be worked out",
+        }[kind]
+        if axis is None:
+            return f"the shape of {where} {how}", "declare it, or attach a function with --functions"
+        return f"axis {axis} of {where} {how}", self._bound(f"{name}[{axis}]", value, axis)
+
+    def _bound(self, name: str, value: int, axis: int | None) -> str:
+        option = f"--bound {shlex.quote(f'{name}=N')}"
+        stated = self.bounds.get(value, {}).get(axis)
         return (
-            f"axis {axis} of {where} depends on the data",
-            f"bound it with --bound {shlex.quote(f'{name}[{axis}]=N')}",
+            f"bound it with {option}" if stated is None else f"nothing more to do, as it is at most {stated}"
         )

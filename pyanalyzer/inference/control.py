@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Unknown, larger, most
+from pyanalyzer.inference.dims import Cause, Causes, Dim, Unknown, interval, larger, most
 from pyanalyzer.inference.info import Info, common
 from pyanalyzer.inference.settling import Settling
 
@@ -57,10 +57,19 @@ class ControlFlow:
 
     def run_unowned(self) -> None:
         for border in self.unowned:
-            self._run_idle(border, {})
+            self._run_excused(border, {}, Cause("idle", border.graph))
 
     def run(self, node: int) -> list[Info] | None:
         """The outputs of an owner, or None if the facts do not say how it uses its graphs."""
+        try:
+            return self._outputs(node)
+        except Exception:
+            # The owner fails. Its graphs must not keep values without a type, which look like empty slots.
+            for border in self.graphs[node]:
+                self._run_excused(border, {}, Cause("failure", node))
+            raise
+
+    def _outputs(self, node: int) -> list[Info] | None:
         by_kind: dict[str, list[Border]] = defaultdict(list)
         for border in self.graphs[node]:
             by_kind[border.kind].append(border)
@@ -88,11 +97,11 @@ class ControlFlow:
         propagation.run_graph(border.graph)
         return {position: propagation.infos[value] or Info() for position, value in border.results.items()}
 
-    def _run_idle(self, border: Border, given: Mapping[int, Info | None]) -> None:
+    def _run_excused(self, border: Border, given: Mapping[int, Info | None], cause: Cause) -> None:
         """What goes wrong in a graph that never runs is no fault of the model."""
         failures = dict(self.propagation.failures)
-        self._run(border, given, Cause("idle", border.graph))
-        self.propagation.skipped |= self.propagation.failures.keys() - failures.keys()
+        self._run(border, given, cause)
+        self.propagation.excused |= self.propagation.failures.keys() - failures.keys()
         self.propagation.failures = failures
 
     def _choice(
@@ -105,84 +114,109 @@ class ControlFlow:
         for border in graphs:
             given = {position: arguments.get(slot) for position, slot in border.slots.items()}
             if border.role == never:
-                self._run_idle(border, given)
+                self._run_excused(border, given, Cause("idle", border.graph))
                 continue
             for position, info in self._run(border, given, None).items():
                 ports[border.ports.get(position, -1)].append(info)
         waits = condition.content_causes if condition else frozenset()
         return {
-            port: self._blamed(common(infos), waits or frozenset([Cause("branches", node)]), infos)
-            for port, infos in ports.items()
+            port: _either(ports[port], Cause("branches", value), waits)
+            for port, value in enumerate(self.propagation.outputs[node])
+            if port in ports
         }
 
-    def _blamed(self, info: Info, causes: frozenset[Cause], sources: Sequence[Info]) -> Info:
-        """What `sources` do not agree on is unknown for `causes`, unless it was unknown in them already."""
-        if info in sources:
-            return info
-        causes = frozenset().union(*(each.causes for each in sources)) or causes
-        shape = info.shape and tuple(
-            replace(dim, causes=causes) if isinstance(dim, Unknown) else dim for dim in info.shape
-        )
-        return replace(info, shape=shape, blame=causes if shape is None or info.containers else frozenset())
-
     def _loop(self, node: int, body: Border, arguments: Mapping[int, Info | None]) -> dict[int, Info]:
-        library, varies = self.propagation.library, frozenset([Cause("loop", node)])
+        library, outputs = self.propagation.library, self.propagation.outputs[node]
         condition = next((result for result in body.carried if result not in body.ports), None)
-        given: dict[int, Info] = {}
+        start: dict[int, Info] = {}
         trips = _trip_limit(arguments.get(0)) if condition is not None else None
         for position, slot in body.slots.items():
             argument = arguments.get(slot)
             if position in body.sliced:
-                given[position], length = _slice_of(argument or Info(), library.slice_axis(node, slot))
+                start[position], length = _slice_of(argument or Info(), library.slice_axis(node, slot))
                 trips = trips if isinstance(trips, int) or length is None else length
             elif condition is not None and position == body.carried[condition]:
-                given[position] = argument or _TRUE
+                start[position] = self._single(body.parameters[position], argument or _TRUE)
             else:
-                given[position] = (argument or Info()).without_content()
+                start[position] = (argument or Info()).without_content()
         if condition is not None:
-            given.setdefault(
-                0, Info("int64", (), limits=(0, inf if trips is None else max(most(trips) - 1, 0)))
-            )
-        start = dict(given)
-        results = self._run_until_stable(body, given, varies, condition)
+            counter = Info("int64", (), limits=(0, inf if trips is None else max(most(trips) - 1, 0)))
+            start.setdefault(0, self._single(body.parameters[0], counter))
+        given, results = self._run_until_stable(body, start, condition)
         if condition is not None and (trips is None or given[body.carried[condition]].entries() != [True]):
             trips = Unknown(0, inf if trips is None else most(trips), on_data=True)
         ports = {}
         for position, port in body.ports.items():
-            if position in body.carried:
-                ends = [results[position].without_content()]
-                ends += [] if isinstance(trips, int) and trips > 0 else [start[body.carried[position]]]
-                ports[port] = self._blamed(common(ends), varies, ends)
-            else:
+            if position not in body.carried:
                 ports[port] = _stack_of(
                     results[position], Unknown() if trips is None else trips, library.stack_axis(node, port)
                 )
+            elif port < len(outputs):
+                ends = [results[position].without_content()]
+                ends += [start[body.carried[position]]] if trips is None or interval(trips)[0] < 1 else []
+                ports[port] = _either(ends, Cause("loop", outputs[port]))
         return ports
 
+    def _single(self, parameter: int, info: Info) -> Info:
+        """A loop hands over its counter and condition as scalars or as vectors, as its body declares them."""
+        shape = self.propagation.presets.declared.get(parameter, Info()).shape
+        if info.size != 1 or shape not in ((), (1,)):
+            return info
+        content = None if info.content is None else info.content.reshape((1,) * len(shape))
+        return replace(info, shape=shape, content=content)
+
     def _run_until_stable(
-        self, body: Border, given: dict[int, Info], varies: frozenset[Cause], condition: int | None
-    ) -> dict[int, Info]:
-        """Widen each carried parameter until it covers what the body hands back to it."""
-        infos, presets = self.propagation.infos, self.propagation.presets
-        widened: set[Any] = set()
+        self, body: Border, start: Mapping[int, Info], condition: int | None
+    ) -> tuple[dict[int, Info], dict[int, Info]]:
+        """Parameters that cover every iteration, and the results for those."""
+        given, varying = dict(start), set[Dim]()
         while True:
             results, is_stable = self._run(body, given, None), True
             for position, parameter in body.carried.items():
-                value = body.parameters[parameter]
-                old, new = infos[value], presets.refined(value, results[position])
-                if position == condition:
-                    if old.content is not None and old.entries() != new.entries():
-                        given[parameter], is_stable = old.without_content(), False
-                elif not _covers(old, new, widened):
-                    wider = self._blamed(_unbounded(common([old, new]).without_content()), varies, [])
-                    given[parameter] = Settling(self.propagation.intern, varies)(value, wider)
-                    widened.update(set(given[parameter].shape or ()) - set(old.shape or ()))
-                    is_stable &= _covers(old, given[parameter], widened) or (
-                        value in presets.declared
-                        and _covers(old, presets.refined(value, given[parameter]), widened)
-                    )
+                old, new = given[parameter], results[position]
+                if position != condition:
+                    wider = self._widened(body.parameters[parameter], new, varying)
+                else:
+                    wider = None if old.entries() in (None, new.entries()) else old.without_content()
+                if wider:
+                    given[parameter], is_stable = wider, False
             if is_stable:
-                return results
+                return given, results
+
+    def _widened(self, parameter: int, result: Info, varying: set[Dim]) -> Info | None:
+        """What covers both a parameter and the result handed back to it, or None if the parameter does.
+
+        `varying` collects the symbols that stand for a different size in each iteration.
+        """
+        presets, old = self.propagation.presets, self.propagation.infos[parameter]
+        new = presets.refined(parameter, result)
+        if _covers(old, new, varying):
+            return None
+        cause = Cause("loop", parameter)
+        wider = _blamed(_unbounded(common([old, new]).without_content()), cause)
+        wider = Settling(self.propagation.intern, frozenset([cause]))(parameter, wider)
+        varying.update(set(wider.shape or ()) - set(old.shape or ()))
+        # A declared type can put back all that was given up, and the widening must still end.
+        return None if _covers(old, presets.refined(parameter, wider), varying) else wider
+
+
+def _either(infos: Sequence[Info], cause: Cause, waits: Causes = frozenset()) -> Info:
+    """What `infos` disagree on is unknown for `cause`, unless they, or the choice, wait already."""
+    info = common(infos)
+    if info in infos:
+        return info
+    return _blamed(info, cause, frozenset().union(*(each.causes for each in infos)) or waits)
+
+
+def _blamed(info: Info, cause: Cause, instead: Causes = frozenset()) -> Info:
+    def causes(axis: int | None) -> Causes:
+        return instead or frozenset([cause._replace(axis=None if info.containers else axis)])
+
+    shape = info.shape and tuple(
+        replace(dim, causes=causes(axis)) if isinstance(dim, Unknown) else dim
+        for axis, dim in enumerate(info.shape)
+    )
+    return replace(info, shape=shape, blame=causes(None) if shape is None or info.containers else frozenset())
 
 
 def _trip_limit(count: Info | None) -> Dim | None:
@@ -192,19 +226,19 @@ def _trip_limit(count: Info | None) -> Dim | None:
     return larger(entries[0] if entries else Unknown(*count.range), 0)
 
 
-def _covers(old: Info, new: Info, widened: set[Any]) -> bool:
+def _covers(old: Info, new: Info, varying: set[Dim]) -> bool:
     if not old.dtype:
         return True
     if old.type_name != new.type_name or (old.items is not None and old.items != new.items):
         return False
     if old.shape is None:
         return True
-    pairs = zip(old.shape, new.shape or (), strict=False)
     return (
         new.shape is not None
         and len(old.shape) == len(new.shape)
         and all(
-            a == b or isinstance(a, Unknown) or (isinstance(a, Polynomial) and a in widened) for a, b in pairs
+            a == b or isinstance(a, Unknown) or a in varying
+            for a, b in zip(old.shape, new.shape, strict=True)
         )
     )
 
@@ -218,7 +252,7 @@ def _unbounded(info: Info) -> Info:
 
 def _slice_of(whole: Info, axis: int) -> tuple[Info, Dim | None]:
     if whole.shape is None:
-        return whole, None
+        return whole.without_content(), None
     dims = list(whole.shape)
     length = dims.pop(axis)
     return Info(whole.dtype, tuple(dims), limits=whole.limits), length

@@ -51,16 +51,7 @@ class Info:
         held = (
             None if content is None else tuple(content.flat) if content.dtype == object else content.tobytes()
         )
-        return (
-            self.dtype,
-            self.shape,
-            held,
-            self.limits,
-            self.containers,
-            self.items,
-            self.blame,
-            self.pending,
-        )
+        return self.dtype, self.shape, held, self.limits, self.containers, self.items, self.blame
 
     @cached_property
     def causes(self) -> Causes:

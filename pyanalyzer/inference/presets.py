@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 from typing import Any
 
 from pyanalyzer.errors import InputError, suggestion
-from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Symbol, Unknown, interval, product
-from pyanalyzer.inference.info import Info
+from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Symbol, Unknown, causes_of, interval, product
+from pyanalyzer.inference.info import Info, array_of
 from pyanalyzer.inference.library import Library
 from pyanalyzer.inference.settings import Settings
 
@@ -31,6 +32,7 @@ class Presets:
             if name in sizes
             else Symbol(frozenset([Cause("dim", name)]), high=settings.bounds.get(name, inf), name=name).dim()
             for name in model.dim_names()
+            if name != "?" or name in sizes  # some exporters call every nameless dim that
         }
         self.bounds: dict[int, dict[int | None, int]] = {}
         for name, high in settings.bounds.items():
@@ -117,29 +119,42 @@ class Presets:
 
     def bounded(self, value: int, info: Info) -> Info:
         for axis, high in self.bounds.get(value, {}).items():
-            if axis is None:
-                entries = info.entries() if info.is_symbolic else []
-                for entry in entries or ():
-                    _cap(entry, high)
+            if axis is None and info.is_symbolic:
+                entries = [self._capped(value, entry, high) for entry in info.entries() or ()]
+                info = replace(info, content=array_of(entries, info.dtype, info.shape or ()))
+            elif axis is None:
                 info = replace(info, limits=(min(info.range[0], high), min(info.range[1], high)))
             elif info.shape is not None:
                 if axis >= len(info.shape):
                     raise InputError(
                         f"cannot bound axis {axis} of {self.model.names('Value')[value]!r}, which is {info!r}"
                     )
-                info = replace(
-                    info, shape=(*info.shape[:axis], _cap(info.shape[axis], high), *info.shape[axis + 1 :])
-                )
+                dims = list(info.shape)
+                dims[axis] = self._capped(value, dims[axis], high)
+                info = replace(info, shape=tuple(dims))
         return info
 
+    def _capped(self, value: int, dim: Dim, high: int) -> Dim:
+        """A symbol takes the bound itself, so that it holds wherever that symbol stands.
 
-def _cap(dim: Dim, high: int) -> Dim:
-    """A symbol takes the bound itself, so that it holds wherever that symbol stands."""
-    if isinstance(dim, Polynomial) and (symbol := dim.symbol):
-        symbol.high = min(symbol.high, high)
-    if isinstance(dim, Polynomial) and interval(dim)[1] > high:
-        return Unknown(0, high, frozenset().union(*(symbol.causes for symbol in dim.symbols)))
-    return dim
+        A nested graph may never run, so a bound in it says nothing of a symbol from outside.
+        """
+        if not isinstance(dim, Polynomial):
+            return dim
+        symbol, scope = dim.symbol, self._nested_scopes.get(value)
+        if symbol and (
+            scope is None or (not symbol.name and self._nested_scopes.get(symbol.origin[0]) == scope)
+        ):
+            symbol.high = min(symbol.high, high)
+        low, most = interval(dim)
+        return dim if most <= high else Unknown(min(low, high), high, causes_of([dim]))
+
+    @cached_property
+    def _nested_scopes(self) -> dict[int, int]:
+        rows = self.model.rows
+        nodes: dict[int, int] = dict(rows("node_scope"))
+        made = {value: nodes[node] for node, _, value in rows("node_output") if node in nodes}
+        return made | dict(rows("value_scope"))
 
 
 def _plain(info: Info) -> tuple[str, ...]:

@@ -44,6 +44,8 @@ class Propagation:
         self.infos: list[Any] = [None] * (model.count("Value") + 2)
         self.failures: dict[int, str] = {}
         self.skipped: set[int] = set()
+        self.excused: set[int] = set()
+        """Nodes that fail in a graph that never runs. They count as skipped."""
         self.again: set[int] = set()
         self._results: dict[Hashable, Sequence[Info]] = {}
         self._refined: dict[tuple[Info, Info | None], Info] = {}
@@ -108,35 +110,43 @@ class Propagation:
         return refined
 
     def _infer(self, node: int, key: Hashable) -> Sequence[Info]:
-        view, values = self.view(node), self.outputs[node]
+        view = self.view(node)
         given = list(filter(None, view.inputs))
-        settling = Settling(
-            self.intern, frozenset().union(*(info.causes | info.content_causes for info in given))
+        inherited = frozenset().union(*(info.causes | info.content_causes for info in given))
+        settling = Settling(self.intern, inherited)
+        found = self._attempt(view, settling)
+        if found is None:
+            return [settling(value, Info()) for value in self.outputs[node]]
+        # Two values of unknown rank look alike, though their sizes may differ.
+        is_measured_blindly = any(info.shape is None for info in given) and any(
+            info.content_causes for info in found
         )
+        if settling.is_shareable and not is_measured_blindly and node not in self.special:
+            self._results[key] = found
+        return found
+
+    def _attempt(self, view: NodeView, settling: Settling) -> list[Info] | None:
+        """Record the outcome at a node, and give its outputs if that is a success."""
+        node = view.id
         self.failures.pop(node, None)
         self.skipped.discard(node)
         try:
             found = self._call(view, settling)
-            if found is not None:
-                found = [
-                    settling(value, self._declared_first(value, info, settling))
-                    for value, info in zip(values, found, strict=True)
-                ]
-            else:
+            if found is None:
                 self.skipped.add(node)
+                return None
+            return [
+                settling(value, self._declared_first(value, info, settling))
+                for value, info in zip(self.outputs[node], found, strict=True)
+            ]
         except RunAgain:
             self.again.add(node)
-            found, settling.own = None, Cause("failure", node)
         except (AnalyzerError, MemoryError):
             raise
         except Exception as error:  # a library's or a user's function may raise anything
             self.failures[node] = _described(error, view)
-            found, settling.own = None, Cause("failure", node)
-        if found is None:
-            return [settling(value, Info()) for value in values]
-        if settling.is_shareable and node not in self.special:
-            self._results[key] = found
-        return found
+        settling.own = Cause("failure", node)
+        return None
 
     def _declared_first(self, value: int, info: Info, settling: Settling) -> Info:
         """A declared name can only fill in a dim that has no symbol yet."""
@@ -158,10 +168,8 @@ class Propagation:
             return None
         found = function(view)
         if isinstance(function, UserFunction):
-            found, settling.inherited = (
-                _understood(found, view),
-                settling.inherited or frozenset([Cause("partial", node)]),
-            )
+            found = _understood(found, view)
+            settling.inherited = settling.inherited or frozenset([Cause("partial", node)])
         if found is None:
             settling.own = None if settling.inherited else Cause("function", op)
             return None

@@ -64,7 +64,7 @@ class Results:
         )
 
     def _per_value(self, rows_of: Callable[[Info], Iterable[Row]]) -> list[Row]:
-        rows = {info: list(rows_of(info)) if info else [] for info in set(self.infos)}
+        rows = {info: list(rows_of(info)) if info else [] for info in dict.fromkeys(self.infos)}
         return [(value, *row) for value, info in enumerate(self.infos) for row in rows[info]]
 
     def value_dim_name(self) -> list[Row]:
@@ -90,9 +90,13 @@ class Results:
         return sorted(self.propagation.failures.items())
 
     def inference_outcome(self) -> Iterator[Row]:
-        failures, skipped = self.propagation.failures, self.propagation.skipped
+        failures, skipped = self.propagation.failures, self.propagation.skipped | self.propagation.excused
         for node in range(len(self.propagation.ops)):
             yield node, "failure" if node in failures else "skipped" if node in skipped else "success"
+
+    @cached_property
+    def _broken(self) -> set[int]:
+        return self.propagation.failures.keys() | self.propagation.excused
 
     def _per_node(self, kind: str) -> Iterator[tuple[int, Any]]:
         """What the picked function of a kind returns for each node, where that is something."""
@@ -107,7 +111,7 @@ class Results:
             )
             if key not in known:
                 function = propagation.dispatch.function(node, op, kind)
-                can_run = function and (kind == "verify" or node not in propagation.failures)
+                can_run = function and (kind == "verify" or node not in self._broken)
                 known[key] = self._call(function, node, kind) if can_run else None
             if known[key]:
                 yield node, known[key]
@@ -142,7 +146,8 @@ class Results:
         propagation = self.propagation
         for node, op in enumerate(propagation.ops):
             sources, values = propagation.inputs[node], propagation.outputs[node]
-            if len(sources) == len(values) == 1 and (info := propagation.infos[values[0]]) and info.shape:
+            is_unary = len(sources) == len(values) == 1 and node not in self._broken
+            if is_unary and (info := propagation.infos[values[0]]) and info.shape:
                 axes = propagation.library.transposed_axes(node, op, len(info.shape))
                 yield from ((values[0], axis, sources[0], source_axis) for axis, source_axis in axes)
 

@@ -19,7 +19,8 @@ class Interner(dict[Hashable, Info]):
     """Equal knowledge is one object, so that results can be remembered by the identity of the inputs."""
 
     def __call__(self, info: Info) -> Info:
-        return self.setdefault(info.key(), info)
+        # Pending content stands for one computation, such as 2*n as a float, which the key does not spell.
+        return info if info.pending else self.setdefault(info.key(), info)
 
 
 @dataclass

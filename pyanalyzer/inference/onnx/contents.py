@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
-from math import inf
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from onnx import GraphProto
 from onnx.reference import ReferenceEvaluator
 
 from pyanalyzer.dtypes import integer_range
-from pyanalyzer.inference.dims import Dim, function_of, interval, larger, product, smaller
+from pyanalyzer.inference.dims import Dim, Interval, function_of, interval, larger, most, product, smaller
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.info import Array, Info, array_of
 from pyanalyzer.inference.onnx import schemas
@@ -22,6 +22,7 @@ from pyanalyzer.inference.onnx.groups import REARRANGING
 
 MOST_ELEMENTS = 4096
 _MOST_SYMBOLIC = 64
+_MOST_EXACT_FLOAT = 2**24
 _DTYPES = ("int64", "int32", "bool", "float32", "float64", "float16")
 EVALUATED = REARRANGING | frozenset(
     [
@@ -83,15 +84,24 @@ def with_contents(node: NodeView, outputs: list[Info]) -> list[Info]:
         return outputs
     arrays: Sequence[Array] | None = None
     waits = frozenset().union(*(info.content_causes for info in inputs))
-    if all(output.dtype in _DTYPES and output.most_elements <= MOST_ELEMENTS for output in outputs) and all(
-        info.content is not None for info in inputs
-    ):
-        arrays = (
-            _symbolic(node, outputs) if waits else _evaluated(node, [_array(info) for info in node.inputs])
-        )
+    if all(map(_is_small, outputs)) and all(info.content is not None for info in inputs):
+        arrays = _symbolic(node, outputs) if waits else _evaluated(node, _arrays(node))
     if arrays is None:
-        return [replace(output, pending=waits) for output in outputs]
+        return [replace(output, pending=waits, limits=_exact_floats(node, output)) for output in outputs]
     return [_holding(output, array) for output, array in zip(outputs, arrays, strict=False)]
+
+
+def _exact_floats(node: NodeView, output: Info) -> Interval | None:
+    """The bound of sizes cast to floats, which exporters feed to Range. Other floats have none."""
+    source = node.input(0)
+    if (
+        node.op != "Cast"
+        or not source
+        or not source.is_symbolic
+        or output.dtype not in ("float32", "float64")
+    ):
+        return None
+    return (-inf, source.range[1]) if abs(source.range[1]) <= _MOST_EXACT_FLOAT else None
 
 
 def infer_by_evaluating(node: NodeView) -> list[Info] | None:
@@ -100,7 +110,7 @@ def infer_by_evaluating(node: NodeView) -> list[Info] | None:
         info and (info.content is None or info.is_symbolic or info.content.size > 64) for info in node.inputs
     ):
         return None
-    arrays = _evaluated(node, [_array(info) for info in node.inputs])
+    arrays = _evaluated(node, _arrays(node))
     return [Info(array.dtype.name, array.shape, array) for array in arrays] if arrays else None
 
 
@@ -125,10 +135,20 @@ def _measured(node: NodeView, source: Info, output: Info) -> Info:
     return _holding(output, np.array(product(dims) if node.op == "Size" else dims, object))
 
 
-def _array(info: Info | None) -> Array | None:
-    if info is None or info.content is not None:
-        return info.content if info else None
-    return np.zeros((), info.dtype)  # the second input of CastLike
+def _is_small(output: Info) -> bool:
+    """An empty axis does not help: Tile and Expand build the other axes first."""
+    return (
+        output.dtype in _DTYPES
+        and output.shape is not None
+        and prod(max(most(dim), 1) for dim in output.shape) <= MOST_ELEMENTS
+    )
+
+
+def _arrays(node: NodeView) -> list[Array | None]:
+    arrays = [info.content if info else None for info in node.inputs]
+    if node.op == "CastLike" and node.inputs[1]:  # only its type counts, which symbolic content has lost
+        arrays[1] = np.zeros((), node.inputs[1].dtype)
+    return arrays
 
 
 def _evaluated(node: NodeView, arrays: Sequence[Array | None]) -> list[Array] | None:
@@ -181,7 +201,7 @@ def _rearranged(node: NodeView) -> Sequence[Array] | None:
         elif info and info.is_symbolic:
             return None
         else:
-            arrays.append(_array(info))
+            arrays.append(info.content if info else None)
     results = _evaluated(node, arrays)
     return results and [np.asarray(np.array(pool, object)[result], object) for result in results]
 

@@ -73,6 +73,11 @@ def _simplified_norm(node: NodeView) -> list[Info]:
     return [_like(node, 1, source), Info("float32", (*source[:axis], *[1] * (len(source) - axis)))]
 
 
+def _layer_norm(node: NodeView) -> list[Info]:
+    output, statistics = _simplified_norm(node)
+    return [output, statistics, statistics]
+
+
 def _embed_norm(node: NodeView) -> list[Info]:
     hidden = _like(node, 2, (*_shape(node, 0), _shape(node, 2)[1]))
     return [hidden, Info("int32", _shape(node, 0)[:1]), hidden]
@@ -203,3 +208,4 @@ def _when_ranks_are_known(rule: Callable[[NodeView], Any]) -> Function:
 
 SHAPES = {f"com.microsoft.{name}": _when_ranks_are_known(rule) for name, rule in _RULES.items()}
 SHAPES["SimplifiedLayerNormalization"] = _when_ranks_are_known(_simplified_norm)
+SHAPES["LayerNormalization"] = _when_ranks_are_known(_layer_norm)  # before opset 17, which has a schema

@@ -61,13 +61,13 @@ class OnnxLibrary(Library):
             has_body = schema is not None and (schema.has_function or schema.has_context_dependent_function)
             offered: dict[tuple[str, str], Any] = {
                 ("shape", "operator"): operators.infer if has_inference else contrib.SHAPES.get(op),
-                ("shape", "body"): has_body and schemas.infer_from_body,
+                ("shape", "body"): has_body and operators.infer_from_body,
                 ("shape", "evaluation"): schema and op in contents.EVALUATED and contents.infer_by_evaluating,
                 ("range", "operator"): ranges.RANGES.get(op),
                 ("format", "operator"): layouts.FORMATS.get(op),
                 ("verify", "operator"): schemas.is_standard(op)
                 and op not in self.export.bodies.functions
-                and op not in contrib.SHAPES
+                and (schema is not None or op not in contrib.SHAPES)
                 and schemas.verify,
                 ("slice", "operator"): slices.SLICES.get(op),
             }

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
-from math import inf
 from typing import Any
 
+from pyanalyzer.datalog.syntax import MOST_BYTES
 from pyanalyzer.inference.dims import Dim, Unknown, broadcast, function_of, most
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.info import Info
-from pyanalyzer.inference.onnx import contents, schemas, sequences
+from pyanalyzer.inference.onnx import contents, disputes, schemas, sequences
 from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REARRANGING
 from pyanalyzer.inference.onnx.shapes import SHAPES as SHAPES
+from pyanalyzer.inference.onnx.shapes import einsum
 from pyanalyzer.inference.onnx.types import info_of_tensor
 
 # No output of these shrinks when an input grows, so the largest inputs bound them.
@@ -44,7 +45,15 @@ def infer(node: NodeView) -> Sequence[Info] | None:
         node,
         inputs=[info and _as_the_schema_wants(node.op, slot, info) for slot, info in enumerate(node.inputs)],
     )
-    outputs = _by_schema(node)
+    return _finished(node, _by_schema(node))
+
+
+def infer_from_body(node: NodeView) -> Sequence[Info] | None:
+    return _finished(node, schemas.infer_from_body(node))
+
+
+def _finished(node: NodeView, outputs: list[Info] | None) -> Sequence[Info] | None:
+    """What onnx inferred, with symbolic dims, bounds and contents added."""
     if outputs is None:
         return _without_types(node)
     if handler := sequences.HANDLERS.get(node.op):
@@ -53,16 +62,15 @@ def infer(node: NodeView) -> Sequence[Info] | None:
     if rule and (node.op == "Reshape" or any(output.size is None for output in outputs)):
         for port, shape in enumerate((rule(node) or ())[: len(outputs)]):
             outputs[port] = _completed(outputs[port], shape, node)
+    if node.op == "Einsum":
+        outputs = [replace(outputs[0], shape=einsum(node))]
     if node.op in _MONOTONE and outputs[0].size is None:
         outputs = _bounded(node, outputs)
-    return contents.with_contents(node, outputs)
+    return contents.with_contents(node, disputes.opened(node, outputs))
 
 
 def _by_schema(node: NodeView) -> list[Info] | None:
-    """Some schemas read a symbolic dim as 0.
-
-    So a fixed size is trusted only if it holds for real sizes too.
-    """
+    """Some schemas read a symbolic dim as 0. So what they say must hold for real sizes too."""
     if node.op in _SAFE_WITH_SYMBOLS or not any(
         info and info.shape and info.size is None for info in node.inputs
     ):
@@ -70,35 +78,37 @@ def _by_schema(node: NodeView) -> list[Info] | None:
     try:
         outputs = schemas.infer(node, node.inputs)
     except schemas.ERRORS:
-        if (probes := _probe(node, 1)) is None:
+        if (probes := _probe(_sized(node, lambda _: 1))) is None:
             raise
         return [replace(each, shape=each.shape and tuple(Unknown() for _ in each.shape)) for each in probes]
-    for port, probe in enumerate(_probe(node, _ROUND_SIZE) or outputs or () if outputs else ()):
-        if outputs and (shape := outputs[port].shape) and probe.shape:
-            pairs = zip_longest(shape, probe.shape, fillvalue=Unknown())  # some stop at the first symbol
-            dims = (
-                Unknown() if isinstance(dim, int) and (dim != real or dim == 0) else dim
-                for dim, real in pairs
-            )
-            outputs[port] = replace(outputs[port], shape=tuple(dims))
-    return outputs
+    if outputs is None:
+        return None
+    return list(map(_confirmed, outputs, _probe(_sized(node, lambda _: _ROUND_SIZE)) or outputs))
 
 
-def _probe(node: NodeView, size: int | None) -> list[Info] | None:
-    """The outputs if each symbolic dim had this size, or with None its bound."""
+def _confirmed(output: Info, probe: Info) -> Info:
+    """`output` without the fixed sizes that `probe` does not share."""
+    if not output.shape or not probe.shape:
+        return output
+    pairs = zip_longest(output.shape, probe.shape, fillvalue=Unknown())  # some stop at the first symbol
+    dims = (Unknown() if isinstance(dim, int) and (dim != real or dim == 0) else dim for dim, real in pairs)
+    return replace(output, shape=tuple(dims))
 
-    def sized(dim: Dim) -> Dim:
-        return dim if isinstance(dim, int) else size or (dim if most(dim) == inf else int(most(dim)))
 
+def _sized(node: NodeView, size_of: Callable[[Dim], Dim]) -> NodeView:
+    """The node with other sizes in place of its symbolic dims."""
+
+    def sized(info: Info) -> Info:
+        dims = info.shape and tuple(dim if isinstance(dim, int) else size_of(dim) for dim in info.shape)
+        return replace(info, shape=dims)
+
+    return replace(node, inputs=[info and sized(info) for info in node.inputs])
+
+
+def _probe(node: NodeView) -> list[Info] | None:
     try:
-        return schemas.infer(
-            node,
-            [
-                info and replace(info, shape=info.shape and tuple(map(sized, info.shape)))
-                for info in node.inputs
-            ],
-        )
-    except schemas.ERRORS:  # the operator may refuse that size
+        return schemas.infer(node, node.inputs)
+    except schemas.ERRORS:  # the operator may refuse those sizes
         return None
 
 
@@ -147,9 +157,12 @@ def _bounded(node: NodeView, outputs: list[Info]) -> list[Info]:
         or any(info and (info.content is None or info.is_symbolic) and info.size != 0 for info in settings)
     ):
         return outputs
-    if any(info and info.size is None for info in others):
+    # To keep its aspect ratio, one axis shrinks as another grows.
+    is_coupled = node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    if is_coupled or any(info and info.size is None for info in others):
         return outputs
-    probes = _probe(node, None) or outputs
+    largest = _sized(node, lambda dim: dim if most(dim) > MOST_BYTES else int(most(dim)))
+    probes = disputes.opened(largest, _probe(largest) or outputs)
 
     def bounded(axis: int, dim: Dim, probe: Dim) -> Dim:
         sources = (

@@ -6,7 +6,7 @@ Each function gives a shape per output, or None. It runs after the schema has ac
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import inf
+from math import floor, inf, isfinite
 from typing import Any
 
 from pyanalyzer.inference.dims import (
@@ -76,6 +76,11 @@ def _expand(node: NodeView) -> Shapes:
 
 def _range(node: NodeView) -> Shapes:
     start, limit, step = ((operand(node, slot) or [Unknown(-inf)])[0] for slot in range(3))
+    if isinstance(start, float) and isinstance(step, float) and step > 0 and (end := node.input(1)):
+        count = (end.range[1] - start) / step
+        return (
+            [[Unknown(0, max(floor(count) + 1, 0))]] if isfinite(count) else None
+        )  # a step spare for rounding
     if not isinstance(step, int) or not step or isinstance(start, float) or isinstance(limit, float):
         return None
     return [[_steps(limit - start if step > 0 else start - limit, abs(step))]]
@@ -142,12 +147,29 @@ def _split(node: NodeView) -> Shapes:
         return None
     axis, parts = node.attributes.get("axis", 0) % len(source), node.output_count
     if not sizes:
-        each = source[axis] // parts
-        sizes = [
-            function_of([source[axis]], 0, most(source[axis])) if isinstance(each, Unknown) else each
-            for _ in range(parts)
-        ]
+        whole = source[axis]
+        each = whole // parts
+        is_even = each * parts == whole
+        sizes = [each if is_even else function_of([whole], 0, most(whole)) for _ in range(parts)]
+        if isinstance(whole, int) and not is_even:  # the schema knows how that is shared out
+            return None
     return [(*source[:axis], size, *source[axis + 1 :]) for size in sizes]
+
+
+def einsum(node: NodeView) -> tuple[Dim, ...] | None:
+    """Operands broadcast, where the schema takes each size from the first one that has it."""
+    terms, arrow, result = node.attributes["equation"].replace(" ", "").partition("->")
+    sizes: dict[str, tuple[Dim, ...]] = {}
+    for slot, term in enumerate(terms.replace("...", ".").split(",")):
+        if (shape := shape_at(node, slot)) is None:
+            return None
+        start = 0
+        for label in term:
+            end = start + (len(shape) - len(term) + 1 if label == "." else 1)
+            sizes[label], start = broadcast(sizes.get(label, ()), shape[start:end]), end
+    if not arrow:
+        result = "." + "".join(sorted(label for label in sizes if label != "." and terms.count(label) == 1))
+    return tuple(dim for label in result.replace("...", ".") for dim in sizes.get(label, ()))
 
 
 def _flatten(node: NodeView) -> Shapes:
@@ -165,11 +187,15 @@ def _pad(node: NodeView) -> Shapes:
     return [dims]
 
 
+def scales_of(node: NodeView) -> list[Any] | None:
+    return operand(node, min(len(node.inputs), 3) - 1, "scales")
+
+
 def _resize(node: NodeView) -> Shapes:
     source, sizes, attributes = shape_at(node, 0), operand(node, 3), node.attributes
     if "axes" in attributes or attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch":
         return None
-    scales = operand(node, min(len(node.inputs), 3) - 1, "scales")
+    scales = scales_of(node)
     if sizes or source is None or not scales:
         return [sizes] if sizes else None
     is_cropped = attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from pyanalyzer.inference.dims import Dim, product
+from pyanalyzer.inference.dims import Dim, causes_of, product
 from pyanalyzer.inference.functions import NodeView, Split
-from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REDUCING, WINDOWED
+from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REARRANGING, REDUCING, WINDOWED
 from pyanalyzer.inference.onnx.schemas import opset_of
 from pyanalyzer.inference.onnx.shapes import plain_operand, shape_at, windows
 
@@ -191,7 +191,21 @@ def splits(node: NodeView) -> list[Split]:
         or not (source or node.op in (*BROADCASTING, "Expand"))
     ):
         return []
-    return [split for split in _FINDERS[node.op](node, source, output) if output[split.axis] != 1]
+    return [
+        split
+        for split in _FINDERS[node.op](node, source, output)
+        if output[split.axis] != 1 and not _computes_with(node, split, output[split.axis])
+    ]
+
+
+def _computes_with(node: NodeView, split: Split, size: Dim) -> bool:
+    """Whether an input that is needed whole is computed from the size that is cut, as in x / len(x)."""
+    operands = node.inputs[:1] if node.op in (*REARRANGING, "CastLike") else node.inputs
+    causes = causes_of([size])
+    return any(
+        info and slot not in split.inputs and info.content_causes & causes
+        for slot, info in enumerate(operands)
+    )
 
 
 SLICES = dict.fromkeys(_FINDERS, splits)
