@@ -8,11 +8,12 @@ import onnx
 from measure import ENGINES, arguments, chain, race, unpacked
 
 import pyanalyzer
+from pyanalyzer.inference.inferred import Inferred
 
 
 def fresh(graph):
     """The same loaded model, with nothing derived yet."""
-    return pyanalyzer.Graph(replace(graph.reasoner))
+    return replace(graph, inferred=Inferred(graph.reasoner, graph.settings))
 
 
 def compare(label, source, base, others, repeats):

@@ -51,6 +51,7 @@ def pairwise_relations(rules: Sequence[Rule], relations: Mapping[str, Relation])
     found = {name for name in wide if groups[name]} | {
         r.head.relation for r in rules if _is_product(r)
     } & wide
+    found |= {name for name in wide if "magic" in relations[name].hints}
     while new := {rule.head.relation for rule in rules if rule.uses & found} & wide - found:
         found |= new
     return found
@@ -226,7 +227,9 @@ class _Rewriter:
             self.waiting.append(name)
             return atom
         positions = tuple(position for position, distance in reach.items() if distance <= max(nearest, 0))
-        if name in self.pairwise and nearest > 0 and not is_recursive:
+        if "magic" in self.relations[name].hints and not self.groups[name]:  # it is meant as a test
+            positions = tuple(reach)
+        elif name in self.pairwise and nearest > 0 and not is_recursive:
             positions, before = self.cheapest_end(atom, before, after, distances)
         copy = self.copy(
             name, positions, family if is_recursive and family is not None else next(self.families)

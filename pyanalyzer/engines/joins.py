@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from pyanalyzer.datalog.schedule import Compute, Step, needs, schedule
+from pyanalyzer.datalog.schedule import Compute, Step, binds, needs, schedule
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, SYMBOL, Aggregate, Atom, walk
 
 Order = list[Step]
@@ -40,7 +40,7 @@ def souffle_plan(orders: Sequence[Order]) -> str:
 
 def early_links(orders: Sequence[Order], kinds: Mapping[str, str]) -> dict[int, dict[str, str]]:
     """By id of atom: the variables that could join it too early, each with the one to wait for."""
-    links: dict[int, dict[str, str]] = defaultdict(dict)
+    links = _weak_links(orders, kinds)
     for order in orders:
         bound_at: dict[str, int] = {}
         for turn, atom in enumerate(_joined(order)):
@@ -54,6 +54,29 @@ def early_links(orders: Sequence[Order], kinds: Mapping[str, str]) -> dict[int, 
                 if bound_at[name] < bound_at[latest] and not is_stronger and not is_circular:
                     links[id(atom)].setdefault(name, latest)
             bound_at = dict.fromkeys(needs(atom), turn) | bound_at
+    return links
+
+
+def _weak_links(orders: Sequence[Order], kinds: Mapping[str, str]) -> dict[int, dict[str, str]]:
+    """A number or a symbol that no order joins on alone waits, in each of its atoms, for an id there."""
+    weak = {name for name, kind in kinds.items() if kind in (NUMBER, SYMBOL)}
+    ids = {name for name, kind in kinds.items() if kind not in (NUMBER, SYMBOL, BYTES)}
+    uses = Counter(name for atom in _joined(orders[0]) for name in needs(atom))
+    shared = {name for name in weak if uses[name] > 1}
+    awaited: dict[int, str] = {}
+    for order in orders:
+        bound: set[str] = set()
+        for step in order:
+            if isinstance(step, Atom) and not step.negated:
+                known = needs(step) & bound
+                shared -= set() if known & ids else known
+                awaited.setdefault(id(step), min(known & ids or needs(step) & ids, default=""))
+            bound |= binds(step, bound) or set()
+    links: dict[int, dict[str, str]] = defaultdict(dict)
+    for atom in _joined(orders[0]):
+        links[id(atom)] = dict.fromkeys(
+            sorted(needs(atom) & shared if awaited[id(atom)] else ()), awaited[id(atom)]
+        )
     return links
 
 

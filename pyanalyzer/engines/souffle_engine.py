@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.datalog import strings
-from pyanalyzer.datalog.schedule import binds, needs, schedule
+from pyanalyzer.datalog.schedule import Compute, binds, needs, schedule
 from pyanalyzer.datalog.slicing import Job
 from pyanalyzer.datalog.syntax import (
     STRING_TESTS,
@@ -190,6 +190,25 @@ class _SouffleText(Translation):
         if call.op in ("/", "%"):
             return self.division(call, f"{result} = {a} {call.op} ", b)
         return self.arithmetic(call, a, b, result)
+
+    def body(self, steps: Sequence[Translated]) -> list[str]:
+        """Soufflé aggregates only after all its joins, so what is joined with a result goes in a rule of its own."""
+        texts: list[str] = []
+        bound: set[str] = set()
+        has_aggregate = False
+        for step, literals in steps:
+            if has_aggregate and isinstance(step, Atom) and not step.negated:
+                name, has_aggregate = f"part{len(self.lines)}", False
+                atom = self.atom(name, self.spelled(bound), negated=False)
+                self.lines += [
+                    self.declaration(name, map(self.kinds.__getitem__, sorted(bound))),
+                    f"{atom} :- {', '.join(texts)}.",
+                ]
+                texts = [atom]
+            has_aggregate |= isinstance(step, Compute) and isinstance(step.value, Aggregate)
+            bound |= binds(step, bound) or set()
+            texts += literals
+        return texts
 
     def aggregate(self, aggregate: Aggregate, group: Group, target: str, result: str) -> Computation:
         """Soufflé aborts on many an aggregate with a join or a binding inside. So it gets one atom,

@@ -125,8 +125,11 @@ class Translation(ABC):
         head, steps = flat_rule(replace(rule, body=tuple(dict.fromkeys(rule.body))))
         orders = join_orders(steps, self.kinds, self.recursion)
         plan = self.plan(orders)
-        body = texts_of(self.translated(orders[0], []))
+        body = self.body(self.translated(orders[0], []))
         self.lines.append(f"{self.literal(head)}{' :- ' if body else ''}{', '.join(body)}.\n{plan}")
+
+    def body(self, steps: Sequence[Translated]) -> list[str]:
+        return texts_of(steps)
 
     def translated(self, steps: Sequence[Step], outer: Sequence[Translated]) -> list[Translated]:
         done = list(outer)

@@ -14,6 +14,8 @@ from pyanalyzer.formats.model import Model
 
 def open_model(source: object) -> Model:
     """Formats are imported here, since each brings a heavy library."""
+    if isinstance(source, Model):
+        return source
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if isinstance(source, Mapping) or (path and path.is_dir()):
         from pyanalyzer.formats.facts import reading

@@ -21,10 +21,10 @@ def edited_proto(model: Any, export: Export, edits: Edits) -> Any:
     copy = deepcopy(model)
     ops = [copy.graph[node.graph.index].op[node.index] for node in export.nodes]
     _set_types(export, ops, edits)
-    for node, op in edits.new_ops.items():
-        ops[node].type = op
+    for id, op in edits.new_ops.items():
+        ops[id].type = op
         remove_items(
-            ops[node].attr, {i for i, each in enumerate(ops[node].attr) if each.key.startswith(_DECLARATIONS)}
+            ops[id].attr, {i for i, each in enumerate(ops[id].attr) if each.key.startswith(_DECLARATIONS)}
         )
     inputs = set(edits.inputs)
     gone = {*edits.nodes, *(node for node, _, value in export.tables["node_output"] if value in inputs)}
