@@ -73,7 +73,8 @@ def million():
     ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     usage = worker.call("resource", "getrusage", (resource.RUSAGE_CHILDREN,), Limits())
     print(
-        f"1,000,000 nodes, souffle: {time.perf_counter() - start:.0f} s; peak {usage.ru_maxrss >> 10} MB in Soufflé, {ours >> 10} MB in Python"
+        f"1,000,000 nodes, souffle: {time.perf_counter() - start:.0f} s; peak {usage.ru_maxrss >> 10} MB "
+        f"in Soufflé, {ours >> 10} MB in Python"
     )
 
 
@@ -92,14 +93,16 @@ def under_any_schedule(source):
     start = time.perf_counter()
     verdict = load().check(plan)
     print(
-        f"{source.stem}, any schedule, {engine}: check {time.perf_counter() - start:.1f} s; {verdict.reason[:60]}"
+        f"{source.stem}, any schedule, {engine}: check {time.perf_counter() - start:.1f} s; "
+        f"{verdict.reason[:60]}"
     )
 
 
 def layered_plan(graph):
     """A short-lived tensor takes the buffer of one of its size that was last read four layers earlier."""
     found = graph.query(
-        "needs_place(V), value_bytes(V, Bytes), first_write(V, _W), node_place(_W, Start), last_read(V, _R), node_place(_R, End)"
+        "needs_place(V), value_bytes(V, Bytes), first_write(V, _W), node_place(_W, Start), last_read(V, "
+        "_R), node_place(_R, End)"
     )
     lasting = set(graph.query("lasts(V, _)")["V"])
     gap, free, top, tensors = len(graph.query("node")) // 20, {}, 0, []

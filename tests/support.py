@@ -14,6 +14,7 @@ from pyanalyzer.engines.solving import Solver
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "facts" / "examples" / "classifier.onnxtxt"
+GE_EXAMPLE = EXAMPLE.with_name("two_streams.txt")
 COMMAND = [sys.executable, "-m", "pyanalyzer"]
 
 

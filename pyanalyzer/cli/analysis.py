@@ -47,7 +47,8 @@ def _model_lines(model: dict[str, Any]) -> Iterator[str]:
     commonest = ", ".join(f"{op} {number:,}" for op, number in islice(model["operators"].items(), 5))
     yield f"Model      {model['description']}: {', '.join(sizes + inner)}"
     weights = size_text(model["initializer_bytes"])
-    yield f"Weights    {counted(model['initializers'], 'initializer')}, {weights}"
+    if model["initializers"]:
+        yield f"Weights    {counted(model['initializers'], 'initializer')}, {weights}"
     yield f"Operators  {counted(len(model['operators']), 'kind')}; most used: {commonest}"
 
 

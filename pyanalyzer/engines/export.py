@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from pyanalyzer.datalog.demand import on_demand
 from pyanalyzer.datalog.printer import show_rule
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.schedule import Compute, bound_by
@@ -24,6 +25,7 @@ from pyanalyzer.datalog.syntax import (
     Term,
     Variable,
     is_name,
+    map_atoms,
     map_rule,
     walk,
 )
@@ -44,6 +46,8 @@ def export_program(program: Program, outputs: Sequence[str]) -> str:
     program = replace(program, rules=[_with_lookups(program, rule) for rule in program.rules])
     wanted = [relation.name for relation, _ in shown.values()]
     rules = possible_rules(program.rules, program.inputs.__contains__, wanted)
+    rules, added = _on_demand(program, rules, wanted)
+    program = program.extended(added, [])
     groups = recursive_groups(rules)
     needed = reachable(dependencies(rules), wanted)
     lines = [KEEP_RULES_AS_WRITTEN, "", *type_lines(program)]
@@ -61,6 +65,30 @@ def export_program(program: Program, outputs: Sequence[str]) -> str:
         *(f'.output {relation.name}(filename="{name}.csv")' for name, (relation, _) in shown.items()),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _on_demand(
+    program: Program, rules: Sequence[Rule], wanted: Sequence[str]
+) -> tuple[list[Rule], list[Relation]]:
+    """Plain Soufflé would derive a closure whole, though an end is bound."""
+    stated = {*program.inputs, *(rule.head.relation for rule in rules if rule.is_fact)}
+    demanding, kinds = on_demand(
+        [rule for rule in rules if not rule.is_fact], program.relations, stated, wanted
+    )
+    names = {name: f"{name.partition('#')[0]}?{number}" for number, name in enumerate(kinds)}
+
+    def renamed(atom: Atom) -> Atom:
+        return replace(atom, relation=names.get(atom.relation, atom.relation))
+
+    relations = [
+        Relation(names[name], tuple(Column(f"c{i}", kind, kind) for i, kind in enumerate(each)))
+        for name, each in kinds.items()
+    ]
+    demanding = [
+        replace(rule, head=renamed(rule.head), body=map_atoms(rule.body, renamed)) for rule in demanding
+    ]
+    facts = [rule for rule in rules if rule.is_fact]
+    return possible_rules([*facts, *demanding], program.inputs.__contains__, wanted), relations
 
 
 def type_lines(program: Program) -> list[str]:

@@ -49,6 +49,7 @@ class Geometry:
 def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
     model, rows = reasoner.model, {}
     needed: dict[int, int] = dict(reasoner.rows("value_most_bytes"))
+    typed = {value for value, _ in reasoner.rows("value_dtype")}
     for place, name, offset, size in plan.tensors:
         try:
             value = model.id_of(VALUE, name)
@@ -56,9 +57,7 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
             raise place.error(str(error)) from None
         if value in rows:
             raise place.error(f"{name} is placed twice")
-        if value not in needed and (
-            size is None or (value,) in reasoner.rows("declared_value") or model.operators == "onnx"
-        ):
+        if value not in needed and (size is None or value in typed):
             raise place.error(f"the size of {name} is unknown, so the plan cannot be checked; infer says why")
         rows[value] = (value, "main", offset, needed[value] if size is None else size)
     inner = {node for node, _ in model.rows("node_scope")}
@@ -81,7 +80,8 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
 def check(reasoner: Reasoner, plan: Plan | None, alignment: int | None) -> Verdict:
     if plan is None and not reasoner.rows("placement"):
         raise InputError(
-            "the model has no memory plan; give one with --plan, or use a GE dump of the stage Build with static shapes"
+            "the model has no memory plan; give one with --plan, or use a GE dump of the stage Build "
+            "with static shapes"
         )
     if alignment is not None and alignment < 1:
         raise InputError("the alignment must be 1 or more")
@@ -101,7 +101,8 @@ def check(reasoner: Reasoner, plan: Plan | None, alignment: int | None) -> Verdi
     ]
     described = list(_described(reasoner, wording, clashes, placements))
     lines += [
-        f"{each['later']} overwrites {each['earlier']} in bytes {each['start']:,} to {each['end']:,}: {each['why']}"
+        f"{each['later']} overwrites {each['earlier']} in bytes {each['start']:,} to {each['end']:,}: "
+        f"{each['why']}"
         for each in described
     ]
     lines += ["There are more clashes than were searched for."] * (not is_complete)

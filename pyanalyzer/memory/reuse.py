@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from pyanalyzer.datalog.goals import with_goal
-from pyanalyzer.datalog.strings import quote
-from pyanalyzer.datalog.syntax import Rows
+from pyanalyzer.datalog.explain.questions import Extension
+from pyanalyzer.datalog.syntax import Rows, variables
 from pyanalyzer.memory.wording import Verdict, Wording
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import VALUE
@@ -17,14 +16,21 @@ def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:
     wording = Wording(reasoner)
     name, other_name = wording.value(new), wording.value(old)
 
-    def ask(relation: str, rest: str = "") -> Rows:
-        program, goal = with_goal(reasoner.program, f"{relation}({quote(name)}, {quote(other_name)}{rest})")
-        return sorted(reasoner.solver.solve(program, reasoner, [goal.name])[goal.name])
+    def ask(*relations: str) -> list[Rows]:
+        """The other columns of each relation, for this pair."""
+        extension, outputs = Extension(), []
+        for relation in relations:
+            rest = [None] * (len(reasoner.program.relations[relation].columns) - 2)
+            rule = reasoner.subject.pattern((relation, (new, old, *rest)))
+            outputs.append(extension.record(f"#{relation}", rule, variables(rule.body), rule.body).relation)
+        rows = extension.run(reasoner.subject, outputs)
+        return [sorted(rows[output]) for output in outputs]
 
-    if ask("may_reuse"):
+    if ask("may_reuse")[0]:
         return Verdict(True, f"{name} may be written into the memory of {other_name}.")
+    refusals, blocking, cure = ask("reuse_refused", "reuse_blocked", "reuse_cure")
     lines = [f"{name} may not be written into the memory of {other_name}:"]
-    if refusals := ask("reuse_refused", ", Cause, What"):
+    if refusals:
         causes = [{"value": wording.value(cause), "is": what} for cause, what in refusals]
         lines += [
             f"  {each['value']} is {each['is']}"
@@ -32,8 +38,8 @@ def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:
             for each in causes
         ]
         return Verdict(False, "\n".join(lines), {"refusals": causes})
-    conflicts = [wording.conflict(new, old, *pair) for pair in ask("reuse_blocked", ", Reader, Writer")]
-    edges = [list(map(wording.node, edge)) for edge in ask("reuse_cure", ", Before, After")]
+    conflicts = [wording.conflict(new, old, *pair) for pair in blocking]
+    edges = [list(map(wording.node, edge)) for edge in cure]
     lines += [f"  {text}" for text, _ in conflicts[:_MOST_SHOWN]]
     lines += [f"  and {len(conflicts) - _MOST_SHOWN} more such pairs"] * (len(conflicts) > _MOST_SHOWN)
     if edges:

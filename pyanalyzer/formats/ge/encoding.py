@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from copy import deepcopy
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +62,14 @@ def _unknown_fields(text: str) -> Iterator[tuple[int, int]]:
         depth = bool(last) and last is not None and last[1] in ("{", "[")
         while depth and (last := next(tokens, None)):
             depth += (last[1] in ("{", "[")) - (last[1] in ("}", "]"))  # type: ignore[assignment]
-        if last and not field and name[1].isidentifier():
+        if last and not field and name[1].isidentifier() and not _is_typo(name[1], open_messages[-1]):
             yield name.start(), last.end()
+
+
+def _is_typo(name: str, message: Any) -> bool:
+    """A mistyped `input` must not pass for a field of a later version."""
+    alike = [each for each in message.fields_by_name if abs(len(each) - len(name)) <= 1]
+    return bool(get_close_matches(name, alike, cutoff=0.8))
 
 
 def encode(proto: Any, path: Path) -> bytes:

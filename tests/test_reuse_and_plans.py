@@ -1,0 +1,149 @@
+"""Reuse questions, schedules and plan files, as users meet them."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from support import EXAMPLE, GE_EXAMPLE, cli, function, model, rows, run
+
+import pyanalyzer
+from pyanalyzer import InputError, RewriteError
+
+ARMS = "g (float[16] x) => (float[16] y) { fork = Tanh(x) left = Sin(fork) joined = Exp(left) right = Cos(fork) flat = Identity(right) y = Mul(joined, flat) }"
+GOOD = {"fork": 0, "left": 64, "joined": 128, "right": 64, "flat": 64, "y": 0}
+
+
+def plan(offsets, **more):
+    return {
+        "format": 1,
+        "tensors": [{"name": name, "offset": at, "bytes": 64} for name, at in offsets.items()],
+        **more,
+    }
+
+
+def test_a_no_names_reader_writer_streams_aliases_and_the_cure(engine, tmp_path):
+    verdict = pyanalyzer.load(GE_EXAMPLE, engine=engine).can_reuse("late:0", "hidden:0")
+    assert not verdict and verdict.details["control_edges"] == [["side", "late"]]
+    assert (
+        "side (Exp, stream 1) may still need hidden:0 (as view:0) when late (Abs, stream 0) starts"
+        in verdict.reason
+    )
+    (tmp_path / "g.txt").write_text(
+        GE_EXAMPLE.read_text().replace('input: "early:0"', 'input: "early:0" input: "side:-1"')
+    )
+    cured = pyanalyzer.load(tmp_path / "g.txt", engine=engine)
+    assert cured.can_reuse("late:0", "hidden:0") and cured.check()
+
+
+def test_statuses_and_failed_lookups():
+    statuses = [
+        cli("reuse", GE_EXAMPLE, *pair).returncode
+        for pair in (("sum:0", "early:0"), ("sum:0", "input:0"), ("sum:0", "sum:1"))
+    ]
+    assert statuses == [0, 1, 2]
+    assert pyanalyzer.load(GE_EXAMPLE, profile="ge").can_reuse("sum:0", "input:0")
+
+
+def test_lifetimes_and_all_that_a_value_may_reuse():
+    graph = pyanalyzer.load(model(ARMS))
+    assert rows(graph, 'first_write("flat", W), last_read("right", R)') == {("right", "y")}
+    assert rows(graph, 'may_reuse("y", B)') == {"fork", "left"}
+
+
+@pytest.mark.parametrize(
+    ("schedule", "allowed"),
+    [
+        (None, True),
+        ("any", False),
+        ("node,stream\nfork,0\nleft,0\njoined,0\nright,1\n", False),
+        ("\ufeffStream ; Node\r\n0 ; joined\r\n\r\n0 ; right\r\n", True),
+        ("right,0\nleft,0\n", False),
+    ],
+)
+def test_schedules(tmp_path, schedule, allowed):
+    if schedule and schedule != "any":
+        (tmp_path / "s.csv").write_bytes(schedule.encode())
+        schedule = tmp_path / "s.csv"
+    graph = pyanalyzer.load(model(ARMS), schedule=schedule)
+    assert bool(graph.can_reuse("right", "left")) == bool(graph.check(plan(GOOD))) == allowed
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("node,stream\njoined,0\nleft,0\n", r"s.csv:2: this order contradicts the edges.*left -> joined"),
+        ("fork,0\nlft,1\n", r"s.csv:2: the model has no node called 'lft'"),
+        ("fork,first\n", "s.csv:1: the stream 'first' is not a whole number"),
+        ("fork,0\nfork,1\n", "listed twice"),
+    ],
+)
+def test_bad_schedules(tmp_path, text, cause):
+    (tmp_path / "s.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        pyanalyzer.load(model(ARMS), schedule=tmp_path / "s.csv").can_reuse("right", "left")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "found"),
+    [
+        (
+            plan(GOOD | {"joined": 0}),
+            "joined overwrites fork in bytes 0 to 64: right (Cos, stream 0) may still need fork",
+        ),
+        (plan(GOOD, order=[0, 1, 3, 2, 4, 5]), "right overwrites left"),
+        (plan(GOOD | {"x": 128}), "x is an input of the model"),
+        (plan(GOOD | {"joined": 136}), "joined (offset 136, 64 bytes) is misaligned"),
+        (plan(GOOD, arena_bytes=130), "ends beyond the arena"),
+        (plan({name: at for name, at in GOOD.items() if name != "left"}), "left has no offset"),
+        (
+            {"format": 1, "tensors": [*plan(GOOD)["tensors"][1:], {"name": "fork", "offset": 0, "bytes": 8}]},
+            "fewer bytes",
+        ),
+    ],
+)
+def test_each_kind_of_fault(engine, wrong, found):
+    verdict = pyanalyzer.load(model(ARMS), engine=engine).check(wrong)
+    assert not verdict and found in verdict.reason
+
+
+def test_a_view_may_be_left_out_shared_or_copied():
+    graph, rest = pyanalyzer.load(model(ARMS)), {name: at for name, at in GOOD.items() if name != "flat"}
+    assert graph.check(plan(rest)) and not graph.check(plan(rest | {"y": 64}))
+    assert graph.check(plan(rest | {"flat": 192, "y": 64}))
+
+
+def test_plan_files(in_tmp):
+    onnx.save(model(ARMS), "m.onnx")
+    (in_tmp / "p.json").write_text(json.dumps(plan(GOOD)))
+    (in_tmp / "p.csv").write_text(
+        "\ufeffName;Offset\r\n" + "".join(f" {name} ; {at}\r\n;\r\n" for name, at in GOOD.items())
+    )
+    assert [cli("check", "m.onnx", "--plan", name).stdout for name in ("p.json", "p.csv")] == [
+        "The plan is valid: 6 tensors in 192 bytes.\n"
+    ] * 2
+    (in_tmp / "p.csv").write_text("fork,0\nleft,1e3\n")
+    assert "p.csv:2: the offset '1e3'" in cli("check", "m.onnx", "--plan", "p.csv").stderr
+    with pytest.raises(InputError, match="size of logits is unknown"):
+        pyanalyzer.load(EXAMPLE).check(plan({"logits": 0}))
+
+
+def test_pruning_from_a_node_of_an_onnx_model():
+    graph = pyanalyzer.load(EXAMPLE)
+    pruned = graph.prune(start="aux_softmax")
+    assert (pruned.changes.nodes, pruned.changes.weight_bytes) == (
+        ["aux_head", "aux_softmax"],
+        24,
+    ) and pruned.verify()
+    with pytest.raises(RewriteError, match="gives an output of the model"):
+        graph.prune(start="softmax", must_delete=True)
+    assert cli("prune", EXAMPLE, "--from", "head", "--must-delete", "--dry-run").returncode == 1
+
+
+def test_deleting_one_call_leaves_the_function_whole():
+    original = model(
+        "g (float[2] x) => (float[2] y) { waste = local.F(x) y = local.F(x) }"
+        + function("F (p) => (q) { q = Neg(p) }")
+    )
+    pruned = pyanalyzer.load(original).prune(start="waste", must_delete=True).to_onnx()
+    assert len(pruned.graph.node) == 1 and list(run(pruned, x=np.float32([1, 2]))[0]) == [-1, -2]
