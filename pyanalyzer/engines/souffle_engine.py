@@ -192,7 +192,7 @@ class _SouffleText(Translation):
         return self.arithmetic(call, a, b, result)
 
     def body(self, steps: Sequence[Translated]) -> list[str]:
-        """Soufflé aggregates only after all its joins, so what is joined with a result goes in a rule of its own."""
+        """Soufflé aggregates only after all its joins, so a join with the result needs another rule."""
         texts: list[str] = []
         bound: set[str] = set()
         has_aggregate = False

@@ -85,7 +85,7 @@ class Order:
 
     @cached_property
     def streams(self) -> list[int]:
-        """A schedule that lists a node of a graph puts the nodes that it leaves out of that graph on no stream."""
+        """Once a schedule lists a node of a graph, that graph's unlisted nodes are on no stream."""
         scheduled = {self._scope.get(node) for node in self._listed}
         streams = [NO_STREAM if self.schedule.is_any else 0] * self.model.count(NODE)
         for node, stream in () if self.schedule.is_any else self.model.rows("node_stream"):

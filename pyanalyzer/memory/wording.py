@@ -43,7 +43,8 @@ class Wording:
 
     def described(self, node: int) -> str:
         ops, streams = self._facts
-        return f"{self.node(node)} ({ops[node]}, {f'stream {streams[node]}' if node in streams else 'no stream'})"
+        stream = f"stream {streams[node]}" if node in streams else "no stream"
+        return f"{self.node(node)} ({ops[node]}, {stream})"
 
     def conflict(self, new: int, old: int, reader: int, writer: int) -> tuple[str, dict[str, Any]]:
         """That `reader` may need `old` when `writer` starts on `new`."""
@@ -57,7 +58,10 @@ class Wording:
         if reader == writer:
             text = f"{self.described(reader)} needs {needed} while it writes {written}"
         else:
-            text = f"{self.described(reader)} may still need {needed} when {self.described(writer)} starts to write {written}"
+            text = (
+                f"{self.described(reader)} may still need {needed} "
+                f"when {self.described(writer)} starts to write {written}"
+            )
         streams = self._facts[1]
         return text, {
             "reader": self.node(reader),

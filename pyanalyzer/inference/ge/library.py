@@ -18,7 +18,8 @@ from pyanalyzer.inference.ge.storage import storage_shape
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.library import Library, as_info
 
-_ELEMENTWISE = """Abs Add AddN AddV2 Ceil Cos Div Erf Exp Floor Gelu Identity LeakyRelu Log Maximum Minimum Mul
+_ELEMENTWISE = """
+Abs Add AddN AddV2 Ceil Cos Div Erf Exp Floor Gelu Identity LeakyRelu Log Maximum Minimum Mul
     Neg Pow RealDiv Reciprocal Relu Relu6 Rsqrt Sigmoid Sign Sin Sqrt Square SquaredDifference Sub Tanh"""
 _COMPARING = "Equal Greater GreaterEqual Less LessEqual LogicalAnd LogicalNot LogicalOr NotEqual"
 
