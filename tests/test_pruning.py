@@ -32,7 +32,9 @@ def test_engines_and_fact_folders_agree_on_random_models(souffle, seed, tmp_path
     )
     one.save_facts(tmp_path / "facts")
     folder = pyanalyzer.load(tmp_path / "facts")
-    names = one.reasoner.program.derived
+    program = one.reasoner.program
+    # Relations over all pairs of nodes are too large to derive whole.
+    names = [name for name in program.derived if "magic" not in program.relations[name].hints]
     for graph in (one, other, folder):
         graph.reasoner.derive(*names)
     for name in names:

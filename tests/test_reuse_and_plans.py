@@ -76,6 +76,8 @@ def test_schedules(tmp_path, schedule, allowed):
         ("fork,0\nlft,1\n", r"s.csv:2: the model has no node called 'lft'"),
         ("fork,first\n", "s.csv:1: the stream 'first' is not a whole number"),
         ("fork,0\nfork,1\n", "listed twice"),
+        ("node,stream\n", "a header and no rows"),
+        ("node,stream,order\nfork,0,1\n", "the column 'order' is none of node, stream"),
     ],
 )
 def test_bad_schedules(tmp_path, text, cause):
@@ -92,6 +94,7 @@ def test_bad_schedules(tmp_path, text, cause):
             "joined overwrites fork in bytes 0 to 64: right (Cos, stream 0) may still need fork",
         ),
         (plan(GOOD, order=[0, 1, 3, 2, 4, 5]), "right overwrites left"),
+        (plan(GOOD, order=[0, 1, 2, 4, 5]), "comes from a node that the order leaves out"),
         (plan(GOOD | {"x": 128}), "x is an input of the model"),
         (plan(GOOD | {"joined": 136}), "joined (offset 136, 64 bytes) is misaligned"),
         (plan(GOOD, arena_bytes=130), "ends beyond the arena"),
@@ -147,3 +150,33 @@ def test_deleting_one_call_leaves_the_function_whole():
     )
     pruned = pyanalyzer.load(original).prune(start="waste", must_delete=True).to_onnx()
     assert len(pruned.graph.node) == 1 and list(run(pruned, x=np.float32([1, 2]))[0]) == [-1, -2]
+
+
+def test_no_part_of_a_plan_is_dropped_silently(tmp_path):
+    graph, sheet = pyanalyzer.load(model(ARMS)), tmp_path / "p.csv"
+    sized = {"format": 1, "tensors": [{"name": "fork", "offset": 0, "size": 8}]}
+    sheet.write_text("name,offset,size_bytes\nfork,0,8\n")
+    for wrong in (sized, plan(GOOD, Order=[0]), sheet):
+        with pytest.raises(InputError, match="is none of"):
+            graph.check(wrong)
+    sheet.write_text("tensor,offset,note\n" + "".join(f"{name},{at:#x},ok\n" for name, at in GOOD.items()))
+    assert graph.check(sheet)
+    sheet.write_text("fork,0\n")
+    with pytest.raises(InputError, match="give only one"):
+        pyanalyzer.load(model(ARMS), schedule=sheet).check(plan(GOOD, order=[0, 1, 2, 3, 4, 5]))
+
+
+@pytest.mark.parametrize("keep", ["Identity(now)", "Neg(now)"])
+def test_a_loop_that_returns_its_last_state_needs_it_apart_from_the_next(engine, keep):
+    graph = pyanalyzer.load(
+        model(
+            "g (float[16] x, int64 n, bool k) => (float[16] y) { a = Relu(x) b = Exp(x) "
+            "o, p = Loop(n, k, a, b) <body = body (int64 i, bool c, float[16] now, float[16] last) "
+            f"=> (bool c, float[16] next, float[16] kept) {{ t = Add(now, last) kept = {keep} next = Abs(t) }}> y = Add(o, p) }}"
+        ),
+        engine=engine,
+    )
+    is_view = keep.startswith("Identity")
+    offsets = {"a": 0, "b": 64, "t": 128, "next": 192, "y": 256} | ({} if is_view else {"kept": 320})
+    verdict = graph.check(plan(offsets))
+    assert bool(verdict) != is_view and ("overwrites its own value" in verdict.reason) == is_view

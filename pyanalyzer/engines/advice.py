@@ -23,8 +23,11 @@ def _suspicions(program: Program, job: Job) -> Iterator[str]:
     pairwise = pairwise_relations(written, program.relations) & used
     for rule in job.rules:
         computes = any(isinstance(x, Call) for x in walk([rule.head, *rule.body]))
-        if computes and rule.uses & groups[rule.head.relation] and not rule.head.relation.startswith("#"):
-            yield _about_computing(program, rule, groups[rule.head.relation])
+        name = rule.head.relation
+        if pairwise and name in program.relations and "no_magic" in program.relations[name].hints:
+            continue  # its author says that it is small
+        if computes and rule.uses & groups[name] and not name.startswith("#"):
+            yield _about_computing(program, rule, groups[name])
     if any(name.startswith(INSTANCES) for name in groups):
         for rule in written:
             name = rule.head.relation

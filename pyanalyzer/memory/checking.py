@@ -65,6 +65,8 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
     if max(plan.order, default=-1) >= len(main) or len(set(plan.order)) < len(plan.order):
         raise InputError(f"{plan.source}: the order must list positions below {len(main)}, each once")
     order = [main[position] for position in plan.order]
+    if order and any(isinstance(each, Order) and each.schedule.listed for each in reasoner.computers):
+        raise InputError(f"{plan.source} has an order, and so has the schedule; give only one")
     computers = [
         Order(model, replace(each.schedule, order=order, order_source=plan.source))
         if isinstance(each, Order) and order

@@ -14,6 +14,7 @@ from pyanalyzer.files import read_text, uncompressed_name
 from pyanalyzer.memory.sheets import read_sheet, whole_number
 
 FORMAT = 1
+_KEYS = ("format", "tensors", "order", "arena_bytes", "alignment", "lower_bound_bytes")
 
 
 class Tensor(NamedTuple):
@@ -48,7 +49,7 @@ def read_plan(source: Any) -> Plan:
 
 def _from_sheet(path: Path) -> Iterator[Tensor]:
     for place, row in read_sheet(path, ("name", "offset", "size"), 2):
-        size = row.get("size") or row.get("bytes")
+        size = row.get("size")
         offset = whole_number(row["offset"], "offset", place)
         yield Tensor(place, row["name"], offset, whole_number(size, "size", place) if size else None)
 
@@ -63,14 +64,23 @@ def _from_json(data: Any, source: str) -> Plan:
             f'{source} is not a plan of format {FORMAT}, which has "format": {FORMAT} and "tensors"'
         )
     place, tensors = Place(source, 1, ""), []
+    _refuse_other_keys(data, _KEYS, place)
     for entry in data["tensors"]:
         at = place._replace(text=str(entry))
         if not isinstance(entry, Mapping) or not {"name", "offset"} <= entry.keys():
             raise at.error("a tensor needs a name and an offset")
-        size = whole_number(entry["bytes"], "size", at) if "bytes" in entry else None
+        _refuse_other_keys(entry, ("name", "offset", "bytes"), at)
+        size = None if entry.get("bytes") is None else whole_number(entry["bytes"], "size", at)
         tensors.append(Tensor(at, str(entry["name"]), whole_number(entry["offset"], "offset", at), size))
     if not isinstance(order := data.get("order", []), list):
         raise place.error("the order must be a list of positions")
     arena = whole_number(data["arena_bytes"], "arena size", place) if "arena_bytes" in data else None
     alignment = whole_number(data["alignment"], "alignment", place, 1) if "alignment" in data else None
     return Plan(source, tensors, [whole_number(each, "position", place) for each in order], arena, alignment)
+
+
+def _refuse_other_keys(data: Mapping[str, Any], keys: Sequence[str], place: Place) -> None:
+    """A misspelled key would leave part of the plan unchecked."""
+    for key in data:
+        if key not in keys:
+            raise place.error(f"the key {key!r} is none of {', '.join(keys)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from pyanalyzer.datalog.syntax import MOST_BYTES, Place
 from pyanalyzer.datalog.tables import Layout, records
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_text
+
+_SYNONYMS = {"bytes": "size", "tensor": "name"}
 
 
 def read_sheet(path: Path, columns: Sequence[str], required: int) -> Iterator[tuple[Place, dict[str, str]]]:
@@ -22,18 +25,25 @@ def read_sheet(path: Path, columns: Sequence[str], required: int) -> Iterator[tu
     rows = [row for row in rows if any(row[1])]
     if not rows:
         raise InputError(f"{path} is empty")
-    header = [cell.lower() for cell in rows[0][1]]
+    header = [_SYNONYMS.get(cell.lower(), cell.lower()) for cell in rows[0][1]]
     has_header = set(columns[:required]) <= set(header)
+    if has_header and len(rows) == 1:
+        raise InputError(f"{path} has a header and no rows")
     for line, cells in rows[has_header:]:
         place, names = Place(str(path), line, delimiter.join(cells)), header if has_header else columns
         row = dict(zip(names, cells, strict=False))
         if any(cells[len(names) :]) or not all(map(row.get, columns[:required])):
             raise place.error(f"expected the columns {', '.join(columns)}")
+        # Notes are harmless, but a number may be a size or an order under another name.
+        for name in (name for name in row if name and name not in columns and row[name].isdecimal()):
+            raise place.error(f"the column {name!r} is none of {', '.join(columns)}; rename or remove it")
         yield place, row
 
 
 def whole_number(text: object, what: str, place: Place, lowest: int = 0) -> int:
     spelled = str(text).removesuffix(".0")
+    if re.fullmatch("0[xX][0-9a-fA-F]{1,16}", spelled):
+        spelled = str(int(spelled, 16))
     if not (
         spelled.removeprefix("-").isdecimal() and len(spelled) < 30 and lowest <= int(spelled) <= MOST_BYTES
     ):
