@@ -184,3 +184,12 @@ def test_presets_the_fallback_and_the_default_format(load):
     assert rows(graph, 'value_format("origin:2", F)') == {"NCHW"}
     with pytest.raises(InputError, match=r"declared as \?\[5,8\] but inferred as float32\[4,8\]"):
         load(data, op("y", "Relu", "x:0", outputs=[""], more=preset(5, 8))).shapes()
+
+
+def test_pruning_keeps_the_unread_node_that_a_plan_relies_on(engine, tmp_path):
+    gate = op("gate", "Relu", "side:0", more="output_i: 2048")
+    text = GE_EXAMPLE.read_text().replace('  op {\n    name: "late"', gate + '\n  op {\n    name: "late"')
+    (tmp_path / "g.txt").write_text(text)
+    graph = pyanalyzer.load(tmp_path / "g.txt", engine=engine)
+    assert "gate" in text and graph.prune().can_reuse("late:0", "hidden:0")
+    assert "gate" in graph.prune(keep="sum:0").changes.nodes
