@@ -112,22 +112,17 @@ class Pruning:
         """The inputs keep their named dims, so the sizes that the user gave do not apply."""
         settings = Settings(functions=self.settings.functions, keep_going=True)
         types = value_types(Inferred(self.reasoner, settings), values) if values else {}
-        if open := [
-            value
-            for value in values
-            if value not in types or (types[value].shape is None and not types[value].containers)
-        ]:
+        if open := _without_rank(values, types):
             sized = value_types(Inferred(self.reasoner, replace(self.settings, keep_going=True)), open)
             types |= {
                 value: type._replace(shape=type.shape and [None] * len(type.shape))
                 for value, type in sized.items()
             }
-        for value in values:
-            if value not in types or (types[value].shape is None and not types[value].containers):
-                name = self.reasoner.model.names(VALUE)[value]
-                raise InputError(
-                    f"an output needs a type and a rank, and those of {name!r} are unknown; infer says why"
-                )
+        if open := _without_rank(values, types):
+            name = self.reasoner.model.names(VALUE)[open[0]]
+            raise InputError(
+                f"an output needs a type and a rank, and those of {name!r} are unknown; infer says why"
+            )
         return types
 
     def changes(self) -> Changes:
@@ -140,6 +135,14 @@ class Pruning:
         outputs = pruned.model.rows("model_output") if self.reasoner.rows("kept_value") else ()
         following = Pruning(pruned.reasoner.assuming(kept_value=outputs), self.settings)
         return following if any(following.reasoner.derive(*prune.RELATIONS[:-1]).values()) else None
+
+
+def _without_rank(values: Sequence[int], types: dict[int, ValueType]) -> list[int]:
+    return [
+        value
+        for value in values
+        if value not in types or (types[value].shape is None and not types[value].containers)
+    ]
 
 
 def declaration_of_purity(op: str) -> str:

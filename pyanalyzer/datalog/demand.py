@@ -15,7 +15,7 @@ from math import inf
 
 from pyanalyzer.datalog.estimates import Estimates
 from pyanalyzer.datalog.schedule import bound_by, needs, schedule
-from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups, unstratified
+from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups, rules_by_head, unstratified
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,
@@ -127,9 +127,7 @@ class _Rewriter:
         self.relations, self.demandable, self.by_variables = relations, demandable, by_variables
         self.estimates, self.pairwise = estimates, estimates.pairwise
         self.groups = recursive_groups(rules)
-        self.defining: dict[str, list[Rule]] = defaultdict(list)
-        for rule in rules:
-            self.defining[rule.head.relation].append(rule)
+        self.defining = rules_by_head(rules)
         # Demand from a scan seldom pays for itself in a recursion that is more than one walk.
         tangled = {
             name for name, group in self.groups.items() if group and not _is_walk(self.defining[name], group)

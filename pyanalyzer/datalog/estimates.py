@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from operator import itemgetter
 
-from pyanalyzer.datalog.strata import recursive_groups
+from pyanalyzer.datalog.strata import recursive_groups, rules_by_head
 from pyanalyzer.datalog.syntax import (
     Atom,
     Comparison,
@@ -30,9 +29,7 @@ class Estimates:
 
     def __init__(self, rules: Sequence[Rule], rows: Callable[[str], Rows], pairwise: set[str]) -> None:
         self.rows, self.pairwise, self.groups = rows, pairwise, recursive_groups(rules)
-        self.defining: dict[str, list[Rule]] = defaultdict(list)
-        for rule in rules:
-            self.defining[rule.head.relation].append(rule)
+        self.defining = rules_by_head(rules)
         self.derived: dict[str, list[float]] = {}
         self.depth = 0
         self.stored: dict[tuple[str, tuple[tuple[int, object], ...]], tuple[int, list[float]]] = {}

@@ -11,6 +11,14 @@ from pyanalyzer.datalog.syntax import Atom, Rule, atoms, positive_atoms
 Vertex = TypeVar("Vertex")
 
 
+def rules_by_head(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
+    """A relation with no rules has an empty list."""
+    defining = defaultdict(list)
+    for rule in rules:
+        defining[rule.head.relation].append(rule)
+    return defining
+
+
 def dependencies(rules: Iterable[Rule]) -> dict[str, set[str]]:
     uses: dict[str, set[str]] = defaultdict(set)
     for rule in rules:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
 from pyanalyzer.datalog.schedule import Compute, Step, flat_aggregate, flat_rule, needs, schedule
 from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.strata import rules_by_head
 from pyanalyzer.datalog.syntax import (
     BYTES,
     MOST_BYTES,
@@ -19,7 +19,6 @@ from pyanalyzer.datalog.syntax import (
     Call,
     Comparison,
     Constant,
-    Rule,
     Term,
     Variable,
 )
@@ -55,9 +54,7 @@ class Ranges:
         self.allowed = {NUMBER: Range(-most, most), BYTES: Range(0, MOST_BYTES)}
         self.columns: dict[tuple[str, int], Range] = {}
         self.depth = 0
-        self.defining: dict[str, list[Rule]] = defaultdict(list)
-        for rule in job.rules:
-            self.defining[rule.head.relation].append(rule)
+        self.defining = rules_by_head(job.rules)
 
     def is_safe(self, step: Compute, before: Sequence[Step]) -> bool:
         """Whether `step` has a right result for all values that pass the steps `before` it."""

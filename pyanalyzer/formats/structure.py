@@ -123,10 +123,13 @@ def _sorter(edges: Iterable[tuple[int, int]]) -> TopologicalSorter[int]:
     return TopologicalSorter(earlier)
 
 
+def cycle_text(cycle: Sequence[int], names: Sequence[str]) -> str:
+    steps = [names[id] for id in cycle]
+    return " -> ".join(steps if len(steps) <= 8 else [*steps[:5], "...", *steps[-2:]])
+
+
 def _refuse_cycle(edges: Iterable[tuple[int, int]], names: Sequence[str], cause: str) -> None:
     try:
         _sorter(edges).prepare()
     except CycleError as error:
-        cycle = [names[id] for id in error.args[1]]
-        shown = cycle if len(cycle) <= 8 else [*cycle[:5], "...", *cycle[-2:]]
-        raise InputError(f"{cause}: {' -> '.join(shown)}") from None
+        raise InputError(f"{cause}: {cycle_text(error.args[1], names)}") from None

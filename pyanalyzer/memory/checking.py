@@ -13,6 +13,7 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.memory.neighbours import Layout
 from pyanalyzer.memory.plans import Plan
 from pyanalyzer.memory.schedule import Order
+from pyanalyzer.memory.sheets import named_id
 from pyanalyzer.memory.wording import Verdict, Wording
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, VALUE
@@ -51,10 +52,7 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
     needed: dict[int, int] = dict(reasoner.rows("value_most_bytes"))
     typed = {value for value, _ in reasoner.rows("value_dtype")}
     for place, name, offset, size in plan.tensors:
-        try:
-            value = model.id_of(VALUE, name)
-        except InputError as error:
-            raise place.error(str(error)) from None
+        value = named_id(model, VALUE, name, place)
         if value in rows:
             raise place.error(f"{name} is placed twice")
         if value not in needed and (size is None or value in typed):

@@ -13,8 +13,8 @@ from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike
 from pyanalyzer.formats.model import Model
-from pyanalyzer.formats.structure import sibling_edges, sorted_nodes
-from pyanalyzer.memory.sheets import read_sheet, whole_number
+from pyanalyzer.formats.structure import cycle_text, sibling_edges, sorted_nodes
+from pyanalyzer.memory.sheets import named_id, read_sheet, whole_number
 from pyanalyzer.rulebook import NODE
 
 ANY, NO_STREAM = "any", -1
@@ -75,10 +75,7 @@ class Order:
     def _listed(self) -> dict[int, tuple[Place, int]]:
         listed: dict[int, tuple[Place, int]] = {}
         for place, name, stream in self.schedule.listed:
-            try:
-                node = self.model.id_of(NODE, name)
-            except InputError as error:
-                raise place.error(str(error)) from None
+            node = named_id(self.model, NODE, name, place)
             if listed.setdefault(node, (place, stream))[0] is not place:
                 raise place.error(f"{name} is listed twice")
         return listed
@@ -124,8 +121,7 @@ class Order:
         return _owners_first(nodes, scope, self.model.rows("subgraph")) if scope else nodes
 
     def _contradiction(self, cycle: Sequence[int]) -> InputError:
-        names = [self.model.names(NODE)[node] for node in cycle]
-        shown = " -> ".join(names if len(names) <= 8 else [*names[:5], "...", *names[-2:]])
+        shown = cycle_text(cycle, self.model.names(NODE))
         cause = f"this order contradicts the edges, since each of these waits for the one before: {shown}"
         if places := [self._listed[node][0] for node in cycle if node in self._listed]:
             return min(places).error(cause)

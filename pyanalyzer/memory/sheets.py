@@ -10,6 +10,7 @@ from pyanalyzer.datalog.syntax import MOST_BYTES, Place
 from pyanalyzer.datalog.tables import Layout, records
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_text
+from pyanalyzer.formats.model import Model
 
 _SYNONYMS = {"bytes": "size", "tensor": "name"}
 
@@ -38,6 +39,13 @@ def read_sheet(path: Path, columns: Sequence[str], required: int) -> Iterator[tu
         for name in (name for name in row if name and name not in columns and row[name].isdecimal()):
             raise place.error(f"the column {name!r} is none of {', '.join(columns)}; rename or remove it")
         yield place, row
+
+
+def named_id(model: Model, kind: str, name: str, place: Place) -> int:
+    try:
+        return model.id_of(kind, name)
+    except InputError as error:
+        raise place.error(str(error)) from None
 
 
 def whole_number(text: object, what: str, place: Place, lowest: int = 0) -> int:
