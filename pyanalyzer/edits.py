@@ -61,3 +61,9 @@ class Edits:
     """A node that gets another operator loses its attributes."""
     types: Mapping[int, ValueType | None] = field(default_factory=dict)
     """Types to declare; None forgets one."""
+    order: Sequence[int] | None = None
+    """All the nodes of the main graph, in a new order."""
+    offsets: Mapping[int, int] = field(default_factory=dict)
+    """Of values in a memory plan, for a format that holds one."""
+    sizes: Mapping[int, int] = field(default_factory=dict)
+    """The bytes of those values, where the model does not state them yet."""

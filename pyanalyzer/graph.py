@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,6 +29,7 @@ from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.inference.settings import Settings
 from pyanalyzer.memory.checking import check
 from pyanalyzer.memory.plans import read_plan
+from pyanalyzer.memory.requests import ELEMENTWISE, Request
 from pyanalyzer.memory.reuse import can_reuse
 from pyanalyzer.memory.schedule import Schedule
 from pyanalyzer.memory.wording import Verdict
@@ -39,6 +40,8 @@ from pyanalyzer.summary import summarise
 if TYPE_CHECKING:
     import onnx
     import pandas as pd
+
+    from pyanalyzer.memory.planned import MemoryPlan
 
 Names = str | Iterable[str]
 
@@ -59,7 +62,7 @@ def load(
     max_seconds: float = Limits.seconds,
     max_memory: int = Limits.megabytes,
 ) -> Graph:
-    """Open a model: a path to an ONNX or GE file or a fact folder, a ModelProto, or a dict of relations.
+    """Open an ONNX or GE file, a fact folder, a CSV of buffers, a ModelProto, or a dict of relations.
 
     `dims` sizes named dimensions, `shapes` whole inputs, and `bounds` says the most that a size can be.
     `functions` are your own inference functions, or files of them; with `keep_going`, a node where
@@ -70,7 +73,8 @@ def load(
     solver = Solver(engine, Limits(max_seconds, max_memory))
     solver.start_early()
     model = open_model(source)
-    program = rulebook.load_rules(model.operators, profile, _listed(rules))
+    rules = _listed(rules)
+    program = rulebook.load_rules(model.operators, profile, rules)
     for name in dims or ():
         if name not in (known := model.dim_names()):
             own = f"its dims are {', '.join(known)}" if known else "it has no named dims"
@@ -82,6 +86,8 @@ def load(
         collect_functions(_listed(functions)),
         keep_going,
         Schedule.of(schedule),
+        profile,
+        rules,
     )
     path = Path(source) if isinstance(source, str | OsPath) else None
     return Graph(Inferred(Reasoner(model, program, solver), settings), Source(model, path))
@@ -89,6 +95,12 @@ def load(
 
 def _listed(items: Any) -> list[Any]:
     return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def _kernels(in_place: bool | Names) -> list[str]:
+    if isinstance(in_place, bool):
+        return [ELEMENTWISE] * in_place
+    return list(dict.fromkeys([ELEMENTWISE, *_listed(in_place)]))
 
 
 class Source(NamedTuple):
@@ -174,10 +186,55 @@ class Graph:
 
     @collector_paused()
     def check(
-        self, plan: PathLike | Mapping[str, Any] | None = None, *, alignment: int | None = None
+        self,
+        plan: PathLike | Mapping[str, Any] | MemoryPlan | None = None,
+        *,
+        alignment: int | None = None,
+        capacity: int | None = None,
+        in_place: bool | Names = False,
     ) -> Verdict:
-        """Is the plan, or else the model's own, safe? The answer is true or false, with a `reason`."""
-        return check(self.reasoner, None if plan is None else read_plan(plan), alignment)
+        """Is the plan, or else the model's own, safe? The answer is true or false, with a `reason`.
+
+        `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
+        """
+        read = None if plan is None else read_plan(getattr(plan, "data", plan))
+        return check(self.reasoner, read, Request(_kernels(in_place), alignment=alignment, capacity=capacity))
+
+    @collector_paused()
+    def plan(
+        self,
+        *,
+        in_place: bool | Names = True,
+        views: bool = True,
+        keep_order: bool = False,
+        alignment: int | None = None,
+        capacity: int | None = None,
+        time_limit: float | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> MemoryPlan:
+        """The smallest safe arena that is found, once `check` has passed it.
+
+        `in_place` may name more kernels than the elementwise ones: operators, or "norms". The search ends
+        when `capacity` is settled. `time_limit` buys seconds of it; `progress` is told arena and bound.
+        """
+        from pyanalyzer.memory.results import confirm, unchecked_plan
+
+        request = Request(
+            _kernels(in_place), views, keep_order, False, alignment, capacity, time_limit, progress
+        )
+        plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
+        for reasoner in {id(each): each for each in (self.inferred.safe_reasoner, self.reasoner)}.values():
+            confirm(reasoner, plan)
+        return replace(plan, protected=self.files())
+
+    @collector_paused()
+    def reordered(self, *, in_place: bool | Names = True, views: bool = True) -> Graph:
+        """With its nodes in an order that lowers the peak, if one is found."""
+        from pyanalyzer.memory.results import unchecked_plan
+
+        request = Request(_kernels(in_place), views, runs_dead_nodes=True)
+        plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
+        return self._edited(Edits(order=plan.edits.order)) if plan.is_reordered else self
 
     def verify(self) -> str:
         """Run this graph and the one it was made from in onnxruntime. Raises RewriteError if they differ."""

@@ -6,8 +6,10 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from pyanalyzer.errors import InputError
 from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.memory.checking import check
+from pyanalyzer.memory.requests import Request
 from pyanalyzer.pruning import REPORTED, Changes
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
@@ -19,9 +21,19 @@ def summarise(reasoner: Reasoner, inferred: Inferred) -> dict[str, Any]:
     summary = {"model": _model(reasoner), "liveness": _liveness(reasoner), "shapes": shape_report(inferred)}
     summary["memory"] = {"streams": len({stream for _, stream in reasoner.rows("on_stream")}), "plan": None}
     if reasoner.rows("placement"):
-        verdict = check(Inferred(reasoner, replace(inferred.settings, keep_going=True)).reasoner, None, None)
+        verdict = check(Inferred(reasoner, replace(inferred.settings, keep_going=True)).reasoner)
         summary["memory"]["plan"] = {"valid": verdict.holds, **verdict.details}
-    return summary
+    return summary | {"arena": _arena(inferred)}
+
+
+def _arena(inferred: Inferred) -> dict[str, Any]:
+    from pyanalyzer.memory.results import unchecked_plan
+
+    try:
+        plan = unchecked_plan(inferred.safe_reasoner, Request(seconds=0), inferred.settings.schedule)
+    except InputError as error:
+        return {"reason": str(error)}
+    return {"bytes": plan.arena_bytes, "lower_bound_bytes": plan.lower_bound_bytes, "peak": dict(plan.peak)}
 
 
 def _model(reasoner: Reasoner) -> dict[str, Any]:

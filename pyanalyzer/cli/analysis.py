@@ -38,7 +38,7 @@ def analyze(graph: "Graph", as_json: Json = False) -> None:
         display.print_lines(_model_lines(summary["model"]))
         display.print_lines(_liveness_lines(summary["liveness"]))
         display.print_lines(shape_lines(summary["shapes"], most=3))
-        display.print_lines([_memory_line(summary["memory"])])
+        display.print_lines([_memory_line(summary["memory"]), _arena_line(summary["arena"])])
 
 
 def _model_lines(model: dict[str, Any]) -> Iterator[str]:
@@ -58,6 +58,13 @@ def _memory_line(memory: dict[str, Any]) -> str:
         found = f"its plan puts {counted(plan['tensors'], 'tensor')} in {plan['bytes']:,} bytes and "
         found += "is valid" if plan["valid"] else "is invalid; check says why"
     return f"Memory     {counted(memory['streams'], 'stream')}; {found}"
+
+
+def _arena_line(arena: dict[str, Any]) -> str:
+    if "reason" in arena:
+        return f"Arena      none: {arena['reason']}"
+    bound = f"the lower bound is {arena['lower_bound_bytes']:,}"
+    return f"Arena      {arena['bytes']:,} bytes in a quick plan; {bound}"
 
 
 def _liveness_lines(liveness: dict[str, Any]) -> Iterator[str]:
@@ -131,7 +138,9 @@ def _write_answer(answer: "Answer", format: Format, out: TextIO) -> None:
     if not columns:
         columns, rows = ["holds"], [(True,)] * len(rows)
     if format == Format.CSV:
-        display.write_csv(columns, rows, out)
+        from pyanalyzer.sheets import write_sheet
+
+        write_sheet(columns, rows, out)
     else:
         display.write_json([dict(zip(columns, row, strict=True)) for row in rows], out)
 

@@ -1,14 +1,11 @@
 """Results as text. Names come from the model, so they must not act as terminal codes or formulas."""
 
-import csv
 import json
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 from pyanalyzer.errors import printable
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -27,14 +24,6 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[st
     cells = [header, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells]
-
-
-def write_csv(header: Sequence[str], rows: Sequence[Sequence[Any]], out: TextIO) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    csv.writer(out).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row]
-        for row in (header, *rows)
-    )
 
 
 def counted(number: int, noun: str) -> str:

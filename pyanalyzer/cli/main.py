@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pyanalyzer.cli import analysis, inference, memory, rewriting, rules
+from pyanalyzer.cli import analysis, inference, memory, planning, rewriting, rules
 from pyanalyzer.errors import AnalyzerError, one_line, printable
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ for command in (
     rewriting.prune,
     inference.infer,
     memory.reuse,
+    planning.plan,
     memory.check,
 ):
     app.command()(command)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from typer import Argument, Exit, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.options import Json, on_model
+from pyanalyzer.cli.options import Capacity, Json, on_model
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -31,12 +31,17 @@ def check(
         Path | None, Option("--plan", metavar="PLAN", help="JSON or CSV; by default the model's own offsets.")
     ] = None,
     alignment: Annotated[
-        int | None, Option(metavar="N", help="Of offsets: by default 64, and 32 for GE.")
+        int | None, Option(metavar="N", help="Of offsets: by default 64, 32 for GE and 1 for a CSV.")
+    ] = None,
+    capacity: Capacity = None,
+    in_place: Annotated[
+        list[str] | None,
+        Option(metavar="elementwise|norms|OP", help="Accept these in place where the plan does not list it."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Check a memory plan, and report every clash and fault."""
-    _finish(graph.check(plan, alignment=alignment), as_json)
+    _finish(graph.check(plan, alignment=alignment, capacity=capacity, in_place=in_place or False), as_json)
 
 
 def _finish(verdict: "Verdict", as_json: bool) -> NoReturn:

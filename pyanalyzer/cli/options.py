@@ -15,7 +15,9 @@ from pyanalyzer.errors import InputError
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="An ONNX or GE file, or a fact folder.")]
+ModelPath = Annotated[
+    Path, Argument(metavar="MODEL", help="An ONNX or GE file, a fact folder, or a CSV of buffers.")
+]
 Dims = Annotated[
     list[str] | None, Option("--dim", metavar="NAME=N", help="Give a size to a named dimension.")
 ]
@@ -41,6 +43,17 @@ Schedule = Annotated[
     str | None, Option("--schedule", metavar="FILE|any", help="Streams and order, or any order.")
 ]
 KeepGoing = Annotated[bool, Option("--keep-going", help="Where inference fails, leave the shapes unknown.")]
+
+
+def _bytes(text: str) -> int:
+    if not (found := re.fullmatch(r"(\d{1,20}) *(?:([KMGT])iB)?", text.strip(), re.IGNORECASE)):
+        raise InputError(f"expected a number of bytes, KiB, MiB, GiB or TiB, not {text!r}")
+    return int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper())
+
+
+Capacity = Annotated[
+    int | None, Option(metavar="BYTES", parser=_bytes, help="The memory there is, such as 1048576 or 1MiB.")
+]
 
 
 def _load(

@@ -55,8 +55,15 @@ def records(path: Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
         lines = text.removesuffix("\n").split("\n") if text else []
         yield from enumerate((line.removesuffix("\r").split(layout.delimiter) for line in lines), 1)
         return
+    yield from quoted_records(text, path, layout.delimiter)
+
+
+def quoted_records(
+    text: str, path: Path, delimiter: str, skipinitialspace: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(sys.maxsize)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=layout.delimiter, strict=True)
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=skipinitialspace)
     try:
         yield from ((reader.line_num, fields) for fields in reader)
     except csv.Error as error:

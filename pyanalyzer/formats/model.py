@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from pyanalyzer.datalog.syntax import Rows
+from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError, suggestion
 from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
@@ -24,6 +24,10 @@ class Model(ABC):
     description: str
     alignment = 64
     """Of the offsets in a memory plan."""
+    block_alignment = 64
+    """Of those in a plan that we make."""
+    plan_suffixes: Sequence[str] = ()
+    """Of the files of its format that can hold offsets."""
 
     @abstractmethod
     def table(self, relation: str) -> Rows:
@@ -93,6 +97,13 @@ class Model(ABC):
         if not found:
             raise InputError(f"the model has no {kind.lower()} called {name!r}{suggestion(name, names)}")
         return found[0]
+
+    def id_at(self, kind: str, name: str, place: Place) -> int:
+        """For a name that stands in a file."""
+        try:
+            return self.id_of(kind, name)
+        except InputError as error:
+            raise place.error(str(error)) from None
 
     def is_inner(self, kind: str, id: int) -> bool:
         return kind not in self._inner or id in self._inner[kind]

@@ -25,6 +25,10 @@ def open_model(source: object) -> Model:
         raise InputError(
             f"cannot load a {type(source).__name__}; give a path, an onnx.ModelProto or a dict of relations"
         )
+    if path and uncompressed_name(path).suffix.lower() in (".csv", ".tsv"):
+        from pyanalyzer.formats.buffers import BufferList
+
+        return BufferList(path)
     if path and _is_ge(path):
         from pyanalyzer.formats.ge.model import GeModel
 

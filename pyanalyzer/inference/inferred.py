@@ -13,7 +13,7 @@ from pyanalyzer.inference.settings import Settings
 from pyanalyzer.memory.checking import Geometry
 from pyanalyzer.memory.schedule import Order
 from pyanalyzer.reasoner import Reasoner
-from pyanalyzer.rulebook import NODE, schema
+from pyanalyzer.rulebook import NODE, load_rules, schema
 
 if TYPE_CHECKING:
     from pyanalyzer.inference.dispatch import Functions
@@ -40,6 +40,13 @@ class Inferred:
             if model is self.model
             else Inferred(replace(self.reasoner, model=model, given={}), self.settings)
         )
+
+    @cached_property
+    def safe_reasoner(self) -> Reasoner:
+        """Without the profile, whose answers are there to reproduce another tool."""
+        if self.settings.profile == "default":
+            return self.reasoner
+        return replace(self.reasoner, program=load_rules(self.model.operators, paths=self.settings.rules))
 
     def gives(self, relation: str) -> bool:
         declared = schema(self.model.operators).get(relation)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 
 from pyanalyzer.errors import InputError
+from pyanalyzer.files import PathLike
 from pyanalyzer.inference.functions import UserFunction
 from pyanalyzer.memory.schedule import Schedule
 
@@ -19,6 +20,8 @@ class Settings:
     functions: Sequence[UserFunction] = ()
     keep_going: bool = False
     schedule: Schedule = field(default_factory=Schedule)
+    profile: str = "default"
+    rules: Sequence[PathLike] = ()
 
     def __post_init__(self) -> None:
         sizes = [*self.dims.items(), *self.bounds.items()]

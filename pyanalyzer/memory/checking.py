@@ -10,10 +10,11 @@ from typing import Any
 
 from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.buffers import BufferList
 from pyanalyzer.memory.neighbours import Layout
-from pyanalyzer.memory.plans import Plan
+from pyanalyzer.memory.plans import MAIN, Plan
+from pyanalyzer.memory.requests import Request, kernel_rows
 from pyanalyzer.memory.schedule import Order
-from pyanalyzer.memory.sheets import named_id
 from pyanalyzer.memory.wording import Verdict, Wording
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, VALUE
@@ -35,7 +36,8 @@ class Geometry:
     def rows(self, relation: str) -> Rows:
         placements = self.reasoner.rows("placement")
         if relation == "off_alignment":
-            return [(value,) for value, _, offset, _ in placements if offset % self.alignment]
+            own: dict[int, int] = dict(self.reasoner.rows("value_alignment"))
+            return [(value,) for value, _, offset, _ in placements if offset % own.get(value, self.alignment)]
         return self._neighbours if placements else ()
 
     @cached_property
@@ -49,15 +51,20 @@ class Geometry:
 
 def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
     model, rows = reasoner.model, {}
+    if plan.is_buffer_list and not model.rows("buffer_life"):
+        raise InputError(
+            f"{plan.source} lists buffers with their lifetimes; check it alone, or give the plan as JSON"
+        )
     needed: dict[int, int] = dict(reasoner.rows("value_most_bytes"))
+    needed |= {value: size for value, _, size in reasoner.rows("reservation") if size}
     typed = {value for value, _ in reasoner.rows("value_dtype")}
-    for place, name, offset, size in plan.tensors:
-        value = named_id(model, VALUE, name, place)
+    for place, name, offset, size, space in plan.tensors:
+        value = model.id_at(VALUE, name, place)
         if value in rows:
             raise place.error(f"{name} is placed twice")
         if value not in needed and (size is None or value in typed):
             raise place.error(f"the size of {name} is unknown, so the plan cannot be checked; infer says why")
-        rows[value] = (value, "main", offset, needed[value] if size is None else size)
+        rows[value] = (value, space, offset, needed[value] if size is None else size)
     inner = {node for node, _ in model.rows("node_scope")}
     main = [node for node in range(model.count(NODE)) if node not in inner]
     if max(plan.order, default=-1) >= len(main) or len(set(plan.order)) < len(plan.order):
@@ -71,22 +78,34 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
         else each
         for each in reasoner.computers
     ]
-    arena = [] if plan.arena_bytes is None else [(plan.arena_bytes,)]
-    return replace(
-        reasoner, computers=computers, given={"placement": list(rows.values()), "arena_size": arena}
-    )
+    given: dict[str, Rows] = {
+        "placement": list(rows.values()),
+        "arena_size": [(size,) for space, size in plan.arenas if space == MAIN],
+        "space_size": [each for each in plan.arenas if each[0] != MAIN],
+    }
+    for relation, pairs in (("listed_view", plan.views), ("listed_in_place", plan.in_place)):
+        given[relation] = [tuple(model.id_at(VALUE, name, at) for name in names) for at, *names in pairs]
+    return replace(reasoner, computers=computers, given=given)
 
 
-def check(reasoner: Reasoner, plan: Plan | None, alignment: int | None) -> Verdict:
+def check(reasoner: Reasoner, plan: Plan | None = None, request: Request | None = None) -> Verdict:
+    """The kernels in `request` may run in place where the plan does not list that."""
+    request = request or Request(in_place=())
     if plan is None and not reasoner.rows("placement"):
         raise InputError(
-            "the model has no memory plan; give one with --plan, or use a GE dump of the stage Build "
+            "the list has no offsets; plan gives it some"
+            if reasoner.rows("buffer_life")
+            else "the model has no memory plan; give one with --plan, or use a GE dump of the stage Build "
             "with static shapes"
         )
-    if alignment is not None and alignment < 1:
-        raise InputError("the alignment must be 1 or more")
     reasoner = with_plan(reasoner, plan) if plan else reasoner
-    geometry = Geometry(reasoner, alignment or (plan and plan.alignment) or reasoner.model.alignment)
+    arenas = [*reasoner.rows("arena_size"), *[(request.capacity,)] * (request.capacity is not None)]
+    reasoner = reasoner.assuming(
+        arena_size=arenas,
+        plan_setting=[("unlisted in place",)] * bool(request.in_place),
+        **kernel_rows(reasoner, [*request.in_place, *(plan.in_place_kernels if plan else ())]),
+    )
+    geometry = Geometry(reasoner, request.alignment or (plan and plan.alignment) or reasoner.model.alignment)
     reasoner = replace(reasoner, computers=(geometry, *reasoner.computers))
     found = reasoner.derive("plan_fault", "plan_clash", "in_the_way")
     clashes, is_complete = _all_clashes(reasoner, geometry.layout, found)
@@ -148,7 +167,8 @@ def _described(
 ) -> Iterator[dict[str, Any]]:
     if not clashes:
         return
-    found = reasoner.assuming(memory_neighbour=clashes).derive("clash_reason", "lasts")
+    found = reasoner.assuming(memory_neighbour=clashes).derive("clash_reason", "lasts", "unlisted_in_place")
+    model, unlisted = reasoner.model, set(found["unlisted_in_place"])
     reasons = {
         (earlier, later): pair for earlier, later, *pair in sorted(found["clash_reason"], reverse=True)
     }
@@ -157,7 +177,12 @@ def _described(
         (_, start, size), (_, other_start, other_size) = placements[earlier], placements[later]
         if earlier in lasting:
             why, data = f"{wording.value(earlier)} is {lasting[earlier]}", dict[str, Any]()
+        elif isinstance(model, BufferList):
+            why, data = f"both are live at {model.lower[later]}", {}
         else:
             why, data = wording.conflict(later, earlier, *reasons[earlier, later])
+            why += "; if its kernel can, list it as in place, or pass --in-place elementwise" * (
+                (earlier, later) in unlisted
+            )
         shared = {"start": max(start, other_start), "end": min(start + size, other_start + other_size)}
         yield {"earlier": wording.value(earlier), "later": wording.value(later), **shared, "why": why, **data}

@@ -14,8 +14,8 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike
 from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.structure import cycle_text, sibling_edges, sorted_nodes
-from pyanalyzer.memory.sheets import named_id, read_sheet, whole_number
 from pyanalyzer.rulebook import NODE
+from pyanalyzer.sheets import read_sheet, whole_number
 
 ANY, NO_STREAM = "any", -1
 
@@ -33,7 +33,7 @@ class Schedule:
     def of(cls, source: PathLike | None) -> Schedule:
         if source is None or source == ANY:
             return cls(is_any=source == ANY)
-        rows = read_sheet(Path(source), ("node", "stream"), 2)
+        rows = read_sheet(Path(source), ("node", "stream"), 2, by_position=2)
         return cls(
             listed=[
                 (at, row["node"], whole_number(row["stream"], "stream", at, NO_STREAM)) for at, row in rows
@@ -75,7 +75,7 @@ class Order:
     def _listed(self) -> dict[int, tuple[Place, int]]:
         listed: dict[int, tuple[Place, int]] = {}
         for place, name, stream in self.schedule.listed:
-            node = named_id(self.model, NODE, name, place)
+            node = self.model.id_at(NODE, name, place)
             if listed.setdefault(node, (place, stream))[0] is not place:
                 raise place.error(f"{name} is listed twice")
         return listed

@@ -23,7 +23,8 @@ class FactModel(Model):
     ) -> None:
         self._tables, self._names = tables, names
         self.operators, self.description = operators, description
-        self.alignment = 32 if operators == "ge" else self.alignment
+        if operators == "ge":
+            self.alignment, self.block_alignment = 32, 512
 
     @classmethod
     def from_keys(
@@ -52,6 +53,8 @@ class FactModel(Model):
         return self._names[kind]
 
     def edited(self, edits: Edits) -> FactModel:
+        if edits.order is not None:
+            raise InputError("facts cannot be written in another order; the plan holds that order")
         relations = schema(self.operators)
         return FactModel.from_keys(
             edited_tables(self, edits, relations), relations, self.operators, self.description

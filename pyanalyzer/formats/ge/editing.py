@@ -11,6 +11,7 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge.descriptors import set_type
 from pyanalyzer.formats.ge.export import Export
 from pyanalyzer.formats.ge.nodes import CONTROL, Node, edges, value_of
+from pyanalyzer.formats.ge.offsets import set_offsets
 from pyanalyzer.formats.protobuf import remove_items
 
 _PEER_RANKS = "_src_out_peer_index_for_ge_txt_load"
@@ -21,6 +22,8 @@ def edited_proto(model: Any, export: Export, edits: Edits) -> Any:
     copy = deepcopy(model)
     ops = [copy.graph[node.graph.index].op[node.index] for node in export.nodes]
     _set_types(export, ops, edits)
+    if edits.offsets:
+        set_offsets(copy, export, ops, edits)
     for id, op in edits.new_ops.items():
         ops[id].type = op
         remove_items(

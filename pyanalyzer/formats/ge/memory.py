@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from pyanalyzer.formats.ge.schema import attributes
 if TYPE_CHECKING:
     from pyanalyzer.formats.ge.export import Export
 
+BLOCK_ALIGNMENT = 512
 _HBM, _ON_CHIP = 2, (32768, 65536)
 _FIRST_VARIABLE_ADDRESS = 30 << 30
 _OWN_MEMORY = (
@@ -114,17 +116,41 @@ def export_plan(export: Export) -> None:
                 node.number("_tensor_memory_type", descriptor) or _HBM,
             )
             size = _size(descriptor, padded=value not in unpadded)
-            if is_apart or size <= 0 or _is_elsewhere(descriptor, space, offset):
+            is_elsewhere = is_apart or _is_elsewhere(descriptor, space, offset)
+            if is_elsewhere or size <= 0:
                 export.add("outside_plan", value)
             elif offset >= 0:
                 export.add("placement", value, _space_name(space), offset, size)
+            # Before the stage Build, neither sizes nor offsets are filled in.
+            if not is_elsewhere and (size > 0 or offset < 0):
+                size = size if size > 0 else _size_by_shape(descriptor, padded=value not in unpadded)
+                export.add("reservation", value, _space_name(space), size)
+        export.tables["idle_node"] += [(node.id,)] * bool(found.get("_no_task"))
         for index, size in enumerate(proto.workspace_bytes):
             offset = _at(proto.workspace, index, -1)
             space = _at(found.get("_workspace_type", ()), index, _HBM)
             if size > 0 and not dynamic[node.graph] and space not in _ON_CHIP:
                 value = export.new_value(node, f"workspace{index}")
                 export.add("workspace", node.id, value)
+                export.add("reservation", value, _space_name(space), size)
                 export.tables["placement"] += [(value, _space_name(space), offset, size)] * (offset >= 0)
+    for node in export.nodes:
+        _export_distances(export, node, "input", list(filter(None, node.inputs)))
+        _export_distances(export, node, "output", [(node, port) for port in node.ports])
+
+
+def _export_distances(export: Export, node: Node, side: str, parts: list[tuple[Node, int]]) -> None:
+    is_tight = node.attributes.get(f"_no_padding_continuous_{side}")
+    for part, following in pairwise(parts if is_tight or node.attributes.get(f"continuous_{side}") else ()):
+        descriptor, is_fused = part[0].proto.output_desc[part[1]], side == "input" and _joins_inputs(node)
+        padded = not (is_tight or is_fused)
+        distance = max(_size(descriptor, padded=padded), 0) or _size_by_shape(descriptor, padded=padded)
+        start, end = (_at(each.proto.output_i, port, -1) for each, port in (part, following))
+        if padded:
+            distance = -(-distance // BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT
+        elif not is_tight and 0 <= start < end:  # buffer fusion chose this distance
+            distance = end - start
+        export.add("laid_after", value_of(part), value_of(following), distance)
 
 
 def _at(items: Any, index: int, default: int) -> int:
@@ -140,10 +166,15 @@ def _space_name(memory_type: int) -> str:
 
 
 def _size(descriptor: Any, *, padded: bool) -> int:
-    size, (_, dtype, shape) = int(field_of(descriptor, "size")), type_of(descriptor)
-    if padded or shape is None or None in shape:
-        return size
-    return min(byte_size(dtype, prod(shape)) or size, size)  # type: ignore[arg-type]
+    size = int(field_of(descriptor, "size"))
+    return size if padded else min(_size_by_shape(descriptor, padded=False) or size, size)
+
+
+def _size_by_shape(descriptor: Any, *, padded: bool) -> int:
+    """0 if it is unknown."""
+    _, dtype, shape = type_of(descriptor)
+    size = 0 if shape is None or None in shape else byte_size(dtype, prod(shape)) or 0  # type: ignore[arg-type]
+    return -(-size // 32) * 32 + 32 if padded and size else size
 
 
 def _is_elsewhere(descriptor: Any, space: int, offset: int) -> bool:

@@ -16,6 +16,7 @@ from pyanalyzer.formats.ge import encoding
 from pyanalyzer.formats.ge.descriptors import field_of, origin_of
 from pyanalyzer.formats.ge.editing import edited_proto
 from pyanalyzer.formats.ge.export import Export
+from pyanalyzer.formats.ge.memory import BLOCK_ALIGNMENT
 from pyanalyzer.formats.model import Model, made_unique
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
@@ -24,7 +25,8 @@ _CONSTANTS = ("Const", "Constant", "FileConstant")
 
 
 class GeModel(Model):
-    operators, description, alignment = "ge", "a GE graph", 32
+    operators, description, alignment, block_alignment = "ge", "a GE graph", 32, BLOCK_ALIGNMENT
+    plan_suffixes = (".txt", ".air")
 
     def __init__(self, definition: Any, source: Path) -> None:
         self.definition, self.source = definition, source

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from pyanalyzer.edits import Edits, ValueType
@@ -17,7 +18,7 @@ from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.outputs import declared_outputs
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 from pyanalyzer.formats.onnx.value_types import declare
-from pyanalyzer.formats.protobuf import remove_items
+from pyanalyzer.formats.protobuf import remove_items, sort_items
 
 
 @dataclass
@@ -46,6 +47,8 @@ def edited_proto(export: Export, edits: Edits) -> ModelProto:
         (body.locate(copy), body, each) for body, each in _by_body(export, edits).items()
     ]:
         _edit_body(proto, body, changes)
+    if edits.order is not None:
+        sort_items(copy.graph.node, dict(zip(edits.order, count())).__getitem__)
     gone = set(edits.functions)
     remove_items(
         copy.functions, {index for index, name in enumerate(export.bodies.functions) if name in gone}

@@ -1,0 +1,76 @@
+"""Packing when lifetimes are only partly ordered, as on several streams."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyanalyzer.packing.gaps import lowest_offset
+from pyanalyzer.packing.problem import Buffers, Ints, Packing
+
+Ticks = Mapping[int, int]
+"""A tick for each of some clocks."""
+_NEVER = np.iinfo(np.int32).max
+
+
+class Lifetimes:
+    """Buffer `i` starts after the ticks `starts[i]`. It has ended once all ticks of one of `ends[i]` are past."""
+
+    def __init__(self, starts: Sequence[Ticks], ends: Sequence[Sequence[Ticks]]) -> None:
+        self.starts, self.ends = starts, ends
+        clocks = 1 + max((max(ticks, default=0) for each in (starts, *ends) for ticks in each), default=0)
+        self._known = np.full((clocks, len(starts)), -1, np.int32)
+        for buffer, ticks in enumerate(starts):
+            self._known[list(ticks), buffer] = list(ticks.values())
+        # One column per buffer and way to end, padded with ticks that are always past.
+        depth = max(map(len, ends), default=0)
+        width = max((len(ticks) for ways in ends for ticks in ways), default=0)
+        self._clock = np.zeros((depth, width, len(ends)), np.intp)
+        self._tick = np.full((depth, width, len(ends)), _NEVER, np.int32)
+        for buffer, ways in enumerate(ends):
+            for way, ticks in enumerate(ways):
+                self._clock[way, : len(ticks), buffer] = list(ticks)
+                self._tick[way, :, buffer] = [*ticks.values(), *[-1] * (width - len(ticks))]
+
+    def overlapping(self, buffer: int) -> NDArray[np.bool_]:
+        apart = (self._known[:, buffer][self._clock] >= self._tick).all(axis=1).any(axis=0)
+        for ticks in self.ends[buffer]:
+            apart |= np.logical_and.reduce([self._known[clock] >= tick for clock, tick in ticks.items()])
+        return np.asarray(~apart)
+
+
+def pack_concurrent(buffers: Buffers, lifetimes: Lifetimes, packed: Callable[[Buffers], Packing]) -> Packing:
+    """`buffers` holds the lifetimes of one possible run, and `packed` gives the bound for those."""
+    size = buffers.size
+    bound = max(packed(buffers).lower_bound, _clique(size, lifetimes))
+    best = _first_fit(buffers, lifetimes, np.argsort(-size, kind="stable"))
+    for _ in range(min(8, 20_000 // max(len(size), 1))):
+        if best.arena <= bound:
+            break
+        again = _first_fit(buffers, lifetimes, np.argsort(-(best.offsets + size), kind="stable"))
+        if again.arena >= best.arena:
+            break
+        best = again
+    return replace(best, lower_bound=bound)
+
+
+def _first_fit(buffers: Buffers, lifetimes: Lifetimes, order: Ints) -> Packing:
+    size, offsets, is_placed = buffers.size, np.zeros_like(buffers.size), np.zeros(len(order), bool)
+    for buffer in order.tolist():
+        near = np.flatnonzero(lifetimes.overlapping(buffer) & is_placed)
+        starts = offsets[near]
+        offsets[buffer] = lowest_offset(size[buffer], buffers.alignment[buffer], starts, starts + size[near])
+        is_placed[buffer] = True
+    return Packing(offsets, int((offsets + size).max(initial=0)), 0)
+
+
+def _clique(size: Ints, lifetimes: Lifetimes) -> int:
+    """The bytes of some large buffers that all overlap each other."""
+    left, total = size > 0, 0
+    while left.any():
+        buffer = int((size * left).argmax())
+        total += int(size[buffer])
+        left &= lifetimes.overlapping(buffer)
+        left[buffer] = False
+    return total
