@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+import pyanalyzer
 from pyanalyzer.engines import souffle_engine
 
 settings.register_profile(
@@ -25,3 +26,17 @@ def souffle():
 def in_tmp(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Loads a GE graph from the texts of its nodes."""
+
+    def loaded(*ops, inner=(), **options):
+        graphs = {"main": ops, **dict(inner)}
+        (tmp_path / "g.txt").write_text(
+            "".join(f'graph {{ name: "{name}"\n{"".join(each)}}}\n' for name, each in graphs.items())
+        )
+        return pyanalyzer.load(tmp_path / "g.txt", **options)
+
+    return loaded

@@ -1,33 +1,12 @@
 """GE graphs: files, pruning and inference."""
 
 import pytest
+from ge_graphs import op
 from support import GE_EXAMPLE, cli, rows
 
 import pyanalyzer
 from pyanalyzer import InputError, RewriteError, infers
 from pyanalyzer.formats.ge.schema import ModelDef
-
-TENSOR = 'dtype: DT_FLOAT shape { dim: 8 } layout: "ND" size: 64'
-
-
-def op(name, type, *inputs, outputs=(TENSOR,), more="", **attributes):
-    edges = "".join(
-        f'input: "{each}" ' + ("" if each.endswith("-1") else "input_desc {} ") for each in inputs
-    )
-    listed = "".join(f'attr {{ key: "{key}" value {{ i: {value} }} }} ' for key, value in attributes.items())
-    return f'op {{ name: "{name}" type: "{type}" {edges}{listed}{"".join(f"output_desc {{ {each} }} " for each in outputs)}{more} }}\n'
-
-
-@pytest.fixture
-def load(tmp_path):
-    def loaded(*ops, inner=(), **options):
-        graphs = {"main": ops, **dict(inner)}
-        (tmp_path / "g.txt").write_text(
-            "".join(f'graph {{ name: "{name}"\n{"".join(each)}}}\n' for name, each in graphs.items())
-        )
-        return pyanalyzer.load(tmp_path / "g.txt", **options)
-
-    return loaded
 
 
 def test_text_and_binary_hold_the_same_graph(tmp_path):
