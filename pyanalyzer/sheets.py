@@ -65,6 +65,8 @@ def write_sheet(
 
 
 def whole_number(text: object, what: str, place: Place, lowest: int = 0) -> int:
+    if type(text) is int and lowest <= text <= MOST_BYTES:
+        return text
     spelled = str(text).removesuffix(".0")
     if not spelled.isdecimal() and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", spelled):
         spelled = str(int(spelled, 16))

@@ -43,6 +43,7 @@ def test_a_list_as_people_save_it_gives_the_same_plan(listed, text):
         ("b6,0,4,-1", "the size '-1'"),
         ("b6,0,4,1.5", "the size '1.5'"),
         ("b6,0,4", "expected the columns"),
+        ("Total,12,63,20", "sums the others"),
         ("b1,0,4,1", "b1 is used twice"),
         (f"b6,0,4,{2**62}", r"below 2\^61"),
     ],

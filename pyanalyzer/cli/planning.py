@@ -94,10 +94,8 @@ def _progress() -> Callable[[int, int], None]:
 
 
 def _plan_lines(plan: "MemoryPlan", is_reordered: bool) -> Iterator[str]:
-    yield (
-        f"Arena      {plan.arena_bytes:,} bytes ({size_text(plan.arena_bytes)}) "
-        f"for {counted(len(plan.tensors), 'tensor')}"
-    )
+    rounded = f" ({size_text(plan.arena_bytes)})" * (plan.arena_bytes >= 1024)
+    yield f"Arena      {plan.arena_bytes:,} bytes{rounded} for {counted(len(plan.tensors), 'tensor')}"
     yield from (f"Space      {size:,} bytes of {space}" for space, size in plan.spaces.items())
     verdict = "the plan is optimal" if plan.is_optimal else f"a gap of {100 * plan.gap:.3g}%"
     yield f"Bound      {plan.lower_bound_bytes:,} bytes{_scope(plan)}: {verdict}"

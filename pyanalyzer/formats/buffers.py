@@ -35,6 +35,8 @@ class BufferList(Model):
                 raise place.error(
                     "the upper end must be above the lower one, since it is not in the lifetime"
                 )
+            if row["id"].lower() in ("total", "sum") and size == sum(self.size):
+                raise place.error("this row sums the others; remove it")
             if self._ids_in_file.setdefault(row["id"], value) != value:
                 raise place.error(f"the id {row['id']} is used twice")
             if row.get("alignment"):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -84,7 +83,7 @@ class MemoryPlan:
 
         return pd.DataFrame(list(self.tensors), columns=list(Placed._fields))
 
-    @cached_property
+    @property
     def data(self) -> dict[str, Any]:
         """What the JSON file holds."""
         columns = Placed._fields if self.spaces else Placed._fields[:-1]
