@@ -1,11 +1,19 @@
-"""The entry point."""
+"""The entry point: how long to search, and what to tell the caller."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from pyanalyzer.packing.gaps import lowest_offset
-from pyanalyzer.packing.problem import FREE, Buffers, Packing
+from pyanalyzer.errors import InputError
+from pyanalyzer.packing.greedy import Greedy
+from pyanalyzer.packing.improving import improve
+from pyanalyzer.packing.incumbent import Incumbent
+from pyanalyzer.packing.kernels import Runner, Steps
+from pyanalyzer.packing.layout import checked, lay_out
+from pyanalyzer.packing.problem import Buffers, Ints, Packing
+
+DEFAULT_WORK = 1_000_000_000
 
 
 def pack(
@@ -15,13 +23,52 @@ def pack(
     seconds: float | None = None,
     progress: Callable[[Packing], None] | None = None,
 ) -> Packing:
-    """The smallest packing found."""
-    lower, upper, size = buffers.lower, buffers.upper, buffers.size
-    offsets = buffers.fixed.copy()
-    for i in np.argsort(-size, kind="stable"):
-        if offsets[i] == FREE:
-            near = (offsets != FREE) & (lower < upper[i]) & (upper > lower[i])
-            starts = offsets[near]
-            offsets[i] = lowest_offset(size[i], buffers.alignment[i], starts, starts + size[near])
-    changes = np.concatenate((-size, size))[np.argsort(np.concatenate((upper, lower)), kind="stable")]
-    return Packing(offsets, int((offsets + size).max(initial=0)), int(changes.cumsum().max(initial=0)))
+    """The smallest packing found. The search ends early once it is optimal or `capacity` is decided.
+
+    By default the effort is a fixed amount of work, so the result depends on the input alone. `seconds`
+    times the same sequence instead, and 0 leaves only its greedy opening. `progress` hears of each better
+    arena or bound. Ctrl-C returns the best packing so far, and is raised only if there is none yet.
+    """
+    if seconds is not None and not seconds >= 0:
+        raise InputError(f"the time to search must be 0 seconds or more, not {seconds}")
+    buffers = checked(buffers)
+    given = np.maximum(buffers.fixed, 0)
+    least_arena = int((given + buffers.size).max(initial=0))
+    if not buffers.size.any():
+        return Packing(given, least_arena, least_arena)
+    best = Incumbent(lay_out(buffers), least_arena, capacity)
+    reported = (best.arena, best.bound)
+    try:
+        for _ in _steps(best, seconds, capacity is not None):
+            if progress and best.has_packing and reported != (best.arena, best.bound):
+                reported = (best.arena, best.bound)
+                progress(_packing(best, buffers, given))
+            if best.is_settled:
+                break
+    except KeyboardInterrupt:
+        if not best.has_packing:
+            raise
+        return replace(_packing(best, buffers, given), interrupted=True)
+    return _packing(best, buffers, given)
+
+
+def _steps(best: Incumbent, seconds: float | None, has_capacity: bool) -> Steps:
+    runner = Runner()
+    greedy = Greedy(best, runner)
+    yield from greedy.opening()
+    steps, spent = improve(best, greedy, runner), 0
+    if seconds is not None:
+        while runner.elapsed() < seconds:
+            yield next(steps)
+    # The last percent of a model is not worth numba's start, unless it is asked for.
+    elif has_capacity or best.arena > best.bound + best.bound // 100:
+        while spent < DEFAULT_WORK:
+            work = next(steps)
+            spent += work
+            yield work
+
+
+def _packing(best: Incumbent, buffers: Buffers, given: Ints) -> Packing:
+    offsets = given.copy()
+    offsets[best.layout.rows] = best.offsets * best.layout.unit
+    return Packing(offsets, int((offsets + buffers.size).max()), best.bound)
