@@ -17,7 +17,7 @@ SEED = 0
 _TURN_WORK = 10_000_000
 _MOST_BUFFERS, _MOST_PAIRS = 5_000, 1_000_000  # in one exact search
 _FEWEST_FOR_WINDOWS = 300
-_WINDOW_SIZES = (20, 40, 80, 160, 320)
+_WINDOW_SIZES = (40, 160, 320, 640, 1280)
 _FINEST_STEP = 64  # parts of the gap between the arena and the goal
 
 

@@ -16,7 +16,7 @@ Steps = Iterator[int]
 
 Array = Any  # an int64 array, or a list where only plain Python reads it
 
-STEP_WORK = 10_000_000
+STEP_WORK = 4_000_000
 _MOST_PLAIN_SECONDS = 0.3
 NEVER = 2**63 - 1
 

@@ -131,10 +131,11 @@ class Solver:
             yield done
 
     def _begin_run(self) -> int:
-        """Runs take turns to prefer wide buffers, large areas and large sizes. Returns its own work."""
+        """Runs take turns to prefer wide buffers, large sizes and large areas. Returns its own work."""
         self._runs += 1
         state, width, size = self._state, self._width, self._size
-        preference = (size, width, width + size)[self._runs % 3]
-        state.appeal[:] = preference + noise(self._chance, len(size))
+        preference = (width + size, width, size)[self._runs % 3]
+        # Every other run cares less for a snug fit, which misleads on some problems.
+        state.appeal[:] = (preference + noise(self._chance, len(size))) * (1 if self._runs % 2 else 4)
         state.counts[FAILURES_LEFT] = max(_FAILURES_PER_RUN, state.limits.free // 2) * _luby(self._runs)
         return _SETUP_WORK if self._runs == 1 else _RESTART_WORK
