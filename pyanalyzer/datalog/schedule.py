@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from pyanalyzer.datalog.syntax import (
     Rule,
     Term,
     Variable,
+    outer_variables,
     positive_atoms,
     variables,
 )
@@ -78,24 +79,21 @@ def _flat_term(term: Term, place: Place, steps: list[Step], fresh: Iterator[obje
     return result
 
 
-def needs(item: Step | Term) -> set[str]:
+def needs(item: Step | Term) -> frozenset[str]:
     """The variables that must be bound before `item` can be tested or computed."""
+    if isinstance(item, Atom):
+        return item.needs
     if isinstance(item, Compute):
         return needs(item.value)
-    if isinstance(item, Aggregate):
-        return set(item.outer)
     if isinstance(item, Comparison):
         return needs(item.left) | needs(item.right)
-    if isinstance(item, Atom | Call):
-        return set().union(*map(needs, item.args))
-    return {item.name} if isinstance(item, Variable) else set()
+    return frozenset(outer_variables([item]))
 
 
-def binds(step: Step, bound: set[str]) -> set[str] | None:
+def binds(step: Step, bound: set[str]) -> Set[str] | None:
     """What `step` binds after `bound`, or None if it cannot run yet."""
     if isinstance(step, Atom) and not step.negated:
-        direct = {arg.name for arg in step.args if isinstance(arg, Variable)}
-        return direct - bound if needs(step) <= bound | direct else None
+        return step.direct - bound if step.needs - step.direct <= bound else None
     missing = needs(step) - bound
     if isinstance(step, Compute):
         return None if missing else {step.result.name} - bound
@@ -120,13 +118,18 @@ def schedule(
     protects a division. Joins keep their written order, except that cross products go last, and
     before them joins on `weak` variables alone and joins with `wide` relations.
     """
-    waiting, ordered, bound = list(steps), [], set(given)
+    waiting, ordered, bound = list(steps), list[Step](), set(given)
     while waiting:
-        ready = [(i, step, new) for i, step in enumerate(waiting) if (new := binds(step, bound)) is not None]
+        ready = []
+        for index, step in enumerate(waiting):
+            if (new := binds(step, bound)) is not None:
+                ready.append((index, step, new))
+                if not new and not isinstance(step, Compute) and (ordered or first is None):
+                    break  # nothing goes before the first test
         if not ready:
             break
         computed = _computed(waiting, bound)
-        awaited = any(
+        awaited = bool(computed) and any(
             needs(step) & computed for step in waiting if isinstance(step, Atom) and not step.negated
         )
         _, index, new = min(
@@ -149,7 +152,7 @@ def _computed(waiting: Sequence[Step], bound: set[str]) -> set[str]:
 
 
 def _rank(
-    step: Step, new: set[str], computed: set[str], awaited: bool, weak: Container[str], wide: Container[str]
+    step: Step, new: Set[str], computed: set[str], awaited: bool, weak: Container[str], wide: Container[str]
 ) -> int:
     if isinstance(step, Compute):
         return 3 if awaited else 8

@@ -72,7 +72,15 @@ def relevant_rules(
         stated = [*program.facts.get(name, ()), *written[name]]
         return [*given, *stated] if stated else given
 
-    return possible_rules(rules, lambda name: bool(stored(name)), outputs), stored
+    @cache
+    def cells(name: str, column: int) -> set[Any]:
+        return set(map(itemgetter(column), stored(name)))
+
+    def may_be_stored(atom: Atom) -> bool:
+        constants = ((i, arg.value) for i, arg in enumerate(atom.args) if isinstance(arg, Constant))
+        return bool(stored(atom.relation)) and all(value in cells(atom.relation, i) for i, value in constants)
+
+    return possible_rules(rules, may_be_stored, outputs), stored
 
 
 def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
@@ -83,7 +91,7 @@ def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
         return selected[name] if name in selected else stored(name)
 
     if not all(selected.values()):
-        rules = possible_rules(rules, lambda name: bool(rows(name)), outputs)
+        rules = possible_rules(rules, lambda atom: bool(rows(atom.relation)), outputs)
     relations, groups = program.relations, recursive_groups(rules)
     mixed = {name for name in groups if rows(name)}
     inline = {
@@ -94,7 +102,7 @@ def make_job(program: Program, facts: Facts, outputs: Sequence[str]) -> Job:
     names = sorted(reachable(dependencies(rules), outputs))
     kinds = {name: added[name] if name in added else relations[name].kinds for name in names}
     given = {name: rows(name) for name in names if name not in added and rows(name)}
-    rules = possible_rules(rules, given.__contains__, outputs) if added or inline else rules
+    rules = possible_rules(rules, lambda atom: atom.relation in given, outputs) if added or inline else rules
     return _projected(Job(kinds, rules, given, outputs))
 
 
@@ -113,13 +121,13 @@ def with_ids(rule: Rule, facts: Facts) -> Rule:
 
 
 def possible_rules(
-    rules: Sequence[Rule], has_rows: Callable[[str], bool], outputs: Sequence[str]
+    rules: Sequence[Rule], may_be_stored: Callable[[Atom], bool], outputs: Sequence[str]
 ) -> list[Rule]:
-    """Without the rules that need a row of an empty relation, and the negations of such relations."""
+    """Without the rules that need a row which cannot exist, and the negations of such rows."""
     filled: set[str] = set()
 
     def may_hold(atom: Atom) -> bool:
-        return atom.relation in filled or has_rows(atom.relation)
+        return atom.relation in filled or may_be_stored(atom)
 
     required = [positive_atoms(rule.body) for rule in rules]
     while new := {

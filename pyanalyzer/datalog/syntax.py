@@ -77,6 +77,15 @@ class Atom:
     negated: bool = False
     place: Place = field(default=NOWHERE, compare=False)
 
+    @cached_property
+    def needs(self) -> frozenset[str]:
+        return frozenset(outer_variables(self.args))
+
+    @cached_property
+    def direct(self) -> frozenset[str]:
+        """The variables that are arguments themselves, and so can be bound by a row."""
+        return frozenset(arg.name for arg in self.args if isinstance(arg, Variable))
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -193,6 +202,17 @@ def walk(items: Iterable[Term | Literal], *, into_aggregates: bool = True) -> It
 def variables(items: Iterable[Term | Literal], *, into_aggregates: bool = True) -> list[str]:
     """Every occurrence of a variable, in written order."""
     return [item.name for item in walk(items, into_aggregates=into_aggregates) if isinstance(item, Variable)]
+
+
+def outer_variables(terms: Iterable[Term]) -> Iterator[str]:
+    """Those of an aggregate count only if it shares them with its rule."""
+    for term in terms:
+        if isinstance(term, Variable):
+            yield term.name
+        elif isinstance(term, Call):
+            yield from outer_variables(term.args)
+        elif isinstance(term, Aggregate):
+            yield from term.outer
 
 
 def atoms(items: Iterable[Term | Literal]) -> list[Atom]:

@@ -45,7 +45,7 @@ def export_program(program: Program, outputs: Sequence[str]) -> str:
     program = program.extended(*zip(*shown.values(), strict=True))
     program = replace(program, rules=[_with_lookups(program, rule) for rule in program.rules])
     wanted = [relation.name for relation, _ in shown.values()]
-    rules = possible_rules(program.rules, program.inputs.__contains__, wanted)
+    rules = possible_rules(program.rules, lambda atom: atom.relation in program.inputs, wanted)
     rules, added = _on_demand(program, rules, wanted)
     program = program.extended(added, [])
     groups = recursive_groups(rules)
@@ -88,7 +88,9 @@ def _on_demand(
         replace(rule, head=renamed(rule.head), body=map_atoms(rule.body, renamed)) for rule in demanding
     ]
     facts = [rule for rule in rules if rule.is_fact]
-    return possible_rules([*facts, *demanding], program.inputs.__contains__, wanted), relations
+    return possible_rules(
+        [*facts, *demanding], lambda atom: atom.relation in program.inputs, wanted
+    ), relations
 
 
 def type_lines(program: Program) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from itertools import product
 from typing import NamedTuple
 
@@ -68,7 +68,7 @@ class Ranges:
         exact = _exact(call, known)
         return exact is not None and exact.within(self.allowed[call.kind]) == exact
 
-    def after(self, steps: Sequence[Step], wanted: set[str]) -> Known:
+    def after(self, steps: Sequence[Step], wanted: Set[str]) -> Known:
         """Bounds on the `wanted` variables. No column is read that has no bearing on them."""
         for step in reversed(steps):
             about = {step.result.name} if isinstance(step, Compute) else needs(step)

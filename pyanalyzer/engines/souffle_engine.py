@@ -43,6 +43,7 @@ KEEP_RULES_AS_WRITTEN = (
     'SimplifyConstantBinaryConstraintsTransformer"'
 )
 _GROWTH_IN_MEMORY = 30
+_MOST_COLUMNS = 22
 _STRING_OR_VARIABLE = re.compile(r'"(?:\\.|[^"\\])*"|V\d+')
 
 
@@ -85,6 +86,10 @@ def _has_64_bits(path: str) -> bool:
 
 def run(job: Job, limits: Limits) -> dict[str, Rows]:
     command = [executable(), "--no-preprocessor", "--no-warn", "program.dl"]
+    if max(map(len, job.kinds.values())) > _MOST_COLUMNS:
+        raise UnsupportedError(
+            f"Soufflé takes relations of up to {_MOST_COLUMNS} columns; use --engine clingo or auto"
+        )
     text = _SouffleText(job)
     with tempfile.TemporaryDirectory(prefix="pyanalyzer-") as scratch:
         folder = Path(scratch)

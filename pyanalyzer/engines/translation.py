@@ -8,7 +8,7 @@ fault, which becomes an error. Both are left out where the ranges of the operand
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -181,7 +181,7 @@ class Translation(ABC):
         group = Group(self.translated(steps, before), target, own, before, step.place)
         return self.aggregate(value, group, self.term(target, step.place), result)
 
-    def spelled(self, names: set[str]) -> list[str]:
+    def spelled(self, names: Set[str]) -> list[str]:
         return [self.term(Variable(name), NOWHERE) for name in sorted(names)]
 
     def arithmetic(self, call: Call, a: str, b: str, result: str) -> Computation:

@@ -22,7 +22,7 @@ from pyanalyzer.datalog.syntax import (
     variables,
 )
 
-_MOST_FOLLOWED = 8
+MOST_FOLLOWED = 8
 """Per round, so that an explanation stays readable."""
 
 
@@ -76,7 +76,7 @@ def refute(
             for each in absences
             if each.fact not in seen and each.relation in subject.program.derived
         }
-        absences = list(fresh.values())[:_MOST_FOLLOWED]
+        absences = list(fresh.values())[:MOST_FOLLOWED]
         if not absences:
             return
         seen.update(each.fact for each in absences)
