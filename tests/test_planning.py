@@ -123,6 +123,8 @@ def test_effects_and_random_draws_keep_their_turn():
     text = text.replace("(one, axis)", "(one, axis) r = RandomUniformLike(a)").replace("Sub(a", "Sub(r")
     order = planned(text).order
     assert order.index(1) < order.index(3)
+    with pytest.raises(InputError, match="runs r before two"):
+        pyanalyzer.load(model(text)).check(planned(text).data | {"order": [0, 2, 3, 1, 4, 5]})
 
 
 def test_branches_share_and_calls_do_not_copy():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from pyanalyzer.datalog.syntax import Row, Rows
@@ -72,6 +72,8 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
     order = [main[position] for position in plan.order]
     if order and any(isinstance(each, Order) and each.schedule.listed for each in reasoner.computers):
         raise InputError(f"{plan.source} has an order, and so has the schedule; give only one")
+    if order != sorted(order):
+        _refuse_other_turns(reasoner, order, plan.source)
     computers = [
         Order(model, replace(each.schedule, order=order, order_source=plan.source))
         if isinstance(each, Order) and order
@@ -86,6 +88,15 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
     for relation, pairs in (("listed_view", plan.views), ("listed_in_place", plan.in_place)):
         given[relation] = [tuple(model.id_at(VALUE, name, at) for name in names) for at, *names in pairs]
     return replace(reasoner, computers=computers, given=given)
+
+
+def _refuse_other_turns(reasoner: Reasoner, order: list[int], source: str) -> None:
+    turns = {node for (node,) in reasoner.derive("keeps_turn")["keeps_turn"]}
+    places: dict[int, int] = dict(reasoner.rows("node_place") if turns else ())
+    for first, second in pairwise(node for node in order if node in turns):
+        if places[first] > places[second]:
+            one, other = (reasoner.model.names(NODE)[node] for node in (first, second))
+            raise InputError(f"{source}: the order runs {one} before {other}, which may change what they do")
 
 
 def check(reasoner: Reasoner, plan: Plan | None = None, request: Request | None = None) -> Verdict:

@@ -130,14 +130,12 @@ def _resize_coordinates(site: Site) -> None:
     site.set(nearest_mode="ceil" if shrinks and not grows else "floor")
     if grows and shrinks and site.value("mode", b"nearest") == b"nearest":
         if known is None:
-            one = site.constant(1, "float32")
-            up, down = site.add("Max", scales, one), site.add("Min", scales, one)
-        elif max(known) < 2:  # growing alone might keep the shape, and onnxruntime then only copies
+            site.refuse("its scales are not known, and it rounds up or down by them")
+        if max(known) < 2:  # growing alone might keep the shape, and onnxruntime then only copies
             site.refuse(
                 "it shrinks one axis and less than doubles another, which no later Resize rounds alike"
             )
-        else:
-            up, down = (site.constant([pick(each, 1) for each in known], "float32") for pick in (max, min))
+        up, down = (site.constant([pick(each, 1) for each in known], "float32") for pick in (max, min))
         site.set_input(2, up)
         site.follow("Resize", region, down, coordinate_transformation_mode="asymmetric", nearest_mode="ceil")
 
