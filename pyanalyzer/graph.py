@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from pyanalyzer.memory.planned import MemoryPlan
+    from pyanalyzer.patterns.matches import Matches
+    from pyanalyzer.patterns.rewriting import Rewrites
 
 Names = str | Iterable[str]
 
@@ -118,6 +120,8 @@ class Graph:
     source: Source
     rounds: Sequence[Pruning | Cutting] = ()
     """The rounds of pruning that made it from another graph."""
+    made_by: tuple[Model, Rewrites] | None = None
+    """The model that it is a rewrite of, and what was done."""
 
     @property
     def reasoner(self) -> Reasoner:
@@ -236,10 +240,63 @@ class Graph:
         plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
         return self._edited(Edits(order=plan.edits.order)) if plan.is_reordered else self
 
+    @collector_paused()
+    def match(
+        self,
+        pattern: object,
+        *,
+        const_values: bool = True,
+        attributes: bool = True,
+        cross_subgraph: bool = True,
+        tolerance: float = 0.0,
+    ) -> Matches:
+        """The legal matches of a pattern or a list of them: names from the library, paths or ModelProtos."""
+        from pyanalyzer.patterns import requests
+
+        return requests.match(
+            self.inferred, _listed(pattern), (const_values, attributes, cross_subgraph), tolerance
+        )
+
+    def with_patterns(self, patterns: Sequence[object]) -> Reasoner:
+        if not patterns:
+            return self.reasoner
+        from pyanalyzer.patterns import requests
+
+        return requests.matcher(self.inferred, patterns).reasoner
+
+    @collector_paused()
+    def rewrite(
+        self,
+        pattern: object,
+        *,
+        opset: int | None = None,
+        outline: bool = False,
+        tolerance: float = 0.0,
+        max_rounds: int = 20,
+    ) -> Graph:
+        """With the matches replaced, until none is left. Its `rewrites` says what was done.
+
+        `opset` converts the model first. With `outline`, a match with no replacement becomes a function.
+        """
+        from pyanalyzer.patterns import requests
+
+        model, rewrites = requests.rewrite(
+            self.inferred, _listed(pattern), opset, outline, tolerance, max_rounds
+        )
+        return Graph(self.inferred.on(model), self.source, made_by=(self.reasoner.model, rewrites))
+
+    @property
+    def rewrites(self) -> Rewrites:
+        """What `rewrite` did to make this graph."""
+        if not self.made_by:
+            raise InputError("this graph was not made by rewrite()")
+        return self.made_by[1]
+
     def verify(self) -> str:
         """Run this graph and the one it was made from in onnxruntime. Raises RewriteError if they differ."""
-        return self._first_round().reasoner.model.verify(
-            self.reasoner.model, self.settings.dims, self.settings.shapes
+        original = self.made_by[0] if self.made_by else self._first_round().reasoner.model
+        return original.verify(
+            self.reasoner.model, self.settings.dims, self.settings.shapes, exactly=not self.made_by
         )
 
     def _first_round(self) -> Pruning | Cutting:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pyanalyzer.datalog.strings import quote
-from pyanalyzer.edits import ValueType
+from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError, RewriteError
 from pyanalyzer.formats.model import Model
 from pyanalyzer.inference.inferred import Inferred
@@ -17,8 +17,8 @@ from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import VALUE
 from pyanalyzer.shapes import value_types
 
-_CHECKS = ("violation_dangling_read", "violation_dangling_output", "may_prune_more")
-REPORTED = (*prune.RELATIONS, *_CHECKS, "freed_bytes", "kept_unknown")
+CHECKS = ("violation_dangling_read", "violation_dangling_output", "may_prune_more")
+REPORTED = (*prune.RELATIONS, *CHECKS, "freed_bytes", "kept_unknown")
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,12 @@ class Pruning:
         )
 
     def apply(self) -> Model:
+        return self.reasoner.model.edited(self.edits())
+
+    def edits(self) -> Edits:
         reasoner, model = self.reasoner, self.reasoner.model
-        relations = reasoner.derive(*prune.RELATIONS, *_CHECKS)
-        for name in _CHECKS[:2]:
+        relations = reasoner.derive(*prune.RELATIONS, *CHECKS)
+        for name in CHECKS[:2]:
             if relations[name]:
                 row = reasoner.named(reasoner.program.relations[name], relations[name]).rows[0]
                 raise RewriteError(
@@ -101,12 +104,12 @@ class Pruning:
                 )
         edits = prune.removals(relations, reasoner.rows("kept_value") or model.rows("model_output"))
         if list(zip(edits.new_outputs or ())) == list(model.rows("model_output")):
-            return model.edited(replace(edits, new_outputs=None))
+            return replace(edits, new_outputs=None)
         if not edits.new_outputs:
             raise InputError("dropping every output would leave no model")
         if inner := [value for value in edits.new_outputs if model.is_inner(VALUE, value)]:
             raise InputError(f"{model.names(VALUE)[inner[0]]} lies in a subgraph, so only --keep can keep it")
-        return model.edited(replace(edits, types=self._types(model.lacking_types(edits.new_outputs))))
+        return replace(edits, types=self._types(model.lacking_types(edits.new_outputs)))
 
     def _types(self, values: Sequence[int]) -> dict[int, ValueType]:
         """The inputs keep their named dims, so the sizes that the user gave do not apply."""

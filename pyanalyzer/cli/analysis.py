@@ -12,7 +12,7 @@ from typer import Argument, Option
 from pyanalyzer.cli import display
 from pyanalyzer.cli.display import counted, size_text
 from pyanalyzer.cli.inference import shape_lines
-from pyanalyzer.cli.options import Json, on_model
+from pyanalyzer.cli.options import Json, Patterns, on_model
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import new_file, refuse_to_replace
 
@@ -96,6 +96,7 @@ def query(
         Path | None, Option("-o", "--output", metavar="FILE", help="Write the rows to a file.")
     ] = None,
     format: Annotated[Format | None, Option(help="By default the suffix of FILE, or else a table.")] = None,
+    patterns: Patterns = None,
     as_json: Json = False,
 ) -> None:
     """Print the rows of a relation, or those that satisfy a rule body.
@@ -108,7 +109,7 @@ def query(
         refuse_to_replace(output, graph.files())
     if format == Format.PARQUET and not output:
         raise InputError("Parquet needs a file: add -o FILE")
-    answer = graph.reasoner.ask(goal)
+    answer = graph.with_patterns(patterns or ()).ask(goal)
     if not output:
         _write_answer(answer, format, sys.stdout)
         return
@@ -160,10 +161,12 @@ def why(
         int | None, Option(min=1, metavar="N", help="Explain this many levels of absent rows.")
     ] = None,
     format: Annotated[Drawing, Option(help="dot is for Graphviz.")] = Drawing.TEXT,
+    patterns: Patterns = None,
     as_json: Json = False,
 ) -> None:
     """Print a shortest proof of a row, or why it has none."""
-    explanation = graph.why(atom, depth=depth) if depth else graph.why(atom)
+    reasoner = graph.with_patterns(patterns or ())
+    explanation = reasoner.why(atom, depth) if depth else reasoner.why(atom)
     if as_json or format == Drawing.JSON:
         display.write_json(explanation.data())
     else:

@@ -9,6 +9,7 @@ from typer import Option
 from pyanalyzer.cli import display
 from pyanalyzer.cli.display import counted
 from pyanalyzer.cli.options import Json, on_model
+from pyanalyzer.cli.rewriting import finish
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -33,8 +34,7 @@ def infer(
     if not graph.settings.keep_going:
         graph.inferred.raise_failures()
     if output:
-        for note in (*graph.infer().save(output), f"wrote {output}"):
-            display.tell(note)
+        finish(graph.infer(), output)
 
 
 def shape_lines(report: dict[str, Any], most: int) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pyanalyzer.cli import analysis, inference, memory, planning, rewriting, rules
+from pyanalyzer.cli import analysis, inference, memory, patterns, planning, rewriting, rules
 from pyanalyzer.errors import AnalyzerError, one_line, printable
 
 app = typer.Typer(
@@ -29,6 +29,8 @@ for command in (
     memory.reuse,
     planning.plan,
     memory.check,
+    patterns.match,
+    patterns.rewrite,
 ):
     app.command()(command)
 app.add_typer(rules.app, name="rules")

@@ -42,6 +42,14 @@ Functions = Annotated[
 Schedule = Annotated[
     str | None, Option("--schedule", metavar="FILE|any", help="Streams and order, or any order.")
 ]
+ModelOutput = Annotated[
+    Path | None, Option("-o", "--output", metavar="OUT", help="Where to write the model.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and write nothing.")]
+Verify = Annotated[bool, Option("--verify", help="First run both models in onnxruntime and compare.")]
+Patterns = Annotated[
+    list[str] | None, Option("--pattern", metavar="PATTERN", help="Add the relations of this pattern.")
+]
 KeepGoing = Annotated[bool, Option("--keep-going", help="Where inference fails, leave the shapes unknown.")]
 
 

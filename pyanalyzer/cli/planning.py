@@ -11,6 +11,7 @@ from typer import Exit, Option
 from pyanalyzer.cli import display
 from pyanalyzer.cli.display import counted, size_text
 from pyanalyzer.cli.options import Capacity, Json, on_model
+from pyanalyzer.cli.rewriting import finish
 from pyanalyzer.errors import AnalyzerError, InputError
 
 if TYPE_CHECKING:
@@ -65,8 +66,7 @@ def plan(
         time_limit=time_limit,
         progress=_progress() if time_limit else None,
     )
-    for note in (*ordered.save(write_model), f"wrote {write_model}") if write_model else ():
-        display.tell(note)
+    finish(ordered, write_model)
     for path in outputs or ():
         found.save(path)
         display.tell(f"wrote {path}")

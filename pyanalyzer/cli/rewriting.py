@@ -9,7 +9,7 @@ from typer import Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.display import counted, size_text
-from pyanalyzer.cli.options import Json, on_model
+from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
 from pyanalyzer.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,9 +22,7 @@ Values = list[str] | None
 @on_model
 def prune(
     graph: "Graph",
-    output: Annotated[
-        Path | None, Option("-o", "--output", metavar="OUT", help="Where to write the model.")
-    ] = None,
+    output: ModelOutput = None,
     keep: Annotated[
         Values, Option(metavar="VALUE", help="Cut the model down to this value; repeatable.")
     ] = None,
@@ -35,26 +33,19 @@ def prune(
     must_delete: Annotated[
         bool, Option("--must-delete", help="Refuse unless every --from node goes.")
     ] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="List what would go, and write nothing.")] = False,
-    verify: Annotated[
-        bool, Option("--verify", help="First run both models in onnxruntime and compare.")
-    ] = False,
+    dry_run: DryRun = False,
+    verify: Verify = False,
     as_json: Json = False,
 ) -> None:
     """Remove what no output or effect depends on."""
     from pyanalyzer.pruning import declaration_of_purity
 
-    if not output and not dry_run:
-        raise InputError("say where the model goes with -o OUT, or use --dry-run")
+    require_output(output, dry_run)
     first = graph.prune_request(keep or (), drop or (), start or (), must_delete)
     first.changes()  # its run of the engine also finds the edits
     pruned = graph.pruned_by(first)
     changes = pruned.changes
-    if verify:
-        display.tell(f"verified: {pruned.verify()}")
-    if output and not dry_run:
-        for note in (*pruned.save(output), f"wrote {output}"):
-            display.tell(note)
+    finish(pruned, None if dry_run else output, verify)
     if as_json:
         display.write_json(asdict(changes))
         return
@@ -68,6 +59,18 @@ def prune(
         f"put this line in a file for --rules: {declaration_of_purity(op)}"
         for op, nodes in changes.kept_unknown.items()
     )
+
+
+def require_output(output: Path | None, dry_run: bool) -> None:
+    if not output and not dry_run:
+        raise InputError("say where the model goes with -o OUT, or use --dry-run")
+
+
+def finish(graph: "Graph", output: Path | None, verify: bool = False) -> None:
+    if verify:
+        display.tell(f"verified: {graph.verify()}")
+    for note in (*graph.save(output), f"wrote {output}") if output else ():
+        display.tell(note)
 
 
 def _change_lines(changes: "Changes", dry_run: bool) -> Iterator[str]:

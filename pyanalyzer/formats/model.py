@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.edits import Edits, ValueType
@@ -14,6 +15,15 @@ from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
 
 _ID_RELATIONS = {kind.lower(): kind for kind in NAME_RELATIONS}
 _NAMED_KINDS = {relation: kind for kind, relation in NAME_RELATIONS.items()}
+
+
+class Tensor(NamedTuple):
+    """In a pattern, a dim of -1 matches any."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    read: Callable[[], bytes | None]
+    """Gives its bytes, unless they are absent."""
 
 
 class Model(ABC):
@@ -59,6 +69,13 @@ class Model(ABC):
         """Those of `values` whose types must be inferred before they can be outputs."""
         return []
 
+    def tensor(self, value: int) -> Tensor | None:
+        """What is stored for an initializer or a constant."""
+        return None
+
+    def with_opset(self, version: int, types: Mapping[int, ValueType]) -> Model:
+        raise InputError(f"only ONNX models have an opset, and this is {self.description}")
+
     def data_files(self) -> list[Path]:
         """The files, other than its own, that the model needs."""
         return []
@@ -67,7 +84,9 @@ class Model(ABC):
         """A model in which this value of a subgraph is a value of the main graph, and its name there."""
         raise InputError(f"{name} lies inside a subgraph, so it cannot become an output of the model")
 
-    def verify(self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]]) -> str:
+    def verify(
+        self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]], *, exactly: bool
+    ) -> str:
         """Run both models; raises RewriteError if an output of `edited` differs. Returns what was done."""
         raise InputError(f"only ONNX models can be run to verify them, and this is {self.description}")
 

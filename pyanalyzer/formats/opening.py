@@ -29,7 +29,7 @@ def open_model(source: object) -> Model:
         from pyanalyzer.formats.buffers import BufferList
 
         return BufferList(path)
-    if path and _is_ge(path):
+    if path and is_ge(path):
         from pyanalyzer.formats.ge.model import GeModel
 
         return GeModel.from_file(path)
@@ -38,7 +38,7 @@ def open_model(source: object) -> Model:
     return OnnxModel.from_file(path) if path else OnnxModel.from_proto(source)
 
 
-def _is_ge(path: Path) -> bool:
+def is_ge(path: Path) -> bool:
     suffix = uncompressed_name(path).suffix.lower()
     if suffix == ".om":
         raise InputError(

@@ -15,6 +15,7 @@ from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.propagation import Propagation
 
 _MOST_NUMBER = 2**31 - 1
+_MOST_ELEMENTS = 16
 
 
 def _dims(info: Info) -> list[tuple[int, Dim]]:
@@ -29,6 +30,14 @@ def _range(info: Info) -> list[Row]:
     low, high = info.range
     is_known = not info.containers and info.dtype != "bool" and -_MOST_NUMBER <= low <= high <= _MOST_NUMBER
     return [(int(low), int(high))] if is_known else []
+
+
+def _content(info: Info) -> list[Row]:
+    if info.content is None or info.is_symbolic or info.content.size > _MOST_ELEMENTS:
+        return []
+    return [
+        (",".join(map(str, info.content.astype(int if info.dtype == "bool" else info.content.dtype).flat)),)
+    ]
 
 
 _PER_VALUE: Mapping[str, Callable[[Info], Iterable[Row]]] = {
@@ -46,6 +55,7 @@ _PER_VALUE: Mapping[str, Callable[[Info], Iterable[Row]]] = {
         (size,) for size in [info.most_bytes] if size is not None and size <= MOST_BYTES
     ],
     "value_range": _range,
+    "value_content": _content,
 }
 
 

@@ -15,7 +15,7 @@ _NEVER = np.iinfo(np.int32).max
 
 
 class Lifetimes:
-    """Buffer `i` starts after the ticks `starts[i]`. It has ended once all ticks of one of `ends[i]` are past."""
+    """Buffer `i` starts after the ticks `starts[i]`, and has ended after those of any one of `ends[i]`."""
 
     def __init__(self, starts: Sequence[Ticks], ends: Sequence[Sequence[Ticks]]) -> None:
         self.starts, self.ends = starts, ends

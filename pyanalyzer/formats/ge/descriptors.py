@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.ge.schema import DTYPES, attributes
+from pyanalyzer.formats.model import Tensor
 
 _RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
 _NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
@@ -38,6 +40,23 @@ def type_of(descriptor: Any) -> ValueType:
     """As it is stored. With no shape of its own, a descriptor falls back on its origin's."""
     dims = descriptor.shape.dim if descriptor.HasField("shape") else origin_of(descriptor)[0]
     return ValueType((), _NAMES[descriptor.dtype], None if dims is None else shape_of(dims))
+
+
+def tensor_of(found: dict[str, Any]) -> Tensor | None:
+    """The `value` among the attributes of a constant."""
+    held: Any = found.get("value")
+    if not hasattr(held, "desc"):
+        return None
+    shape = tuple(held.desc.shape.dim)
+    return Tensor(_NAMES[held.desc.dtype], shape, lambda: held.data or (b"" if 0 in shape else None))
+
+
+def attribute_text(value: Any) -> str:
+    """Lists are joined by commas, and a message is a digest."""
+    if isinstance(value, list):
+        return ",".join(f"[{attribute_text(x)}]" if isinstance(x, list) else attribute_text(x) for x in value)
+    data = value.SerializeToString() if hasattr(value, "SerializeToString") else value
+    return sha256(data).hexdigest()[:32] if isinstance(data, bytes) else str(value)
 
 
 def set_type(descriptor: Any, type: ValueType | None) -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import deepcopy
+from operator import attrgetter
 from typing import Any
 
 from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge.descriptors import set_type
 from pyanalyzer.formats.ge.export import Export
-from pyanalyzer.formats.ge.nodes import CONTROL, Node, edges, value_of
+from pyanalyzer.formats.ge.fusing import fuse
+from pyanalyzer.formats.ge.nodes import CONTROL, Node, Nodes, edges, value_of
 from pyanalyzer.formats.ge.offsets import set_offsets
 from pyanalyzer.formats.protobuf import remove_items
 
@@ -33,12 +35,27 @@ def edited_proto(model: Any, export: Export, edits: Edits) -> Any:
     gone = {*edits.nodes, *(node for node, _, value in export.tables["node_output"] if value in inputs)}
     for node in export.nodes:  # an owner comes before what it holds
         gone.update([node.id] if node.graph.owner and node.graph.owner.id in gone else ())
-    if gone or edits.stubs or edits.control_edges or edits.new_outputs is not None:
+    if gone or edits.fusions or edits.stubs or edits.control_edges or edits.new_outputs is not None:
         _rewire(export, ops, gone, edits)
         if edits.new_outputs is not None:
             _set_outputs(export, ops, edits.new_outputs)
         _remove(copy, export, ops, gone, edits)
+    if edits.fusions or edits.order is not None:
+        for rank, id in enumerate(edits.order or ()):
+            ops[id].id = rank
+        for graph in copy.graph:
+            graph.op.sort(key=attrgetter("id"))
+        fuse(copy, export, edits.fusions)
+        _renumber(copy)
     return copy
+
+
+def _renumber(model: Any) -> None:
+    """In the order of the lists."""
+    for op in (op for graph in model.graph for op in graph.op):
+        op.id = 0
+    for node in Nodes(model).nodes:
+        node.proto.id = node.id
 
 
 def _set_types(export: Export, ops: Sequence[Any], edits: Edits) -> None:

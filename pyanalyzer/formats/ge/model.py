@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,11 @@ from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file, uncompressed_name
 from pyanalyzer.formats.ge import encoding
-from pyanalyzer.formats.ge.descriptors import field_of, origin_of
+from pyanalyzer.formats.ge.descriptors import attribute_text, field_of, origin_of, tensor_of
 from pyanalyzer.formats.ge.editing import edited_proto
 from pyanalyzer.formats.ge.export import Export
 from pyanalyzer.formats.ge.memory import BLOCK_ALIGNMENT
-from pyanalyzer.formats.model import Model, made_unique
+from pyanalyzer.formats.model import Model, Tensor, made_unique
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 
@@ -46,16 +48,27 @@ class GeModel(Model):
 
     def table(self, relation: str) -> Rows:
         tables = self.export.tables
-        if relation in ("node_attribute", "stored_bytes", "value_origin") and relation not in tables:
+        if (
+            relation in ("node_attribute", "declared_attribute", "stored_bytes", "value_origin")
+            and relation not in tables
+        ):
             tables[relation] = list(getattr(self, f"_{relation}")())
         return tables.get(relation, ())
 
     def _node_attribute(self) -> Iterator[Row]:
         for node in self.export.nodes:
             for name, value in node.attributes.items():
-                items = value if isinstance(value, list) else [value]
-                if all(isinstance(item, int | float | str) for item in items):
-                    yield node.id, name, ",".join(map(str, items))
+                if name != "value" or node.type not in _CONSTANTS:
+                    yield node.id, name, attribute_text(value)
+
+    def _declared_attribute(self) -> Iterator[Row]:
+        for node in self.export.nodes:
+            names = node.attributes.get("_ir_attr_names")
+            yield from ((node.id, str(name)) for name in (names if isinstance(names, list) else ()))
+
+    def tensor(self, value: int) -> Tensor | None:
+        nodes = self.export.nodes
+        return tensor_of(nodes[bisect_right(nodes, value, key=attrgetter("first_value")) - 1].attributes)
 
     def _stored_bytes(self) -> Iterator[Row]:
         for node in self.export.nodes:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any
 
-from pyanalyzer.edits import Edits, ValueType
+from pyanalyzer.edits import Edits, ValueType, last_name
 from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import Body
 from pyanalyzer.formats.onnx.borders import scan_states
 from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.fusing import Fuser
 from pyanalyzer.formats.onnx.outputs import declared_outputs
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 from pyanalyzer.formats.onnx.value_types import declare
 from pyanalyzer.formats.protobuf import remove_items, sort_items
+
+_FIRST_IR_WITH_FUNCTIONS = 8
 
 
 @dataclass
@@ -33,6 +34,11 @@ class _Changes:
     ports: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
     ops: dict[int, str] = field(default_factory=dict)
     types: dict[str, ValueType | None] = field(default_factory=dict)
+    ranks: dict[int, int] = field(default_factory=dict)
+    """The new position of each node."""
+    new_nodes: list[tuple[int, NodeProto]] = field(default_factory=list)
+    """Each after the position that it takes."""
+    renamed: dict[str, str] = field(default_factory=dict)
 
 
 def edited_proto(export: Export, edits: Edits) -> ModelProto:
@@ -44,11 +50,13 @@ def edited_proto(export: Export, edits: Edits) -> ModelProto:
         )
     # Bodies are found by position, so all are found before anything moves.
     for proto, body, changes in [
-        (body.locate(copy), body, each) for body, each in _by_body(export, edits).items()
+        (body.locate(copy), body, each) for body, each in _by_body(export, edits, copy).items()
     ]:
         _edit_body(proto, body, changes)
-    if edits.order is not None:
-        sort_items(copy.graph.node, dict(zip(edits.order, count())).__getitem__)
+    if len(copy.functions) > len(export.model.functions):
+        from pyanalyzer.formats.onnx.opsets import raise_ir_version
+
+        raise_ir_version(copy, _FIRST_IR_WITH_FUNCTIONS)
     gone = set(edits.functions)
     remove_items(
         copy.functions, {index for index, name in enumerate(export.bodies.functions) if name in gone}
@@ -56,13 +64,12 @@ def edited_proto(export: Export, edits: Edits) -> ModelProto:
     return copy
 
 
-def _by_body(export: Export, edits: Edits) -> dict[Body, _Changes]:
+def _by_body(export: Export, edits: Edits, copy: ModelProto) -> dict[Body, _Changes]:
     changes: dict[Body, _Changes] = defaultdict(_Changes)
     scopes = export.scopes
-    node_starts, value_starts = [s.first_node for s in scopes], [s.first_value for s in scopes]
 
     def node_place(node: int) -> tuple[_Changes, int]:
-        scope = scopes[bisect_right(node_starts, node) - 1]
+        scope = export.scope_of_node(node)
         return changes[scope.body], node - scope.first_node
 
     for change, index in map(node_place, edits.nodes):
@@ -74,15 +81,22 @@ def _by_body(export: Export, edits: Edits) -> dict[Body, _Changes]:
         change, index = node_place(node)
         change.ports[index].add(port)
     for value in edits.initializers:
-        scope = scopes[bisect_right(value_starts, value) - 1]
-        changes[scope.body].initializers.add(scope.defined[value - scope.first_value])
+        scope = export.scope_of_value(value)
+        changes[scope.body].initializers.add(export.name_of(value))
     for node, op in edits.new_ops.items():
         change, index = node_place(node)
         change.ops[index] = op
     for value, type in edits.types.items():
-        scope = scopes[bisect_right(value_starts, value) - 1]
+        scope = export.scope_of_value(value)
         if scope.function is None:  # each call of a function has shapes of its own
-            changes[scope.body].types[scope.defined[value - scope.first_value]] = type
+            changes[scope.body].types[export.name_of(value)] = type
+    for change, index in map(node_place, edits.order or ()):
+        change.ranks.setdefault(index, len(change.ranks))
+    fuser = Fuser(export, copy) if edits.fusions else None
+    for fusion in edits.fusions:
+        change, index = node_place(max(fusion.nodes))
+        change.nodes.update(node_place(node)[1] for node in fusion.nodes)
+        change.new_nodes += [(index, node) for node in fuser.nodes(fusion, change.renamed)] if fuser else []
     # The main graph is scope 0, and its inputs are its first values.
     changes[export.main.body].parameters.update(edits.inputs)
     for graph, position in edits.parameters:
@@ -109,7 +123,8 @@ def _edit_body(proto: Any, body: Body, changes: _Changes) -> None:
         remove_items(
             proto.value_info, {i for i, value in enumerate(proto.value_info) if not value.HasField("type")}
         )
-    remove_items(proto.node, changes.nodes)
+    _place_nodes(proto.node, body, changes)
+    gone.difference_update(name for _, node in changes.new_nodes for name in node.output)
     remove_items(proto.input, changes.parameters)
     remove_items(proto.output, changes.results)
     if not gone:
@@ -120,6 +135,22 @@ def _edit_body(proto: Any, body: Body, changes: _Changes) -> None:
         _remove_named(proto.sparse_initializer, (each.values.name for each in proto.sparse_initializer), gone)
         annotations = proto.quantization_annotation
         _remove_named(annotations, (annotation.tensor_name for annotation in annotations), gone)
+
+
+def _place_nodes(nodes: Any, body: Body, changes: _Changes) -> None:
+    nodes.extend(node for _, node in changes.new_nodes)
+    renamed, reads = changes.renamed, [*body.inputs, *(node.input for _, node in changes.new_nodes)]
+    for index, names in enumerate(reads if renamed else ()):
+        if not renamed.keys().isdisjoint(names):
+            nodes[index].input[:] = [last_name(name, renamed) for name in nodes[index].input]
+    if changes.nodes or changes.ranks:
+        end = len(nodes)
+        ranks = [
+            end if index in changes.nodes else changes.ranks.get(index, index)
+            for index in range(len(body.nodes))
+        ]
+        sort_items(nodes, [*ranks, *(index for index, _ in changes.new_nodes)].__getitem__)
+        del nodes[end - len(changes.nodes) :]
 
 
 def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> None:

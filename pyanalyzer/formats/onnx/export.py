@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from itertools import chain
+from operator import attrgetter
 
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import InputError
@@ -75,6 +77,17 @@ class Export:
             if self.bodies.functions[name] not in self._first_use:
                 self._call(name, None, None)
                 self._drain()
+
+    def scope_of_node(self, node: int) -> Scope:
+        return self.scopes[bisect_right(self.scopes, node, key=attrgetter("first_node")) - 1]
+
+    def scope_of_value(self, value: int) -> Scope:
+        return self.scopes[bisect_right(self.scopes, value, key=attrgetter("first_value")) - 1]
+
+    def name_of(self, value: int) -> str:
+        """As it is written."""
+        scope = self.scope_of_value(value)
+        return scope.defined[value - scope.first_value]
 
     def _open(self, body: Body, role: str, owner: int | None, caller: Scope | None) -> Scope:
         scope = Scope(body, self.graph_count, role, owner, caller)

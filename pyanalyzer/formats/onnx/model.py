@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.edits import Edits
+from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.model import Model
+from pyanalyzer.formats.model import Model, Tensor
 from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
 from pyanalyzer.formats.onnx.editing import edited_proto, replace_outputs
 from pyanalyzer.formats.onnx.export import Export
-from pyanalyzer.formats.onnx.protos import ModelProto, TypeProto
+from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TypeProto
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 
-_ON_REQUEST = {"stored_bytes": tensors.stored_bytes, "node_attribute": tensors.node_attributes}
+_ON_REQUEST = {
+    "stored_bytes": tensors.stored_bytes,
+    "node_attribute": tensors.node_attributes,
+    "op_default": tensors.op_defaults,
+}
 
 
 class OnnxModel(Model):
@@ -29,6 +33,7 @@ class OnnxModel(Model):
 
     def __init__(self, proto: ModelProto, source: Path | None) -> None:
         self.proto, self.source = proto, source
+        self._holders = cache(tensors.holders)
         self.description = f"an ONNX model of IR version {proto.ir_version}"
 
     @classmethod
@@ -95,6 +100,19 @@ class OnnxModel(Model):
     def edited(self, edits: Edits) -> OnnxModel:
         return OnnxModel(edited_proto(self.export, edits), self.source)
 
+    def with_opset(self, version: int, types: Mapping[int, ValueType]) -> OnnxModel:
+        from pyanalyzer.formats.onnx.opsets import converted_proto
+
+        return OnnxModel(converted_proto(self.export, version, types), self.source)
+
+    def tensor(self, value: int) -> Tensor | None:
+        scope = self.export.scope_of_value(value)
+        held: Any = self._holders(scope.body).get(self.export.name_of(value))
+        if isinstance(held, AttributeProto):
+            held = (attribute := scope.resolved(held)) and tensors.constant_tensor(attribute)
+        external = partial(weights.external_bytes, self.source) if self.source else None
+        return tensors.plain_tensor(held, external) if held else None
+
     def data_files(self) -> list[Path]:
         extents = weights.external_extents(self.export.bodies) if self.source else []
         return [
@@ -103,7 +121,9 @@ class OnnxModel(Model):
             if self.source and "\0" not in each.location
         ]
 
-    def verify(self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]]) -> str:
+    def verify(
+        self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]], *, exactly: bool
+    ) -> str:
         from pyanalyzer.formats.onnx.running import compare_runs
 
         assert isinstance(edited, OnnxModel)
@@ -112,7 +132,7 @@ class OnnxModel(Model):
                 raise InputError(f"cannot verify, as the external weights {extent.location!r} are absent")
         original = deepcopy(self.proto)
         replace_outputs(original.graph, edited.proto.graph.output)
-        return compare_runs(original, edited.proto, self.source and self.source.parent, dims, shapes)
+        return compare_runs(original, edited.proto, self.source and self.source.parent, dims, shapes, exactly)
 
     def save(self, path: Path) -> list[str]:
         return saving.save(self.proto, self.source, path)

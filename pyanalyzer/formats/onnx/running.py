@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from pyanalyzer.errors import AnalyzerError, InputError, RewriteError, one_line
 from pyanalyzer.formats.onnx.protos import ModelProto, TypeProto
 
 _RUNS = 2
+_TOLERANCE = {2: 2e-2, 4: 1e-4}
+"""By the bytes of an element."""
 
 
 def compare_runs(
@@ -21,6 +24,7 @@ def compare_runs(
     folder: Path | None,
     dims: Mapping[str, int],
     shapes: Mapping[str, Sequence[int]],
+    exactly: bool,
 ) -> str:
     """Both have the same outputs. `folder` holds the external weights of both."""
     before = _Session(old, folder, InputError, "cannot verify, as onnxruntime does not run the original")
@@ -29,15 +33,17 @@ def compare_runs(
     for run in range(_RUNS):
         feeds = _feeds(old, dims, shapes, run)
         expected, found = before.run(feeds), after.run(feeds)
-        if differing := [i for i, pair in enumerate(zip(expected, found, strict=True)) if not _same(*pair)]:
+        if differing := [
+            i for i, pair in enumerate(zip(expected, found, strict=True)) if not _same(*pair, exactly)
+        ]:
             again = before.run(feeds)
             for index in differing:
-                if index not in random and _same(expected[index], again[index]):
+                if index not in random and _same(expected[index], again[index], exactly):
                     raise RewriteError(f"verification failed: the output {names[index]!r} has changed")
                 random.add(index)
     skipped = f"; {len(random)} more differ from run to run in the original too" if random else ""
-    same = len(names) - len(random)
-    return f"{same} of {len(names)} outputs are identical in {_RUNS} runs of onnxruntime{skipped}"
+    same, verdict = len(names) - len(random), "identical" if exactly else "equal but for rounding"
+    return f"{same} of {len(names)} outputs are {verdict} in {_RUNS} runs of onnxruntime{skipped}"
 
 
 class _Session:
@@ -114,9 +120,14 @@ def _sample(type: TypeProto, dims: Mapping[str, int], run: int, random: np.rando
     return numbers.astype(str).astype(object) if dtype.kind == "O" else numbers.astype(dtype)
 
 
-def _same(old: Any, new: Any) -> bool:
+def _same(old: Any, new: Any, exactly: bool) -> bool:
     if isinstance(old, list):
-        return isinstance(new, list) and len(old) == len(new) and all(map(_same, old, new))
+        return isinstance(new, list) and len(old) == len(new) and all(map(_same, old, new, repeat(exactly)))
     if not isinstance(old, np.ndarray):
         return bool(old == new)
+    if not exactly and old.dtype.kind == "f" and (old.dtype, old.shape) == (new.dtype, new.shape):
+        # A sum near zero carries the rounding of its larger terms.
+        tolerance = _TOLERANCE.get(old.dtype.itemsize, _TOLERANCE[4])
+        usual = np.median(np.abs(finite)) if (finite := old[np.isfinite(old)]).size else 0
+        return bool(np.allclose(new, old, rtol=tolerance, atol=tolerance * float(usual), equal_nan=True))
     return old.dtype == new.dtype and np.array_equal(old, new, equal_nan=old.dtype.kind in "fc")

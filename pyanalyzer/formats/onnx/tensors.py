@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from hashlib import sha256
 from math import prod
+from typing import Any
 
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
 from pyanalyzer.dtypes import byte_size
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.model import Tensor
 from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
@@ -63,25 +66,94 @@ def node_attributes(export: Export) -> list[Row]:
     return [
         (node, text(attribute.name), shown)
         for scope in export.scopes
-        for node, proto in enumerate(scope.body.nodes, scope.first_node)
-        for written in proto.attribute
+        for node, (proto, op) in enumerate(
+            zip(scope.body.nodes, scope.body.ops, strict=True), scope.first_node
+        )
+        for written in (proto.attribute if op != "Constant" else ())
         if (attribute := scope.resolved(written)) is not None
-        and (shown := _attribute_text(attribute)) is not None
+        and (shown := attribute_text(attribute)) is not None
     ]
 
 
-def _attribute_text(attribute: AttributeProto) -> str | None:
+def op_defaults(export: Export) -> list[Row]:
+    """By the schemas of the model's opset."""
+    from onnx import defs
+
+    firsts = {op: (scope, index) for scope in export.scopes for index, op in enumerate(scope.body.ops)}
+    rows = []
+    for op, (scope, index) in firsts.items():
+        node = scope.body.nodes[index]
+        type, domain = text(node.op_type), text(node.domain).removesuffix("ai.onnx")
+        if 0 < (version := scope.opsets.get(domain, 0)) < 2**31 and defs.has(type, version, domain):
+            attributes = defs.get_schema(type, version, domain).attributes.items()
+            rows += [
+                (op, name, attribute_text(x.default_value)) for name, x in attributes if x.default_value.type
+            ]
+    return rows
+
+
+def attribute_text(attribute: AttributeProto) -> str | None:
+    """A tensor is a digest, and a graph has no text."""
     match attribute.type:
-        case AttributeProto.INT | AttributeProto.INTS:
-            return ",".join(
-                map(str, attribute.ints if attribute.type == AttributeProto.INTS else [attribute.i])
-            )
+        case AttributeProto.INT:
+            return str(attribute.i)
+        case AttributeProto.INTS:
+            return ",".join(map(str, attribute.ints))
         case AttributeProto.FLOAT | AttributeProto.FLOATS:
             numbers = attribute.floats if attribute.type == AttributeProto.FLOATS else [attribute.f]
             return ",".join(map(_float_text, numbers))
         case AttributeProto.STRING | AttributeProto.STRINGS:
             return ",".join(map(text, attribute.strings or [attribute.s]))
-    return None
+        case AttributeProto.GRAPH | AttributeProto.GRAPHS | AttributeProto.UNDEFINED:
+            return None
+    dtype, shape, read = plain_tensor(attribute.t, None)
+    data = read() if attribute.type == AttributeProto.TENSOR else None
+    digest = sha256(attribute.SerializeToString() if data is None else data).hexdigest()
+    return f"{dtype}{list(shape)} {digest[:32]}"
+
+
+def constant_tensor(attribute: AttributeProto) -> TensorProto | None:
+    """What the attribute of a Constant holds, unless that is sparse."""
+    from onnx import helper
+
+    if attribute.type == AttributeProto.TENSOR:
+        return attribute.t
+    kinds = {
+        "value_int": TensorProto.INT64,
+        "value_float": TensorProto.FLOAT,
+        "value_string": TensorProto.STRING,
+    }
+    if (kind := kinds.get(attribute.name.removesuffix("s"))) is None:
+        return None
+    value = helper.get_attribute_value(attribute)
+    return helper.make_tensor(
+        "", kind, *(([len(value)], value) if isinstance(value, list) else ([], [value]))
+    )
+
+
+def plain_tensor(tensor: TensorProto, external: Callable[[TensorProto], bytes | None] | None) -> Tensor:
+    def read() -> bytes | None:
+        from onnx import numpy_helper
+
+        if tensor.data_location == TensorProto.EXTERNAL:
+            return external(tensor) if external else None
+        if tensor.data_type == TensorProto.STRING:
+            return repr(tensor.string_data[:]).encode()
+        try:
+            return tensor.raw_data or numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data
+        except (ValueError, TypeError, KeyError):
+            return None
+
+    return Tensor(dtype_name(tensor.data_type), tuple(tensor.dims), read)
+
+
+def holders(body: Body) -> dict[str, TensorProto | AttributeProto]:
+    """Each initializer, and the attribute of each Constant."""
+    found: dict[str, Any] = {each.name: each for each in getattr(body.proto, "initializer", ())}
+    for node, op, outputs in zip(body.nodes, body.ops, body.outputs, strict=True):
+        if op == "Constant" and outputs and node.attribute:
+            found[outputs[0]] = node.attribute[0]
+    return found
 
 
 def _float_text(number: float) -> str:

@@ -59,6 +59,15 @@ def data_file(source: Path, location: str) -> Path:
     return path
 
 
+def external_bytes(source: Path, tensor: TensorProto) -> bytes | None:
+    extent = _extent(tensor)
+    if not (path := data_file(source, extent.location)).is_file():
+        return None
+    with path.open("rb") as data:
+        data.seek(extent.offset)
+        return data.read(min(extent.length, tensor_bytes(tensor)))
+
+
 @contextmanager
 def relocated(tensors: Sequence[tuple[TensorProto, Extent]], source: Path, target: Path) -> Iterator[Path]:
     """Copy the data, and point `tensors` at the copy. A new file goes again if the block fails."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -27,11 +26,10 @@ class OnnxLibrary(Library):
     def __init__(self, model: OnnxModel) -> None:
         super().__init__(model)
         self.export, self.ir_version = model.export, model.proto.ir_version
-        self._starts = [scope.first_node for scope in self.export.scopes]
         self._functions: dict[str, dict[tuple[str, str], Function]] = {}
 
     def scope(self, node: int) -> Scope:
-        return self.export.scopes[bisect_right(self._starts, node) - 1]
+        return self.export.scope_of_node(node)
 
     def written(self, node: int) -> NodeProto:
         scope = self.scope(node)

@@ -14,7 +14,15 @@ from pyanalyzer.inference.dims import Unknown
 from pyanalyzer.inference.info import Info
 
 # Weights would make every layer's inputs look different, and never feed a shape.
-_MOST_STORED = {"int64": 65536, "int32": 65536, "bool": 4096, "float32": 8, "float64": 8, "float16": 8}
+_MOST_STORED = {
+    "int64": 65536,
+    "int32": 65536,
+    "bool": 4096,
+    "float32": 8,
+    "float64": 8,
+    "float16": 8,
+    "bfloat16": 1,
+}
 
 
 def info_of_type(type: TypeProto, named: Callable[[str], Any]) -> Info:

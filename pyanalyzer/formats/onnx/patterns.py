@@ -1,0 +1,151 @@
+"""Patterns in ONNX: the graph is the pattern, and the functions are other spellings and replacements."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnx import checker, defs, helper
+
+from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.formats.model import Model
+from pyanalyzer.formats.onnx.bodies import op_name, text
+from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
+from pyanalyzer.formats.onnx.tensors import attribute_text, constant_tensor, plain_tensor
+from pyanalyzer.formats.pattern import (
+    OPTIONAL,
+    REPLACEMENT,
+    Constant,
+    Pattern,
+    PatternNode,
+    Replacement,
+    Spelling,
+)
+
+_NUMBER = "pattern.Number"
+
+
+def read_pattern(proto: ModelProto, name: str, source: str) -> Pattern:
+    graph = proto.graph
+    stored = {each.name: Constant(plain_tensor(each, None)) for each in graph.initializer}
+    inputs = [each.name for each in graph.input if each.name not in stored]
+    spellings = [_spelling(graph.node, inputs, [each.name for each in graph.output], stored)]
+    replacements = []
+    for each in proto.functions:
+        if each.name.startswith(REPLACEMENT):
+            replacements.append(OnnxReplacement(each, _opsets(proto) | _opsets(each)))
+        else:
+            spellings.append(_spelling(each.node, each.input[:], each.output[:], {}))
+    return Pattern(name, source, spellings, replacements)
+
+
+def _opsets(holder: Any) -> dict[str, int]:
+    return {each.domain.removesuffix("ai.onnx"): each.version for each in holder.opset_import}
+
+
+def _spelling(
+    protos: Sequence[NodeProto], inputs: list[str], outputs: list[str], constants: dict[str, Constant]
+) -> Spelling:
+    nodes = []
+    for proto in protos:
+        op = _checked_op(proto)
+        if op in ("Constant", _NUMBER):
+            constants[proto.output[0]] = _constant(proto, op)
+            continue
+        texts = {each.name: attribute_text(each) or "" for each in proto.attribute if not each.ref_attr_name}
+        variables = {each.name: each.ref_attr_name for each in proto.attribute if each.ref_attr_name}
+        slots = proto.input[:]
+        while slots and not slots[-1]:
+            slots.pop()
+        nodes.append(
+            PatternNode(op, slots, proto.output[:], texts, variables, proto.name.startswith(OPTIONAL))
+        )
+    return Spelling(inputs, outputs, nodes, constants)
+
+
+def _checked_op(node: NodeProto) -> str:
+    op = op_name(node.domain, node.op_type, node.overload)
+    if any(each.HasField("g") or each.graphs for each in node.attribute):
+        raise InputError(f"its {op} has a subgraph")
+    if not any(node.output[:1] if op in ("Constant", _NUMBER) else node.output):
+        raise InputError(f"its {op} has no output")
+    return op
+
+
+def _constant(node: NodeProto, op: str) -> Constant:
+    if not node.attribute and op != _NUMBER:
+        return Constant()
+    given = node.attribute[0] if node.attribute else AttributeProto()
+    if given.ref_attr_name and op != _NUMBER:
+        return Constant(variable=given.ref_attr_name)
+    if op == _NUMBER and given.type in (given.FLOAT, given.INT) and not given.ref_attr_name:
+        return Constant(number=helper.get_attribute_value(given))
+    if op == _NUMBER or (tensor := constant_tensor(given)) is None:
+        raise InputError(
+            f"{node.output[0]} needs a {'number' if op == _NUMBER else 'dense tensor'} as its value"
+        )
+    return Constant(plain_tensor(tensor, None))
+
+
+class OnnxReplacement(Replacement):
+    def __init__(self, function: FunctionProto, opsets: Mapping[str, int]) -> None:
+        self.nodes, self.outputs = function.node, function.output[:]
+        read = {*self.outputs, *(name for node in self.nodes for name in node.input)}
+        self.inputs = [name for name in function.input if name in read]
+        self.variables = [
+            each.ref_attr_name for node in self.nodes for each in node.attribute if each.ref_attr_name
+        ]
+        self.size = sum(_checked_op(node) != "Constant" for node in self.nodes)
+        self.opsets: dict[str, int] = {}
+        known = {"", *function.input}
+        for node in self.nodes:
+            domain = node.domain.removesuffix("ai.onnx")
+            if domain not in opsets:
+                raise InputError(
+                    f'the replacement needs the opset of {node.op_type}: <opset_import: ["{domain}" : N]>'
+                )
+            self.opsets[domain] = opsets[domain]
+            for name in (name for name in node.input if name not in known):
+                raise InputError(f"the replacement does not fit: {name} has no producer")
+            for name in (name for name in node.output if name and name in known):
+                raise InputError(f"the replacement does not fit: {name} is defined twice")
+            known.update(node.output)
+            _type_variables(node, domain, opsets[domain])
+        for name in (name for name in self.outputs if name not in known or self.outputs.count(name) > 1):
+            raise InputError(f"the replacement does not fit: its output {name} needs a producer of its own")
+        if fault := self._fault(self.opsets):
+            raise InputError(f"the replacement does not fit: {fault}")
+
+    def misfit(self, model: Model) -> str:
+        if not hasattr(model, "proto"):
+            return f"cannot be replaced in {model.description}"
+        opsets = self.opsets | _opsets(model.proto)
+        for domain, least in self.opsets.items():
+            if opsets[domain] < least:
+                cure = f" of {domain}" if domain else f"; --opset {least} converts the model"
+                return f"has a replacement that needs opset {least}{cure}"
+        fault = self._fault(opsets)
+        return fault and f"has a replacement that does not fit the model's opset: {fault}"
+
+    def _fault(self, opsets: Mapping[str, int]) -> str:
+        context = checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = checker.DEFAULT_CONTEXT.ir_version, dict(opsets)
+        try:
+            for node in self.nodes:
+                checker.check_node(node, context)
+        except checker.ValidationError as error:
+            return one_line(str(error).partition("==>")[0])
+        return ""
+
+
+def _type_variables(node: NodeProto, domain: str, version: int) -> None:
+    """`axis = @axis` need not say that it is an integer."""
+    has_schema = defs.has(node.op_type, version, domain)
+    known = defs.get_schema(node.op_type, version, domain).attributes if has_schema else {}
+    for each in (each for each in node.attribute if not each.type):
+        if each.name not in known:
+            raise InputError(
+                f"the replacement does not fit: {node.op_type} has no known attribute {text(each.name)}"
+                + f"; state its type, as in {text(each.name)}: int = @{each.ref_attr_name}" * (not has_schema)
+            )
+        each.type = known[each.name].type.value  # type: ignore[attr-defined]

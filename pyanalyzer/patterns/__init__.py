@@ -1,0 +1,1 @@
+"""Patterns: compiled to rules, matched, chosen among and replaced."""

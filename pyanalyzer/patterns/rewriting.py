@@ -1,0 +1,194 @@
+"""Replace matches, prune what died, infer again, and repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pyanalyzer.edits import Edits, Fusion, ValueType
+from pyanalyzer.errors import InputError, RewriteError
+from pyanalyzer.formats.model import Model
+from pyanalyzer.formats.pattern import Pattern, Replacement
+from pyanalyzer.formats.structure import run_order
+from pyanalyzer.inference.inferred import Inferred
+from pyanalyzer.passes import prune
+from pyanalyzer.patterns import matches
+from pyanalyzer.patterns.candidates import Matcher, by_id
+from pyanalyzer.patterns.choosing import chosen
+from pyanalyzer.patterns.compiling import Compilation
+from pyanalyzer.patterns.matches import Match, Matches
+from pyanalyzer.pruning import CHECKS, Pruning
+from pyanalyzer.rulebook import NODE, VALUE
+from pyanalyzer.shapes import value_types
+
+_RELATIONS = ("rewritable", "rewrite_blocked", "keeps_identity", "match_precedes", "match_awaits")
+
+
+@dataclass
+class Rewrites:
+    """What rewriting did. Each match is named as it was in its round."""
+
+    nodes_before: int
+    nodes_after: int = 0
+    rounds: int = 0
+    replaced: list[Match] = field(default_factory=list)
+    passed_over: list[Match] = field(default_factory=list)
+    blocked: list[Match] = field(default_factory=list)
+    """Those that are left at the end."""
+    is_finished: bool = True
+    """False if the limit on rounds left something to replace."""
+
+
+def rewritten(
+    inferred: Inferred, compilation: Compilation, tolerance: float, most_rounds: int
+) -> tuple[Model, Rewrites]:
+    """A pattern with no replacement is outlined."""
+    if most_rounds < 1:
+        raise InputError("the limit on rounds must be 1 or more")
+    report = Rewrites(inferred.model.count(NODE))
+    round = _Round(inferred, compilation, tolerance)
+    while round.chosen and report.rounds < most_rounds:
+        report.rounds += 1
+        report.replaced += map(round.matches.named, round.chosen)
+        report.passed_over += round.passed_over()
+        last, round = round, _Round(round.inferred.on(round.applied()), compilation, tolerance)
+        last.refuse_other_types(round.inferred)
+    model = round.inferred.model
+    if report.rounds and round.dead:
+        model = round.pruning.apply()
+    report.blocked, report.is_finished, report.nodes_after = (
+        round.blocked(),
+        not round.chosen,
+        model.count(NODE),
+    )
+    return model, report
+
+
+class _Round:
+    """What the round before left dead is ignored by this one, and goes along with its matches."""
+
+    def __init__(self, inferred: Inferred, compilation: Compilation, tolerance: float) -> None:
+        self.inferred, self.model = inferred, inferred.model
+        self.matcher = matcher = Matcher(inferred, compilation, tolerance)
+        found = matcher.reasoner.derive(*matcher.relations, *prune.RELATIONS, *CHECKS, "dead_node")
+        self.dead = any(found[name] for name in prune.RELATIONS[:-1])
+        self.pruning = Pruning(matcher.reasoner, inferred.settings)
+        patterns = list({each.pattern.name: each.pattern for each in compilation.spellings}.values())
+        self.replacements, unfit = _fitting(patterns, self.model)
+        reasoner = matcher.reasoner.assuming(
+            ignored_node=found["dead_node"],
+            pattern_unfit=list(unfit.items()),
+            pattern_outlined=[(each.name,) for each in patterns if not each.replacements],
+            pattern_forwards=[
+                (name, position)
+                for name, new in self.replacements.items()
+                for position, output in enumerate(new.outputs)
+                if output in new.inputs
+            ],
+        )
+        self.found = reasoner.derive(*matches.RELATIONS, *_RELATIONS)
+        self.matches = Matches(matcher, reasoner)
+        self.parts = {
+            id: set(matcher.candidates[id].nodes.values()) for (id,) in sorted(self.found["rewritable"])
+        }
+
+    @cached_property
+    def chosen(self) -> list[int]:
+        """A replacement that saves no node still counts for one."""
+        sizes = {name: new.size for name, new in self.replacements.items()}
+        candidates = self.matcher.candidates
+        benefits = {
+            id: max(len(nodes) - sizes.get(candidates[id].pattern, 1), 1) for id, nodes in self.parts.items()
+        }
+        return chosen(benefits, self.parts, self.found["match_precedes"], self.matcher.reasoner.solver.limits)
+
+    def passed_over(self) -> Iterator[Match]:
+        taker = {node: id for id in self.chosen for node in self.parts[id]}
+        for id in sorted(self.parts.keys() - self.chosen):
+            reason = "it would form a cycle with the chosen ones"
+            if rivals := [taker[node] for node in self.parts[id] if node in taker]:
+                rival = self.matches.named(min(rivals))
+                reason = f"it overlaps {rival.pattern} at {rival.root}"
+            yield self.matches.named(id, reason)
+
+    def blocked(self) -> list[Match]:
+        legal = {id for (id,) in self.found["legal_match"]}
+        reasons = {id: whys for id, whys in by_id(self.found["rewrite_blocked"]).items() if id in legal}
+        unfit = [
+            self.matches.named(id, "; ".join(f"it {why}" for (why,) in whys)) for id, whys in reasons.items()
+        ]
+        return sorted([*unfit, *self.matches.blocked], key=lambda each: each.id)
+
+    def applied(self) -> Model:
+        fusions = list(self._fusions())
+        model = self.model.edited(replace(self.pruning.edits(), fusions=fusions))
+        if not self.matcher.rows("candidate_horizon"):
+            return model
+        # A reader of an early output may now stand before the node that makes it.
+        return model.edited(Edits(order=[node for nodes in run_order(model).values() for node in nodes]))
+
+    def _fusions(self) -> Iterator[Fusion]:
+        identities, awaits = by_id(self.found["keeps_identity"]), by_id(self.found["match_awaits"])
+        places: dict[int, int] = dict(self.matcher.reasoner.rows("node_place"))
+        for id in self.chosen:
+            each = self.matcher.candidates[id]
+            sources = {
+                variable: (each.nodes[node.label], name)
+                for node in each.compiled.nodes
+                for name, variable in node.variables.items()
+            }
+            yield Fusion(
+                each.pattern,
+                each.root,
+                sorted(self.parts[id], key=places.__getitem__),
+                self.matcher.inputs(each),
+                each.outputs,
+                each.variables,
+                sources,
+                self.replacements.get(each.pattern),
+                [value for (value,) in identities[id]],
+                [node for (node,) in awaits[id]],
+            )
+
+    def refuse_other_types(self, after: Inferred) -> None:
+        """An output that keeps its name must keep its type."""
+        names, new_names = self.model.names(VALUE), after.model.names(VALUE)
+        makers = {value: id for id in self.chosen for value in self.matcher.candidates[id].outputs}
+        olds = {names[value]: value for value in makers}
+        news = {value: olds[name] for value, name in enumerate(new_names) if name in olds}
+        before, now = value_types(self.inferred, makers), value_types(after, news)
+        failures: dict[int, str] = dict(after.rows("inference_failure"))
+        faults = {x: failures[node] for node, _, x in after.model.rows("node_output") if node in failures}
+        for new, old in news.items():
+            if old in before and (new in faults or (new in now and _contradict(before[old], now[new]))):
+                source = self.matcher.candidates[makers[old]].compiled.pattern.source
+                cause = faults.get(new) or f"it was {_spelled(before[old])} and would be {_spelled(now[new])}"
+                raise RewriteError(f"the replacement in {source} does not fit {names[old]}: {cause}")
+
+
+def _contradict(old: ValueType, new: ValueType) -> bool:
+    if old.dtype != new.dtype or old.shape is None or new.shape is None:
+        return old.dtype != new.dtype
+    sizes = [
+        pair for pair in zip(old.shape, new.shape, strict=False) if all(isinstance(x, int) for x in pair)
+    ]
+    return len(old.shape) != len(new.shape) or any(one != other for one, other in sizes)
+
+
+def _spelled(type: ValueType) -> str:
+    dtype, shape = type.texts()
+    return dtype if shape is None else f"{dtype}[{shape}]"
+
+
+def _fitting(
+    patterns: Sequence[Pattern], model: Model
+) -> tuple[Mapping[str, Replacement], Mapping[str, str]]:
+    """The first replacement of each pattern that fits the model, and for the others, why none does."""
+    replacements, unfit = {}, {}
+    for pattern in patterns:
+        if fitting := [each for each in pattern.replacements if not each.misfit(model)]:
+            replacements[pattern.name] = fitting[0]
+        elif pattern.replacements:
+            unfit[pattern.name] = pattern.replacements[-1].misfit(model)
+    return replacements, unfit
