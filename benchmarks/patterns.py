@@ -17,10 +17,10 @@ import pyanalyzer
 NAMES = list(rules())
 
 
-def with_onnxscript(source, target):
+def with_onnxscript(source, target, commute=False):
     """Its conditions need types and ranks, which this model does not declare."""
     model = ir.from_proto(onnx.shape_inference.infer_shapes(onnx.load(source)))
-    rewriter.RewriteRuleSet(list(rules().values()), commute=True).apply_to_model(model)
+    rewriter.RewriteRuleSet(list(rules().values()), commute=commute).apply_to_model(model)
     common.RemoveUnusedNodesPass()(model)
     ir.save(model, target)
 
@@ -34,7 +34,9 @@ def operators(path):
 
 
 def compared(label, source, scratch, repeats):
-    tools = {"onnxscript": with_onnxscript} | {engine: partial(with_pyanalyzer, engine) for engine in ENGINES}
+    tools = {"onnxscript": with_onnxscript, "commuting": partial(with_onnxscript, commute=True)} | {
+        engine: partial(with_pyanalyzer, engine) for engine in ENGINES
+    }
     seconds = race(
         {name: partial(tool, source, scratch / f"{name}.onnx") for name, tool in tools.items()}, repeats
     )

@@ -125,7 +125,11 @@ class Planner:
         if packings[MAIN].arena >= given.live.max():
             plain = self._packed(given, replace(self.request, seconds=0, progress=None))
             if plain[MAIN].arena <= packings[MAIN].arena:
-                return given, plain
+                # The other order may still hold a smaller plan.
+                bound = min(each[MAIN].lower_bound for each in (plain, packings))
+                return given, plain | {
+                    MAIN: replace(plain[MAIN], lower_bound=bound, interrupted=packings[MAIN].interrupted)
+                }
         return better, packings
 
     def _better_order(self) -> Arrangement | None:

@@ -26,8 +26,9 @@ def pack(
     """The smallest packing found. The search ends early once it is optimal or `capacity` is decided.
 
     By default the effort is a fixed amount of work, so the result depends on the input alone. `seconds`
-    times the same sequence instead, and 0 leaves only its greedy opening. `progress` hears of each better
-    arena or bound. Ctrl-C returns the best packing so far, and is raised only if there is none yet.
+    times the same sequence instead, and 0 leaves its greedy opening, which then ends within 1% of the bound.
+    `progress` hears of each better arena or bound. Ctrl-C returns the best packing so far, and is raised only
+    if there is none yet.
     """
     if seconds is not None and not seconds >= 0:
         raise InputError(f"the time to search must be 0 seconds or more, not {seconds}")
@@ -55,13 +56,15 @@ def pack(
 def _steps(best: Incumbent, seconds: float | None, has_capacity: bool) -> Steps:
     runner = Runner()
     greedy = Greedy(best, runner)
-    yield from greedy.opening()
+    for work in greedy.opening():
+        yield work
+        if seconds == 0 and not has_capacity and best.has_packing and best.arena <= best.bound * 1.01:
+            return
     steps, spent = improve(best, greedy, runner), 0
     if seconds is not None:
         while runner.elapsed() < seconds:
             yield next(steps)
-    # The last percent of a model is not worth numba's start, unless it is asked for.
-    elif has_capacity or best.arena > best.bound + best.bound // 100:
+    else:
         while spent < DEFAULT_WORK:
             work = next(steps)
             spent += work
