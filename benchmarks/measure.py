@@ -15,10 +15,10 @@ from pyanalyzer.engines import souffle_engine
 ENGINES = ["clingo", "souffle"] if souffle_engine.is_available() else ["clingo"]
 
 
-def arguments(description):
+def arguments(description, repeats=7):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("models", type=Path, help="a folder of NAME.onnx or NAME.onnx.xz files")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=repeats)
     options = parser.parse_args()
     print(f"Python {platform.python_version()}; median wall seconds of {options.repeats} runs")
     return options

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pyanalyzer.errors import AnalyzerError, EngineError, InputError, LimitError, RewriteError
 
 if TYPE_CHECKING:
+    from pyanalyzer.batch.api import open_run, run_batch
     from pyanalyzer.graph import Graph, load
     from pyanalyzer.inference.functions import RunAgain, Split, infers
 
@@ -20,17 +21,21 @@ __all__ = [
     "Split",
     "infers",
     "load",
+    "open_run",
+    "run_batch",
 ]
+_HOMES = {
+    **dict.fromkeys(("Graph", "load"), "graph"),
+    **dict.fromkeys(("RunAgain", "Split", "infers"), "inference.functions"),
+    **dict.fromkeys(("open_run", "run_batch"), "batch.api"),
+}
 
 
 def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that `--help` and the engines' workers start fast."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'pyanalyzer' has no attribute {name!r}")
-    return getattr(
-        import_module("pyanalyzer.graph" if name in ("Graph", "load") else "pyanalyzer.inference.functions"),
-        name,
-    )
+    return getattr(import_module(f"pyanalyzer.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -45,6 +46,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     near = [other for other in shortlist if other.lower() == name.lower()]
     near = near or get_close_matches(name, shortlist, n=1)
     return f" (did you mean {near[0]!r}?)" if near else ""
+
+
+def listed(items: Any) -> list[Any]:
+    """Where the API takes a list, it takes one item too."""
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 
 def one_line(text: object, limit: int = 300) -> str:

@@ -19,7 +19,7 @@ from pyanalyzer.datalog.strings import quote
 from pyanalyzer.edits import Edits
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError, listed, suggestion
 from pyanalyzer.files import PathLike, refuse_to_replace
 from pyanalyzer.formats.facts.folder import write_folder
 from pyanalyzer.formats.model import Model
@@ -75,7 +75,7 @@ def load(
     solver = Solver(engine, Limits(max_seconds, max_memory))
     solver.start_early()
     model = open_model(source)
-    rules = _listed(rules)
+    rules = listed(rules)
     program = rulebook.load_rules(model.operators, profile, rules)
     for name in dims or ():
         if name not in (known := model.dim_names()):
@@ -85,7 +85,7 @@ def load(
         dict(dims or {}),
         dict(shapes or {}),
         dict(bounds or {}),
-        collect_functions(_listed(functions)),
+        collect_functions(listed(functions)),
         keep_going,
         Schedule.of(schedule),
         profile,
@@ -95,14 +95,10 @@ def load(
     return Graph(Inferred(Reasoner(model, program, solver), settings), Source(model, path))
 
 
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
-
-
 def _kernels(in_place: bool | Names) -> list[str]:
     if isinstance(in_place, bool):
         return [ELEMENTWISE] * in_place
-    return list(dict.fromkeys([ELEMENTWISE, *_listed(in_place)]))
+    return list(dict.fromkeys([ELEMENTWISE, *listed(in_place)]))
 
 
 class Source(NamedTuple):
@@ -165,7 +161,7 @@ class Graph:
         return self.pruned_by(self.prune_request(keep, drop, start, must_delete))
 
     def prune_request(self, keep: Names, drop: Names, start: Names, must_delete: bool) -> Pruning | Cutting:
-        keep, drop, start = map(_listed, (keep, drop, start))
+        keep, drop, start = map(listed, (keep, drop, start))
         if (start and (keep or drop)) or (must_delete and not start):
             raise InputError("--from goes with --must-delete, and not with --keep or --drop")
         return (
@@ -254,7 +250,7 @@ class Graph:
         from pyanalyzer.patterns import requests
 
         return requests.match(
-            self.inferred, _listed(pattern), (const_values, attributes, cross_subgraph), tolerance
+            self.inferred, listed(pattern), (const_values, attributes, cross_subgraph), tolerance
         )
 
     def with_patterns(self, patterns: Sequence[object]) -> Reasoner:
@@ -281,7 +277,7 @@ class Graph:
         from pyanalyzer.patterns import requests
 
         model, rewrites = requests.rewrite(
-            self.inferred, _listed(pattern), opset, outline, tolerance, max_rounds
+            self.inferred, listed(pattern), opset, outline, tolerance, max_rounds
         )
         return Graph(self.inferred.on(model), self.source, made_by=(self.reasoner.model, rewrites))
 

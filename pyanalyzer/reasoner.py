@@ -21,6 +21,7 @@ from pyanalyzer.rulebook import NAME_RELATIONS, schema
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -34,20 +35,23 @@ class Answer:
     def columns(self) -> list[str]:
         return [column.name for column in self.relation.columns]
 
-    def frame(self) -> pd.DataFrame:
-        import pandas as pd
+    def table(self) -> pa.Table:
+        import pyarrow as pa
 
         if not self.columns:
-            return pd.DataFrame({"holds": [True] * len(self.rows)}, dtype=bool)
-        types = {
-            each.name: "int64" if each.kind in (NUMBER, BYTES) else "str" for each in self.relation.columns
-        }
+            return pa.table({"holds": pa.array([True] * len(self.rows), pa.bool_())})
+        types = [pa.int64() if kind in (NUMBER, BYTES) else pa.string() for kind in self.relation.kinds]
+        cells = zip(*self.rows, strict=True) if self.rows else [()] * len(types)
         try:
-            return pd.DataFrame(list(self.rows), columns=self.columns).astype(types)
+            return pa.Table.from_arrays(list(map(pa.array, cells, types)), self.columns)
         except UnicodeEncodeError:
             raise InputError(
                 "a string function has cut a character in two; its positions count UTF-8 bytes"
             ) from None
+
+    def frame(self) -> pd.DataFrame:
+        frame: pd.DataFrame = self.table().to_pandas()
+        return frame
 
 
 class Computer(Protocol):
@@ -75,7 +79,8 @@ class Reasoner:
     def derive(self, *relations: str) -> dict[str, Rows]:
         """Rows of ids. Relations that are asked for together share one run of the engine."""
         if missing := [name for name in relations if name not in self._known]:
-            self._known.update(self.solver.solve(self.program, self, missing))
+            names = [self.program.relation(name).name for name in missing]
+            self._known.update(self.solver.solve(self.program, self, names))
         return {name: self._known[name] for name in relations}
 
     def ask(self, goal: str) -> Answer:

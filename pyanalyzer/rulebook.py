@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
+from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import Program, assemble, read_unit
 from pyanalyzer.datalog.syntax import Relation, Rule, Statement
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike, files_in, read_text
+from pyanalyzer.files import PathLike, files_in, read_bytes, read_text
 
 NODE, VALUE, GRAPH = "Node", "Value", "Graph"
 NAME_RELATIONS = {NODE: "node_name", VALUE: "value_name", GRAPH: "graph_name"}
 
 # facts/ and logic/ are inside the package in a wheel, and beside it in a checkout.
 HOME = next(folder for folder in Path(__file__).parents if (folder / "facts" / "schema.dl").is_file())
+_MOST_KEPT = 32
+_kept: dict[object, tuple[Program, dict[Path, bytes]]] = {}
 
 
 @cache
@@ -24,23 +27,50 @@ def operator_tables() -> list[str]:
 
 
 @cache
-def profiles() -> list[str]:
-    return ["default", *sorted(path.stem for path in HOME.glob("logic/profiles/*.dl"))]
+def profiles(home: Path = HOME) -> list[str]:
+    return ["default", *sorted(path.stem for path in home.glob("logic/profiles/*.dl"))]
+
+
+def is_home(path: Path) -> bool:
+    """Whether it holds a whole set of rules, as a checkout does."""
+    return (path / "facts" / "schema.dl").is_file() and (path / "logic").is_dir()
+
+
+def home_of(paths: Iterable[PathLike]) -> Path:
+    return next((Path(path) for path in reversed(list(paths)) if is_home(Path(path))), HOME)
 
 
 def load_rules(operators: str = "onnx", profile: str = "default", paths: Iterable[PathLike] = ()) -> Program:
-    """`paths` are the user's rule files, or folders of them; each overrides what comes before it."""
-    if profile not in profiles():
-        raise InputError(f"unknown profile {profile!r}; choose from {', '.join(profiles())}")
+    """`paths` are the user's rule files, or folders of them; each overrides what comes before it.
+
+    A folder with facts/ and logic/ takes the place of ours. A program is kept until one of its files changes.
+    """
+    home = home_of(paths := list(paths))
+    if profile not in profiles(home):
+        raise InputError(f"unknown profile {profile!r}; choose from {', '.join(profiles(home))}")
     if operators not in (known := [*operator_tables(), "none"]):
         raise InputError(f"unknown operator table {operators!r}; choose from {', '.join(known)}")
-    ours = _our_program(operators, profile)
-    files = [file for path in paths for file in files_in(Path(path), "*.dl")]
-    if not files:
-        return ours
-    # Including one of our files, say to run the same file on plain Soufflé, adds nothing.
-    seen = {path.resolve() for path in _our_files(operators)}
-    return assemble([read_unit(file, seen) for file in files], base=ours)
+    if not paths:
+        return _our_program(operators, profile)
+    files = [file for path in map(Path, paths) if not is_home(path) for file in files_in(path, "*.dl")]
+    built_in = _files(home, operators) + [home / "logic" / "profiles" / f"{profile}.dl"] * (
+        profile != "default"
+    )
+    key = operators, profile, Path.cwd(), *(built_in if home != HOME else ()), *files
+    program, texts = _kept.pop(key, None) or (None, {})
+    if program is None or not all(
+        path.is_file() and read_bytes(path) == text for path, text in texts.items()
+    ):
+        # Including one of our files, say to run the same file on plain Soufflé, adds nothing.
+        ours = {path.resolve() for path in _files(HOME, operators)}
+        seen = ours | {path.resolve() for path in built_in}
+        base = _our_program(operators, profile) if home == HOME else _program(home, operators, profile)
+        program = assemble([read_unit(file, seen) for file in files], base=base) if files else base
+        texts = {path: read_bytes(path) for path in seen - ours}
+    _kept[key] = program, texts
+    if len(_kept) > _MOST_KEPT:
+        del _kept[next(iter(_kept))]
+    return program
 
 
 @cache
@@ -63,20 +93,26 @@ def is_built_in(rule: Rule) -> bool:
     )
 
 
-def _our_files(operators: str) -> list[Path]:
-    given = sorted(HOME.glob("facts/*.dl"), key=lambda path: (path.stem != "schema", path))
-    tables = sorted(HOME.glob(f"facts/{operators}/*.dl"))
-    return [*given, *tables, *sorted(HOME.glob("logic/*.dl"))]
+def _files(home: Path, operators: str) -> list[Path]:
+    given = sorted(home.glob("facts/*.dl"), key=lambda path: (path.stem != "schema", path))
+    return [*given, *sorted(home.glob(f"facts/{operators}/*.dl")), *sorted(home.glob("logic/*.dl"))]
 
 
-def _statements(path: Path) -> list[Statement]:
-    return read_unit(path, set(), path.relative_to(HOME).as_posix())
+def _statements(home: Path, path: Path) -> list[Statement]:
+    shown, text = path.relative_to(home).as_posix(), read_text(path)
+    return read_unit(path, set(), shown) if "include" in text and home != HOME else _parsed(text, shown)
 
 
-@cache
-def _our_program(operators: str, profile: str) -> Program:
+# Formats, and revisions, have most of their files in common.
+_parsed = lru_cache(maxsize=256)(parse_program)
+
+
+def _program(home: Path, operators: str, profile: str) -> Program:
     if profile != "default":
-        overrides = _statements(HOME / "logic" / "profiles" / f"{profile}.dl")
-        return assemble([overrides], base=_our_program(operators, "default"))
-    unit = [statement for path in _our_files(operators) for statement in _statements(path)]
+        base = _our_program(operators, "default") if home == HOME else load_rules(operators, paths=[home])
+        return assemble([_statements(home, home / "logic" / "profiles" / f"{profile}.dl")], base=base)
+    unit = [statement for path in _files(home, operators) for statement in _statements(home, path)]
     return assemble([unit], NAME_RELATIONS)
+
+
+_our_program = cache(partial(_program, HOME))

@@ -60,7 +60,7 @@ def write_sheet(
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     csv.writer(out, lineterminator=ending).writerows(
         [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row]
-        for row in (header, *rows)
+        for row in chain([header], rows)
     )
 
 

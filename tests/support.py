@@ -1,7 +1,9 @@
 """Ways to build small inputs and to run the product on them."""
 
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -64,3 +66,26 @@ def run(proto, **feeds):
 
 def rows(graph, goal):
     return {tuple(row) if len(row) > 1 else row[0] for row in graph.query(goal).itertuples(index=False)}
+
+
+def processes_with(marker):
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            if marker.encode() in (folder / "environ").read_bytes():
+                found.append((folder / "cmdline").read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def wait_until(condition, pause=0.02):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+
+
+def interruptible():
+    """For a child process. A shell starts its background jobs with Ctrl-C ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

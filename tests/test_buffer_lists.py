@@ -5,7 +5,7 @@ import subprocess
 from random import Random
 
 import pytest
-from support import COMMAND, cli
+from support import COMMAND, cli, interruptible
 
 import pyanalyzer
 from pyanalyzer import InputError
@@ -91,7 +91,7 @@ def test_capacity_has_three_answers(listed):
 def test_ctrl_c_keeps_the_best_plan(listed):
     listed(hard_list())
     command = [*COMMAND, "plan", "in.csv", "--time-limit", "600", "-o", "out.csv"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as process:
         assert "the lower bound is" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert "interrupted" in process.stderr.read()

@@ -5,10 +5,20 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
-from support import COMMAND, EXAMPLE, Given, chain, cli, program_of, solve
+from support import (
+    COMMAND,
+    EXAMPLE,
+    Given,
+    chain,
+    cli,
+    interruptible,
+    processes_with,
+    program_of,
+    solve,
+    wait_until,
+)
 
 import pyanalyzer
 from pyanalyzer.engines.limits import Limits
@@ -64,24 +74,6 @@ def test_a_limit_names_the_way_a_users_closure_is_written(tmp_path):
         graph.query('dist(A, "n5999", D)')
 
 
-def processes_with(marker):
-    found = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            if marker.encode() in (folder / "environ").read_bytes():
-                found.append((folder / "cmdline").read_bytes())
-        except OSError:
-            continue
-    return found
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 @linux_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_process_and_no_file(engine, number, tmp_path):
@@ -92,7 +84,7 @@ def test_a_signal_leaves_no_process_and_no_file(engine, number, tmp_path):
         cwd=tmp_path,
         env={**os.environ, "TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=interruptible,
     )
     running = b"program.dl" if engine == "souffle" else b"worker_loop"
     wait_until(lambda: any(running in line for line in processes_with(str(scratch))))

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from pyanalyzer.cli import display
+from pyanalyzer.cli.answers import Format, format_of, write_parquet, write_text
 from pyanalyzer.cli.display import counted, size_text
 from pyanalyzer.cli.inference import shape_lines
 from pyanalyzer.cli.options import Json, Patterns, on_model
@@ -18,14 +19,6 @@ from pyanalyzer.files import new_file, refuse_to_replace
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
-    from pyanalyzer.reasoner import Answer
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
-    PARQUET = "parquet"
 
 
 @on_model
@@ -90,7 +83,7 @@ def facts(graph: "Graph", output: Annotated[Path, Option("-o", "--output", metav
 
 @on_model
 def query(
-    graph: "Graph",
+    graph: Any,
     goal: Annotated[str, Argument(metavar="GOAL", help="A relation's name, or a rule body.")],
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="Write the rows to a file.")
@@ -99,51 +92,34 @@ def query(
     patterns: Patterns = None,
     as_json: Json = False,
 ) -> None:
-    """Print the rows of a relation, or those that satisfy a rule body.
+    """Print the rows of a relation, or those that satisfy a rule body. MODEL may be a batch run.
 
     For example: dead_node, or 'node_op(N, "Cast"), live_node(N)'.
     """
     suffix = output.suffix[1:].lower() if output else ""
-    format = Format.JSON if as_json else format or _format_of(suffix)
-    if output:
-        refuse_to_replace(output, graph.files())
+    format = Format.JSON if as_json else format or format_of(suffix)
     if format == Format.PARQUET and not output:
         raise InputError("Parquet needs a file: add -o FILE")
-    answer = graph.with_patterns(patterns or ()).ask(goal)
+    if hasattr(graph, "answers"):
+        if patterns or (output and output.resolve().is_relative_to(graph.path.resolve())):
+            raise InputError("a query of a run takes no --pattern, and cannot be written into the run")
+        answers = graph.answers(goal)
+    else:
+        if output:
+            refuse_to_replace(output, graph.files())
+        answers = iter([graph.with_patterns(patterns or ()).ask(goal)])
     if not output:
-        _write_answer(answer, format, sys.stdout)
+        write_text(answers, format, sys.stdout)
         return
+    sizes: list[int] = []
+    answers = (each for each in answers if not sizes.append(len(each.rows)))  # type: ignore[func-returns-value]
     with new_file(output) as scratch:
         if format == Format.PARQUET:
-            answer.frame().to_parquet(scratch, index=False)
+            write_parquet(answers, scratch)
         else:
             with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                _write_answer(answer, format, file)
-    display.tell(f"wrote {counted(len(answer.rows), 'row')} to {output}")
-
-
-def _format_of(suffix: str) -> Format:
-    if suffix not in ("", "txt", *Format):
-        raise InputError(
-            f"cannot write a .{suffix} file; use .csv, .json, .parquet or .txt, or give --format"
-        )
-    return Format(suffix) if suffix in list(Format) else Format.TABLE
-
-
-def _write_answer(answer: "Answer", format: Format, out: TextIO) -> None:
-    columns, rows = answer.columns, answer.rows
-    if format == Format.TABLE:
-        lines = display.table_lines(columns, rows) if columns else ["yes" if rows else "no"]
-        out.writelines(f"{line}\n" for line in lines)
-        return
-    if not columns:
-        columns, rows = ["holds"], [(True,)] * len(rows)
-    if format == Format.CSV:
-        from pyanalyzer.sheets import write_sheet
-
-        write_sheet(columns, rows, out)
-    else:
-        display.write_json([dict(zip(columns, row, strict=True)) for row in rows], out)
+                write_text(answers, format, file)
+    display.tell(f"wrote {counted(sum(sizes), 'row')} to {output}")
 
 
 class Drawing(StrEnum):

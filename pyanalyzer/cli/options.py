@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from pyanalyzer.batch.folder import is_run
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError
 
@@ -83,9 +84,9 @@ def _load(
 
     return load(
         model,
-        dims={name: size for name, (size,) in _assignments(dims, "--dim NAME=N")},
+        dims=sizes(dims, "--dim"),
         shapes=dict(_assignments(shapes, "--shape INPUT=N,N,...")),
-        bounds={name: size for name, (size,) in _assignments(bounds, "--bound NAME=N")},
+        bounds=sizes(bounds, "--bound"),
         functions=functions or (),
         keep_going=keep_going,
         schedule=schedule,
@@ -95,6 +96,21 @@ def _load(
         max_seconds=max_seconds,
         max_memory=max_memory,
     )
+
+
+def _open_run(
+    model: Path, engine: str, max_seconds: float, max_memory: int, profile: str, **others: Any
+) -> Any:
+    from pyanalyzer.batch.results import Run
+    from pyanalyzer.engines.solving import Solver
+
+    if any(others.values()) or profile != "default":
+        raise InputError("a run is queried as it was stored; rules, sizes and the like go with batch")
+    return Run(model, Solver(engine, Limits(max_seconds, max_memory)))
+
+
+def sizes(texts: list[str] | None, option: str) -> dict[str, int]:
+    return {name: size for name, (size,) in _assignments(texts, f"{option} NAME=N")}
 
 
 def _assignments(texts: list[str] | None, usage: str) -> Iterator[tuple[str, list[int]]]:
@@ -113,7 +129,10 @@ def on_model(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        command(_load(**{each.name: arguments.pop(each.name) for each in (model, *shared)}), **arguments)
+        loading = {each.name: arguments.pop(each.name) for each in (model, *shared)}
+        if is_run(loading["model"]) and command.__name__ != "query":
+            raise InputError(f"{loading['model']} is a batch run, which only query takes")
+        command((_open_run if is_run(loading["model"]) else _load)(**loading), **arguments)
 
     run.__signature__ = inspect.Signature([model, *own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in (model, *own, *shared)}

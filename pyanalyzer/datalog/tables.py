@@ -108,10 +108,14 @@ def _fault(fields: Sequence[str], relation: Relation) -> str:
     return ""
 
 
+def input_path(directive: Directive, folder: Path) -> Path:
+    return folder / directive.options.get("filename", f"{directive.relation}.facts")
+
+
 def read_input(directive: Directive, relation: Relation, folder: Path) -> list[Row]:
     """The rows that `.input` asks for. As in Soufflé, fields beyond the last column are ignored."""
     layout = layout_of(directive)
-    path = folder / directive.options.get("filename", f"{relation.name}.facts")
+    path = input_path(directive, folder)
     wanted = (layout.columns or range(len(relation.columns)))[: len(relation.columns)]
     lines = [
         (line, [fields[i] for i in wanted if i < len(fields)])

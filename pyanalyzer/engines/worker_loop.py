@@ -12,6 +12,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, BinaryIO
 
+from pyanalyzer.engines import peaks
+
 _scratch_folders: set[str] = set()
 
 
@@ -31,12 +33,13 @@ def serve(*preload: str) -> None:
         task = getattr(import_module(module), function)
         with suppress(ValueError):  # a lower hard limit stays, and macOS has no such limit
             resource.setrlimit(resource.RLIMIT_AS, (memory, ceiling))
+        peaks.reset()
         try:
-            reply = pickle.dumps(("done", task(*arguments)))
+            reply = pickle.dumps(("done", task(*arguments), peaks.highest()))
         except MemoryError:
-            reply = pickle.dumps(("memory", None))
+            reply = pickle.dumps(("memory", None, 0))
         except Exception as error:
-            reply = pickle.dumps(("failed", repr(error)))
+            reply = pickle.dumps(("failed", repr(error), 0))
         with suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_AS, (ceiling, ceiling))
         replies.write(reply)
@@ -60,9 +63,13 @@ def run_command(command: list[str], scratch: str) -> tuple[int, str]:
 
     _scratch_folders.add(scratch)
     try:
-        done = subprocess.run(
-            command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, check=False
-        )
+        with subprocess.Popen(
+            command, cwd=scratch, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        ) as process:
+            messages = process.stderr.read() if process.stderr else b""
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
     finally:
         _scratch_folders.discard(scratch)
-    return done.returncode, done.stderr[:10_000].decode(errors="replace")
+    peaks.note_child(usage.ru_maxrss * 1024)
+    return process.returncode, messages[:10_000].decode(errors="replace")

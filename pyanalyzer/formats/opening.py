@@ -11,6 +11,13 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, uncompressed_name
 from pyanalyzer.formats.model import Model
 
+MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".air")
+"""Those by which a file in a folder is taken for a model."""
+
+
+def is_fact_folder(path: Path) -> bool:
+    return (path / "node_op.facts").is_file()
+
 
 def open_model(source: object) -> Model:
     """Formats are imported here, since each brings a heavy library."""

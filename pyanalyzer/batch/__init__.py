@@ -1,0 +1,1 @@
+"""Batch runs: many models in, Parquet out."""

@@ -1,0 +1,53 @@
+"""The Python API of batch runs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pyanalyzer.batch.inputs import Config, find_models
+from pyanalyzer.batch.requests import Request
+from pyanalyzer.batch.results import Run
+from pyanalyzer.batch.running import Progress, run
+from pyanalyzer.errors import listed
+from pyanalyzer.files import PathLike
+
+Paths = PathLike | Iterable[PathLike]
+Names = str | Iterable[str]
+
+
+def open_run(path: PathLike) -> Run:
+    return Run(path)
+
+
+def run_batch(
+    paths: Paths,
+    output: PathLike,
+    *,
+    analyses: Names = (),
+    relations: Names = (),
+    rules: Paths = (),
+    patterns: Paths = (),
+    write: Names = (),
+    config: PathLike | None = None,
+    profile: str = "default",
+    engine: str = "auto",
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Run:
+    """Analyse files, folders and globs of models into the folder `output`, or finish doing so.
+
+    `options` are those of the TOML file `config`, such as `dims`, for all the models.
+    """
+    request = Request(
+        listed(analyses), listed(relations), listed(rules), listed(patterns), listed(write), profile, engine
+    )
+    models, settings = find_models(listed(paths)), Config(config, options)
+    for pattern in settings.unused(models):
+        warnings.warn(f'no model is covered by [models."{pattern}"] in {config}', stacklevel=2)
+    run(request, models, settings, Path(output), jobs, scheduler, progress or Progress())
+    return Run(output)

@@ -1,0 +1,128 @@
+"""A digest of all that a part of a run depends on, other than the model and its options."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache
+from hashlib import sha256
+from pathlib import Path
+
+from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN
+from pyanalyzer.datalog.printer import show_rule, signature
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.strata import reachable
+from pyanalyzer.datalog.tables import input_path
+from pyanalyzer.errors import InputError
+from pyanalyzer.files import read_bytes
+from pyanalyzer.inference.dispatch import RELATIONS as PICKS
+from pyanalyzer.patterns import finding
+from pyanalyzer.rulebook import load_rules, schema
+
+# The files in logic/ whose relations Python asks for, to work out each of our own parts.
+_SOURCES = {
+    PLAN: ("planning", "copies", "lifetimes", "in_place", "plans"),
+    MATCHES: ("fusion",),
+    PRUNED: ("pruning",),
+    REWRITTEN: ("fusion", "pruning", "dispatch"),
+}
+
+
+def digest(*parts: object) -> str:
+    return sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+@cache
+def code_digest() -> str:
+    """Stands for our version, also between releases."""
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    return sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:32]
+
+
+def file_digest(path: str | Path) -> str:
+    return sha256(read_bytes(Path(path))).hexdigest()[:32]
+
+
+def rules_for(operators: str, profile: str, paths: Sequence[str], sources: Sequence[str]) -> Rules:
+    """Of the patterns that `sources` name, those of other formats are left out."""
+    patterns: list[Path] = []
+    for source in sources:
+        with suppress(InputError):
+            patterns += (x for x in finding.files_of(source, operators, paths) if finding.fits(x, operators))
+    program, spellings = load_rules(operators, profile, paths), []
+    if patterns:
+        from pyanalyzer.patterns.compiling import Strictness, compiled
+        from pyanalyzer.patterns.reading import read_patterns
+
+        compilation = compiled(program, read_patterns(patterns, operators), Strictness())
+        program, spellings = compilation.program, [each.relation for each in compilation.spellings]
+    safe = None if profile == "default" else rules_for(operators, "default", paths, ())
+    return _rules(operators, program, tuple(patterns), tuple(spellings), safe)
+
+
+class Rules:
+    """Those for one format, with its patterns. Comments, layout and order play no part in a digest."""
+
+    def __init__(
+        self,
+        operators: str,
+        program: Program,
+        patterns: Sequence[Path],
+        spellings: Sequence[str],
+        safe: Rules | None,
+    ) -> None:
+        self.operators, self.program, self.patterns, self.spellings = operators, program, patterns, spellings
+        self._safe, self._written = safe, cache(self._written_digest)
+
+    def digest(self, part: str) -> str:
+        return digest(self._written(part), list(map(file_digest, self._inputs(part))))
+
+    @cached_property
+    def uses(self) -> dict[str, set[str]]:
+        """Also what Python derives in order to give a relation, or to work out one of our own parts."""
+        uses = defaultdict(set, {name: set(used) for name, used in self.program.uses.items()})
+        for name, relation in load_rules("none").relations.items():
+            if relation.place.file == "facts/inference.dl":
+                uses[name].update(PICKS)
+            elif name.startswith("candidate"):
+                uses[name].update(["candidate", *self.spellings])
+            for part, files in _SOURCES.items():
+                uses[part].update([name] * (Path(relation.place.file).stem in files))
+        uses["constant_fits"].update(["value_content", "op_constant"])
+        uses["memory_neighbour"].add("occupant")
+        return uses
+
+    def _written_digest(self, part: str) -> str:
+        program, needed = self.program, reachable(self.uses, [part])
+        rules = sorted(show_rule(rule, str) for rule in program.rules if rule.head.relation in needed)
+        relations = [signature(program.relations[name]) for name in sorted(needed & program.relations.keys())]
+        inputs = sorted(
+            str((x.relation, x.options))
+            for x in program.directives
+            if x.action == "input" and x.relation in needed
+        )
+        patterns = (
+            [] if needed.isdisjoint(["candidate", "constant_fits"]) else list(map(file_digest, self.patterns))
+        )
+        # A plan is made without the profile, and checked with it.
+        return digest(
+            rules, relations, inputs, patterns, part == PLAN and self._safe and self._safe.digest(part)
+        )
+
+    def _inputs(self, part: str) -> list[Path]:
+        """The files that the user's rules read."""
+        needed = reachable(self.uses, [part]) if self._users_inputs else set()
+        return [path for relation, path in self._users_inputs if relation in needed]
+
+    @cached_property
+    def _users_inputs(self) -> list[tuple[str, Path]]:
+        return [
+            (each.relation, input_path(each, Path(each.place.file).parent))
+            for each in self.program.directives
+            if each.action == "input" and each.relation not in schema(self.operators)
+        ]
+
+
+_rules = lru_cache(maxsize=16)(Rules)

@@ -1,0 +1,144 @@
+"""The models of a run, and the options of each."""
+
+from __future__ import annotations
+
+import glob
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pyanalyzer.batch.folder import is_run
+from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.files import PathLike, read_text, uncompressed_name
+from pyanalyzer.formats.opening import MODEL_SUFFIXES, is_fact_folder, is_ge
+from pyanalyzer.inference.settings import Settings
+
+Options = dict[str, Any]
+_TYPES: Mapping[str, Any] = {
+    "dims": dict,
+    "shapes": dict,
+    "bounds": dict,
+    "functions": list | tuple,
+    "keep_going": bool,
+    "schedule": str | Path,
+    "opset": int,
+    "max_seconds": int | float,
+    "max_memory": int,
+}
+
+
+def find_models(paths: Iterable[PathLike]) -> list[str]:
+    """Each by its path as the user spelled it. That is its name in the results."""
+    found: dict[Path, str] = {}
+    for text in map(str, paths):
+        if os.path.lexists(text):
+            models = _within(Path(text)) if Path(text).is_dir() else [Path(text)]
+        else:
+            matched = map(Path, sorted(glob.glob(text, recursive=True)))  # noqa: PTH207 - it may be absolute
+            models = [model for path in matched for model in _within(path)]
+        if not (models := list(models)):
+            raise InputError(
+                f"there is no model in {text}" if os.path.lexists(text) else f"no model is at {text}"
+            )
+        for model in models:
+            found.setdefault(model.parent.resolve() / model.name, str(model))
+    return sorted(found.values())
+
+
+def _within(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield from [path] * _is_model(path)
+    elif is_fact_folder(path):
+        yield path
+    elif not is_run(path):
+        for inner in sorted(path.iterdir()):
+            if not inner.name.startswith(".") and not (inner.is_symlink() and inner.is_dir()):
+                yield from _within(inner)
+
+
+def _is_model(path: Path) -> bool:
+    suffix = uncompressed_name(path).suffix.lower()
+    try:
+        return suffix in MODEL_SUFFIXES or (suffix == ".txt" and is_ge(path))
+    except InputError:
+        return path.name.startswith("ge_proto")
+
+
+class Config:
+    """Later options win: those at the top of the file, those `given`, then each `[models."GLOB"]`."""
+
+    def __init__(self, path: PathLike | None, given: Options) -> None:
+        self.path = None if path is None else Path(path)
+        try:
+            table = tomllib.loads(read_text(self.path)) if self.path else {}
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not TOML: {error}") from None
+        sections = table.pop("models", {})
+        if not isinstance(sections, dict) or not all(isinstance(each, dict) for each in sections.values()):
+            raise InputError(
+                f'{path}: the options of some models go under a heading such as [models."*.onnx"]'
+            )
+        self.common = _merged(
+            self._checked(table, "at the top", self.path), self._checked(given, "among the arguments", None)
+        )
+        self.sections = {
+            name: self._checked(each, f'under [models."{name}"]', self.path)
+            for name, each in sections.items()
+        }
+
+    @staticmethod
+    def _checked(options: Options, where: str, path: Path | None) -> Options:
+        start = f"{path}: " if path else ""
+        for key, value in options.items():
+            if key not in _TYPES:
+                quoting = "; put a name with a dot in quotes" * isinstance(value, dict)
+                hint = suggestion(key, _TYPES) or quoting
+                raise InputError(f"{start}{key!r} {where} is none of {', '.join(_TYPES)}{hint}")
+            is_shapeless = (
+                key == "shapes"
+                and isinstance(value, dict)
+                and not all(isinstance(x, list | tuple) for x in value.values())
+            )
+            if not isinstance(value, _TYPES[key]) or is_shapeless:
+                raise InputError(f"{start}{key} {where} has the wrong type of value")
+        try:
+            Settings(*(options.get(key, {}) for key in ("dims", "shapes", "bounds")))
+        except InputError as error:
+            raise InputError(f"{start}{error}") from None
+        return _absolute(options, path.parent if path else Path())
+
+    def options(self, model: str) -> Options:
+        options = self.common
+        for pattern, section in self.sections.items():
+            options = _merged(options, section) if _covers(pattern, model) else options
+        return options
+
+    def unused(self, models: Iterable[str]) -> list[str]:
+        models = list(models)
+        return [pattern for pattern in self.sections if not any(_covers(pattern, model) for model in models)]
+
+
+def _covers(pattern: str, model: str) -> bool:
+    return (
+        f"/{model}".endswith(f"/{pattern}")
+        or fnmatchcase(model, pattern)
+        or fnmatchcase(model, f"*/{pattern}")
+    )
+
+
+def _merged(options: Options, later: Options) -> Options:
+    return options | {
+        key: options.get(key, {}) | value if isinstance(value, dict) else value
+        for key, value in later.items()
+    }
+
+
+def _absolute(options: Options, folder: Path) -> Options:
+    """A worker may run in another folder."""
+    files = {"functions": [str((folder / str(each)).absolute()) for each in options.get("functions", ())]}
+    if options.get("schedule", "any") != "any":
+        files["schedule"] = str((folder / options["schedule"]).absolute())  # type: ignore[assignment]
+    return options | {key: value for key, value in files.items() if value}

@@ -1,0 +1,57 @@
+"""What a run works out for each model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+Columns = Sequence[tuple[str, str]]
+"""Each name with "number" or "symbol"."""
+
+PLAN, MATCHES, PRUNED, REWRITTEN = "planned_tensor", "pattern_match", "pruned", "rewritten"
+ANALYSES: Mapping[str, Sequence[str]] = {
+    "liveness": ("dead_node",),
+    "shapes": ("value_dtype", "value_shape", "value_bytes"),
+    "plan": (PLAN,),
+}
+"""Each with the data sets that it fills."""
+OWN_COLUMNS: Mapping[str, Columns] = {
+    PLAN: [
+        ("value", "symbol"),
+        *((name, "number") for name in ("offset", "bytes", "lower", "upper")),
+        ("space", "symbol"),
+    ],
+    MATCHES: [("pattern", "symbol"), ("root", "symbol"), ("blocked_by", "symbol")],
+}
+"""Of the data sets that are no relations of the rules."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Paths are absolute."""
+
+    data_sets: Mapping[str, Columns]
+    written: Sequence[str]
+    """PRUNED, REWRITTEN, both or neither."""
+    rules: Sequence[str]
+    patterns: Sequence[str]
+    profile: str
+    engine: str
+    code: str
+    """A digest of our own source."""
+
+    @property
+    def parts(self) -> list[str]:
+        """Each is kept, or redone, as a whole."""
+        return [*self.data_sets, *self.written]
+
+
+@dataclass(frozen=True)
+class Task:
+    job: Job
+    model: str
+    path: Path
+    options: Mapping[str, object]
+    parts: Sequence[str]
+    staging: Path

@@ -1,0 +1,134 @@
+"""Work out some parts for one model. This runs in a worker process."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pyanalyzer.batch.digests import code_digest, rules_for
+from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN, Task
+from pyanalyzer.batch.ledger import stamp
+from pyanalyzer.batch.tables import storable, write_rows
+from pyanalyzer.collector import collector_paused
+from pyanalyzer.datalog.syntax import Row
+from pyanalyzer.errors import AnalyzerError, InputError, LimitError, one_line
+from pyanalyzer.files import uncompressed_name
+from pyanalyzer.formats.model import Model
+from pyanalyzer.formats.opening import open_model
+from pyanalyzer.graph import Graph, load
+from pyanalyzer.rulebook import NODE, VALUE, load_rules
+from pyanalyzer.shapes import shape_report
+
+Figures = dict[str, Any]
+
+
+def prepare() -> None:
+    """Done before a model's time starts."""
+    import pyanalyzer.formats.onnx.model  # noqa: F401
+
+    load_rules()
+    gc.freeze()
+
+
+def work(task: Task, folder: Path) -> dict[str, Any]:
+    """The files go into `folder`, each under the name of its part."""
+    if task.job.code != code_digest():
+        return {"status": "failed", "error": "this worker has another version of pyanalyzer"}
+    try:
+        with collector_paused():
+            return _Work(task, folder).run()
+    except LimitError as error:
+        return {"status": "limit", "error": str(error)}
+    except (AnalyzerError, OSError) as error:
+        return {"status": "failed", "error": one_line(error)}
+
+
+class _Work:
+    def __init__(self, task: Task, folder: Path) -> None:
+        self.task, self.job, self.folder = task, task.job, folder
+        job, model = task.job, open_model(task.path)
+        self.rules = rules_for(model.operators, job.profile, job.rules, job.patterns)
+        self.patterns = self.rules.patterns
+        options: dict[str, Any] = _applying(model, dict(task.options))
+        self.opset = options.pop("opset", None)
+        self.graph = load(model, rules=job.rules, profile=job.profile, engine=job.engine, **options)
+        self.reasoner = self.graph.with_patterns(self.patterns)
+
+    def run(self) -> dict[str, Any]:
+        model, known = self.reasoner.model, self.reasoner.program.relations
+        own = {PLAN: self.plan, MATCHES: self.matches, PRUNED: self.pruned, REWRITTEN: self.rewritten}
+        derived = self.reasoner.derive(*(x for x in self.task.parts if x in known and x not in own))
+        parts = {}
+        for part in self.task.parts:
+            if part in own:
+                parts[part] = own[part]()
+            else:
+                parts[part] = self.save(
+                    part, self.reasoner.named(known[part], derived[part]).rows if part in known else ()
+                )
+        if "dead_node" in parts:
+            parts["dead_node"]["dead_nodes"] = len(derived["dead_node"])
+        if "value_shape" in parts:
+            report = shape_report(self.graph.inferred)
+            parts["value_shape"]["shape_coverage"] = report["known"] / max(report["values"], 1)
+        # Only these parts can read a model's weights.
+        weights = model.data_files() if self.patterns or self.job.written else []
+        return {
+            "status": "ok",
+            "nodes": model.count(NODE),
+            "operators": model.operators,
+            "weights": {str(path): stamp(path) for path in weights},
+            # The rules that were used here count, should their files have changed since the run began.
+            "parts": {part: figures | {"rules": self.rules.digest(part)} for part, figures in parts.items()},
+        }
+
+    def save(self, part: str, rows: Sequence[Row], **figures: Any) -> Figures:
+        if rows:
+            write_rows(self.folder / part, storable(self.task.model), self.job.data_sets[part], rows)
+        return {"has_file": bool(rows), **figures}
+
+    def plan(self) -> Figures:
+        """A size that is unknown is no fault of the model."""
+        try:
+            plan = self.graph.plan()
+        except InputError as error:
+            return self.save(PLAN, (), no_arena_reason=str(error))
+        return self.save(PLAN, plan.tensors, arena_bytes=plan.arena_bytes)
+
+    def matches(self) -> Figures:
+        if not self.patterns:
+            return self.save(MATCHES, (), matches=0)
+        found = self.graph.match(self.patterns)
+        rows = [(each.pattern, each.root, each.reason) for each in (*found, *found.blocked)]
+        return self.save(MATCHES, rows, matches=len(found))
+
+    def pruned(self) -> Figures:
+        return self.written(PRUNED, self.graph.prune())
+
+    def rewritten(self) -> Figures:
+        graph = self.graph.rewrite(self.patterns, opset=self.opset) if self.patterns else self.graph
+        return self.written(REWRITTEN, graph)
+
+    def written(self, part: str, graph: Graph) -> Figures:
+        name = uncompressed_name(self.task.path).name
+        (self.folder / part).mkdir()
+        graph.save(self.folder / part / name)
+        return {"has_file": True, "name": name, f"{part}_nodes": graph.reasoner.model.count(NODE)}
+
+
+def _applying(model: Model, options: dict[str, Any]) -> dict[str, Any]:
+    """Sizes are given for a whole zoo, so one that this model has no use for is left out."""
+    dims = set(model.dim_names()) if options.get("dims") or options.get("bounds") else set()
+    values = set(model.names(VALUE)) if options.get("shapes") or options.get("bounds") else set()
+    tests: dict[str, Callable[[str], bool]] = {
+        "dims": dims.__contains__,
+        "shapes": values.__contains__,
+        "bounds": lambda name: name in dims or name in values or name.rpartition("[")[0] in values,
+    }
+    return options | {
+        key: {name: size for name, size in options[key].items() if test(name)}
+        for key, test in tests.items()
+        if key in options
+    }

@@ -1,0 +1,40 @@
+"""The files that the name of a pattern stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.files import PathLike
+from pyanalyzer.formats.opening import is_ge
+from pyanalyzer.rulebook import home_of
+
+ALL = "all"
+_SUFFIXES = (".onnxtxt", ".onnx", ".txt", ".air")
+
+
+def files_of(source: PathLike, operators: str, rules: Iterable[PathLike] = ()) -> list[Path]:
+    """`source` is a name from the library, "all", a file or a folder. `rules` may bring another library."""
+    ours = {path.stem: path for path in _files_in(home_of(rules) / "facts" / operators / "patterns")}
+    path = Path(source)
+    if isinstance(source, str) and source in (*ours, ALL):
+        paths = list(ours.values()) if source == ALL else [ours[source]]
+    elif path.exists():
+        paths = _files_in(path) if path.is_dir() else [path]
+    else:
+        hint = suggestion(str(source), ours)
+        raise InputError(f"there is no pattern, and no file, called {str(source)!r}{hint}")
+    if not paths:
+        raise InputError(
+            f"there are no patterns in {'the library for this format' if source == ALL else path}"
+        )
+    return paths
+
+
+def fits(path: Path, operators: str) -> bool:
+    return operators == ("ge" if is_ge(path) else "onnx")
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.suffix in _SUFFIXES)
