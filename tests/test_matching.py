@@ -179,6 +179,61 @@ def test_why_not(body, said):
     assert said in graph.match("hard_swish").why_not("y")
 
 
+CAST_BETWEEN = "p (a) => (d) { b = Abs(a) [optional] c = Cast <to = 1> (b) d = Neg(c) }"
+
+
+@pytest.mark.parametrize(
+    ("body", "text", "node", "said"),
+    [
+        (
+            "y = Mul(z, w)",
+            "p (a) => (b) <float c = {2}> { b = Mul(a, c) }",
+            "y",
+            "w is a float32[] with the elements 3",
+        ),
+        ("y = Pow(x, z)", "p (a) => (b) <float c = {2}> { b = Pow(a, c) }", "y", 'Needed: "z" is a constant'),
+        (
+            "b = Abs(x) c = Cast <to = 7> (b) y = Neg(c)",
+            CAST_BETWEEN,
+            "y",
+            'optional c, it fails at attribute("c", "to"',
+        ),
+        ("b = Exp(x) c = Cast <to = 1> (b) y = Neg(c)", CAST_BETWEEN, "c", "Ask about a node that reads it"),
+    ],
+)
+def test_why_not_on_constants_and_optional_nodes(body, text, node, said):
+    assert said in found(body, text, "float w = {3}").why_not(node)
+
+
+def test_the_nearest_attempt_is_the_one_that_is_wired_furthest():
+    graph = pyanalyzer.load(
+        model("""g (float[2] x) => (y) <float three = {3}, float e = {0.1}, int64[1] axes = {-1}> {
+            m = ReduceMean(x, axes) d = Sub(x, m) p = Pow(d, three) v = ReduceMean(p, axes) a = Add(v, e)
+            s = Sqrt(a) n = Div(d, s) o = Mul(n, x) y = Add(o, x) }""")
+    )
+    assert "a scalar that is 2.\nFound: three is" in graph.match(["layer_norm", "minus_zero"]).why_not("y")
+
+
+def test_a_constant_before_an_absent_optional_node_is_still_a_constant():
+    text = "p (a) => (c) { k = Constant() [optional] b = Neg(k) c = Pow(a, b) }"
+    assert found("y = Pow(x, w)", text, "float w = {3}") and not found("y = Pow(x, z)", text)
+
+
+def test_an_optional_node_passes_on_an_input_rather_than_a_constant():
+    text = "p (a) => (c) { k = Constant() [optional] b = Mul(k, a) c = Neg(b) }"
+    assert found("t = Mul(w, x) y = Neg(t)", text, "float w = {3}")[0].inputs == {"a": "x"}
+
+
+def test_a_match_does_not_reach_into_a_branch():
+    branch = "g () => (r) { t = Abs(x) r = Exp(t) }"
+    matches = found(
+        f"n = Neg(x) y = If(c) <then_branch = {branch}, else_branch = g () => (r) {{ r = Exp(n) }}>",
+        "p (a) => (b, c) { b = Neg(a) c = Abs(a) }",
+        inputs="float[2] x, bool c",
+    )
+    assert not matches and matches.blocked[0].reason == "y/then_branch/t lies in another graph"
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -200,6 +255,12 @@ def test_why_not(body, said):
             "p (a) => (c) { c = Neg(a) } replacement (a) => (c) { c = Elu <alpha = @k> (a) }",
             "nothing binds @k",
         ),
+        ("p (a) => (c, c) { c = Neg(a) }", "the output c is listed twice"),
+        ("p (a) => (c) { k = Constant() k = Constant() c = Mul(a, k) }", "k is defined twice"),
+        ("p (a) => (c) { c = Elu <alpah = 1.0> (a) }", "Elu has no attribute alpah"),
+        ("p (a) => (c) { c = Elu <alpha = 1> (a) }", "alpha of Elu must be of the type float"),
+        ("p (a) => (c) { [optional] b = Elu <alpha = @k> (a) c = Elu <alpha = @k> (b) }", "it shares @k"),
+        ('p ("m...") => (c) { c = Sum("m...") } replacement ("m...") => ("m...") { }', "needs a producer"),
         ("p (a) => (c) { c = Neg(a", "is not an ONNX model"),
     ],
 )

@@ -6,12 +6,13 @@ from random import Random
 import numpy as np
 import onnx
 import pytest
-from ge_graphs import op
+from ge_graphs import TENSOR, op
 from random_models import feeds, random_model
-from support import cli, function, model, rows, run
+from support import chain, cli, function, model, rows, run
 
 import pyanalyzer
 from pyanalyzer import InputError, RewriteError
+from pyanalyzer.formats.ge.encoding import read_proto
 
 SILU = "s = Sigmoid(p) q = Mul(p, s)"
 
@@ -123,6 +124,19 @@ def test_variables_and_the_rest_of_the_inputs_reach_the_replacement():
     assert graph.to_onnx().graph.node[1].input == ["x", "n", "n", "x"]
 
 
+@pytest.mark.parametrize("factor", ["w", "k"])
+def test_what_training_changes_is_no_constant(factor):
+    proto = model(
+        f"g (float[2] x) => (float[2] y) <float w = {{1}}> {{ k = Abs(w) t = Mul(x, {factor}) y = Exp(t) }}"
+    )
+    assert pyanalyzer.load(proto).match("times_one")
+    training = proto.training_info.add(
+        algorithm=onnx.parser.parse_graph("g () => (float new) { new = Neg(w) }")
+    )
+    training.update_binding.add(key="w", value="new")
+    assert not pyanalyzer.load(proto).match("times_one")
+
+
 def test_sizes_that_the_user_gives_do_not_license_a_rewrite():
     proto = model(
         "g (float[n, 2] x) => (float[m, 2] y) <int64[2] s = {3, 2}> { e = Expand(x, s) y = Neg(e) }"
@@ -150,6 +164,68 @@ def test_alike_matches_share_one_outlined_function():
         and len(graph.to_onnx().functions) == 1
         and graph.rewrites.is_finished
     )
+
+
+def test_a_replacement_can_read_a_constant_of_the_pattern():
+    moved = pattern("""p (a) => (c) { k = Constant() b = Mul(a, k) c = Neg(b) }
+        replacement (a, k) => (c) { m = Neg(k) c = Mul(a, m) }""")
+    graph = rewritten("g (float[2] x) => (float[2] y) <float w = {2}> { t = Mul(x, w) y = Neg(t) }", moved)
+    assert [node.input for node in graph.to_onnx().graph.node] == [["w"], ["x", "y/m"]]
+
+
+def test_an_outlined_function_gets_the_attributes_that_differ_between_calls():
+    text = "g (float[2] x) => (float[2] y) { a = local.F <k = 0.5> (x) b = local.F(a) y = local.F <k = 4.0> (b) }"
+    text += function("F <k> (p) => (q) { s = Sin(p) t = HardSigmoid <alpha: float = @k> (s) q = Neg(t) }")
+    graph = rewritten(
+        text, pattern("p (a) => (c) { b = HardSigmoid <alpha = @_> (a) c = Neg(b) }"), outline=True
+    )
+    assert len(graph.rewrites.replaced) == 1 and not graph.rewrites.blocked
+
+
+@pytest.mark.parametrize(
+    ("body", "text", "reason"),
+    [
+        ("t = Neg(x) y = Exp(t) }", "p (a) => (b, c) { b = Neg(a) c = Neg(a) }", "one value for two outputs"),
+        (
+            "y = If(c) <then_branch = g () => (r) { r = Neg(x) }, else_branch = g () => (r) { r = Abs(x) }> }",
+            "p (a) => (b) { b = If <then_branch = @_, else_branch = @_> (a) }",
+            "holds a graph",
+        ),
+        (
+            "y = Neg(x) }" + function("F (p) => (q) { q = Neg(p) }"),
+            'p (a) => (b) { b = Neg(a) } <opset_import: ["local" : 1]> replacement (a) => (b) { b = local.F(a) }',
+            "calls F, a function of the model",
+        ),
+        (
+            "k = Abs(x) y = local.F(x, k) }" + function("F (p, unused) => (q) { q = Neg(p) }"),
+            "p (a, k) => (b) { b = local.F(a, k) } replacement (a, k) => (b) { b = Sub(k, a) }",
+            "loses an unused input",
+        ),
+    ],
+)
+def test_a_match_that_would_give_a_broken_model_is_blocked(body, text, reason):
+    graph = pyanalyzer.load(model(f"g (float[2] x, bool c) => (float[2] y) {{ {body}"))
+    done = graph.rewrite(pattern(text), outline=True).rewrites
+    assert not done.replaced and reason in done.blocked[0].reason
+
+
+def test_the_search_for_cycles_grows_with_the_model_and_no_faster():
+    matches = pyanalyzer.load(chain(60)).match(pattern("p (a) => (c, b) { b = Neg(a) c = Neg(b) }"))
+    assert len(matches) == len(matches.query("stretch_edge")) == 59 and matches.query("downstream").empty
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_matches_with_several_outputs_are_fused_without_a_cycle(seed):
+    random, values, nodes = Random(seed), ["x", "z"], []
+    for number in range(16):
+        nodes.append(f"v{number} = {random.choice(['Sub', 'Max'])}({', '.join(random.sample(values, 2))})")
+        values.append(f"v{number}")
+    outputs = ", ".join(f"float[2] {name}" for name in values[2:])
+    pair = pattern("""p (s, a, b) => (c, d) { c = Sub(s, a) d = Max(s, b) }""")
+    graph = rewritten(
+        f"g (float[2] x, float[2] z) => ({outputs}) {{ {' '.join(nodes)} }}", pair, outline=True
+    )
+    assert graph.rewrites.is_finished
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -183,3 +259,33 @@ def test_a_ge_match_is_replaced_with_its_control_edges(load, tmp_path):
     }
     assert rows(result, "control_edge") == {("first", "scale"), ("scale", "last")}
     assert rows(result, "model_output") == {"scale:0"} and len(result.query("node")) == 5
+
+
+def ge_pattern(path, *replacement, result="b:0"):
+    data, end = op("x", "Data"), op("out", "NetOutput", result, outputs=())
+    old = data + op("a", "Abs", "x:0") + end.replace(result, "a:0")
+    path.write_text(
+        f'graph {{ name: "p" {old} }} graph {{ name: "replacement" {data}{"".join(replacement)}{end} }}'
+    )
+    return path
+
+
+def test_a_ge_replacement_is_put_in_order_and_its_readers_name_its_port(load, tmp_path):
+    last = op("b", "Roots", "a:0", outputs=(TENSOR, TENSOR))
+    path = ge_pattern(tmp_path / "p.txt", last, op("a", "Square", "x:0"), result="b:1")
+    end = op("out", "NetOutput", "abs:0", outputs=(), more='src_name: "abs" src_index: 0')
+    load(op("in", "Data"), op("abs", "Abs", "in:0"), end).rewrite(path).save(tmp_path / "new.txt")
+    _, first, second, end = read_proto(tmp_path / "new.txt").graph[0].op
+    assert (first.type, second.type, end.input, end.src_index) == ("Square", "Roots", ["abs:1"], [1])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ([op("a", "Sin", "b:0"), op("b", "Cos", "a:0")], "it has a cycle"),
+        ([op("input0", "Sin", "x:0"), op("b", "Cos", "input0:0")], "input0 is the name of an input"),
+    ],
+)
+def test_a_bad_ge_replacement_is_refused(load, tmp_path, nodes, cause):
+    with pytest.raises(InputError, match=f"p.txt.*{cause}"):
+        load(op("in", "Data")).match(ge_pattern(tmp_path / "p.txt", *nodes))

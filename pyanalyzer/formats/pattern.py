@@ -79,7 +79,7 @@ class Spelling:
 
     def passed(self, node: PatternNode) -> str:
         """The input that stands for the output of an optional node where that is absent."""
-        return next((name for name in node.inputs if name in self.producers), node.inputs[0])
+        return min(node.inputs, key=lambda name: (name not in self.producers, name not in self.inputs))
 
     @cached_property
     def values(self) -> list[str]:
@@ -142,6 +142,8 @@ class Spelling:
         ]
         for name in (name for name in defined if defined.count(name) > 1):
             raise InputError(f"{name} is defined twice")
+        for name in (name for name in self.outputs if self.outputs.count(name) > 1):
+            raise InputError(f"the output {name} is listed twice")
         for name in (name for name in self.outputs if name not in self.producers):
             raise InputError(f"the output {name} comes from no operator")
         for node in self.nodes:
@@ -166,10 +168,17 @@ class Spelling:
                 f"{node.label} cannot be optional: it must pass one value on to other nodes, "
                 "and have its other inputs to itself"
             )
+        elsewhere = {name for each in self.nodes if each is not node for name in self._bound_by(each)}
+        for name in sorted(elsewhere & self._bound_by(node)):
+            raise InputError(f"{node.label} cannot be optional: it shares @{name} with another node")
+
+    def _bound_by(self, node: PatternNode) -> set[str]:
+        read = (self.constants[name].variable for name in node.inputs if name in self.constants)
+        return {name for name in (*node.variables.values(), *read) if name and not name.startswith("_")}
 
 
 class Replacement(ABC):
-    """Its inputs have the names of the pattern's, and its outputs their order."""
+    """Its inputs have the names of the pattern's inputs or constants, and its outputs their order."""
 
     inputs: Sequence[str]
     outputs: Sequence[str]
@@ -195,12 +204,18 @@ class Pattern:
         if len({len(each.outputs) for each in spellings}) > 1:
             raise InputError("its spellings differ in their number of outputs")
         for new in self.replacements:
+            for name in (name for name in new.outputs if new.outputs.count(name) > 1 or name.endswith(REST)):
+                raise InputError(
+                    f"the replacement does not fit: its output {name} needs a producer of its own"
+                )
             for old in spellings:
                 if len(new.outputs) != len(old.outputs):
                     raise InputError(
                         f"the replacement does not fit: it has {len(new.outputs)} outputs, "
                         f"and the pattern {len(old.outputs)}"
                     )
-                for name in (name for name in new.inputs if name not in old.inputs or name not in old.values):
-                    raise InputError(f"the replacement does not fit: {name} is no input that every match has")
+                for name in (name for name in new.inputs if name in old.producers or name not in old.values):
+                    raise InputError(
+                        f"the replacement does not fit: {name} is no input or constant that every match has"
+                    )
         return replace(self, spellings=spellings)

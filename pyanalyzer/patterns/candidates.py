@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -16,7 +16,7 @@ from pyanalyzer.patterns.constants import fitting
 from pyanalyzer.reasoner import Reasoner
 
 _PARTS = ("node", "input", "output", "inner", "constant", "form", "horizon", "value")
-_LISTED = frozenset(["candidate", *(f"candidate_{part}" for part in _PARTS)])
+_LISTED = frozenset(["candidate", "in_stretch", *(f"candidate_{part}" for part in _PARTS)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +38,10 @@ class Candidate:
     @property
     def outputs(self) -> list[int]:
         return [self.values[name] for name in self.compiled.spelling.outputs]
+
+    @property
+    def constants(self) -> dict[str, int]:
+        return {name: self.values[name] for name in self.compiled.spelling.constants if name in self.values}
 
 
 class Matcher:
@@ -138,11 +142,12 @@ class Matcher:
             tables["candidate_inner"] += [
                 (id, x) for node in nodes for x in ports[node].values() if x not in outputs
             ]
-            tables["candidate_constant"] += [
-                (id, each.values[x]) for x in each.compiled.spelling.constants if x in each.values
-            ]
+            tables["candidate_constant"] += [(id, value) for value in set(each.constants.values())]
         tables["candidate_value"] = list(zip({value for _, value in tables["candidate_inner"]}))
-        tables["candidate_form"], tables["candidate_horizon"] = list(self._forms()), list(self._horizons())
+        tables["candidate_form"] = list(self._forms())
+        spans = self._spans()
+        tables["candidate_horizon"] = [(id, last) for id, (_, last) in spans.items()]
+        tables["in_stretch"] = list(self._stretches(spans.values()))
         return tables
 
     def _forms(self) -> Iterator[Row]:
@@ -157,20 +162,27 @@ class Matcher:
                 )
                 yield id, forms[each.compiled, nodes, reads, tuple(each.variables.items())]
 
-    def _horizons(self) -> Iterator[Row]:
-        """A cycle goes back in place only within a match, so it stays among those whose spans overlap."""
-        has_control = bool(self.model.rows("control_edge"))
-        ids = [id for id, each in enumerate(self.candidates) if has_control or len(each.outputs) > 1]
+    def _spans(self) -> dict[int, tuple[int, int]]:
+        """The first and last place of each candidate that a path may leave other than through its root."""
+        controlling = {before for before, _ in self.model.rows("control_edge")}
+        ids = [
+            id
+            for id, each in enumerate(self.candidates)
+            if len(each.outputs) > 1 or controlling.intersection(each.nodes.values()) - {each.root}
+        ]
         places: dict[int, int] = dict(self.reasoner.rows("node_place")) if ids else {}
-        spans = {id: sorted(map(places.__getitem__, self.candidates[id].nodes.values())) for id in ids}
-        cluster, end = list[int](), -1
-        for id in sorted(ids, key=spans.__getitem__):
-            if spans[id][0] > end:
-                yield from ((each, end) for each in cluster)
-                cluster = []
-            cluster.append(id)
-            end = max(end, spans[id][-1])
-        yield from ((each, end) for each in cluster)
+        parts = {id: [places[node] for node in self.candidates[id].nodes.values()] for id in ids}
+        return {id: (min(each), max(each)) for id, each in parts.items()}
+
+    def _stretches(self, spans: Collection[tuple[int, int]]) -> Iterator[Row]:
+        """A cycle goes back in place only within a match, so it stays among those whose spans overlap."""
+        nodes = {place: node for node, place in self.reasoner.rows("node_place")} if spans else {}
+        stretch = end = -1
+        for first, last in sorted(spans):
+            if first > end:
+                stretch = first
+            yield from ((nodes[x], stretch) for x in range(max(first, end + 1), last + 1) if x in nodes)
+            end = max(end, last)
 
 
 def by_id(rows: Rows) -> dict[int, list[Row]]:

@@ -15,15 +15,14 @@ from pyanalyzer.rulebook import HOME
 
 
 def chosen(
-    benefits: Mapping[int, int], parts: Mapping[int, Collection[int]], precedes: Rows, limits: Limits
+    benefits: Mapping[int, int], parts: Mapping[int, Collection[int]], edges: Rows, limits: Limits
 ) -> list[int]:
-    """Groups that are alike, as in the layers of one model, are solved once."""
+    """`edges` are rows of `stretch_edge`. Groups that are alike, as in a model's layers, are solved once."""
     later = defaultdict(list)
-    for earlier, other in sorted(precedes):
-        if earlier in benefits and other in benefits:
-            later[earlier].append(other)
-    groups = list(_groups(benefits, parts, later))
-    texts = [_facts(group, benefits, parts, later) if len(group) > 1 else "" for group in groups]
+    for before, after in sorted(edges):
+        later[before].append(after)
+    groups = list(_groups(parts, later))
+    texts = [_facts(ids, nodes, benefits, parts, later) if len(ids) > 1 else "" for ids, nodes in groups]
     answers: dict[str, list[int]] = {"": [0]}
     if asked := list(dict.fromkeys(filter(None, texts))):
         arguments = read_text(HOME / "logic" / "choice.lp"), asked
@@ -34,35 +33,37 @@ def chosen(
                 strict=True,
             )
         )
-    return sorted(group[index] for group, text in zip(groups, texts, strict=True) for index in answers[text])
+    return sorted(ids[index] for (ids, _), text in zip(groups, texts, strict=True) for index in answers[text])
 
 
 def _groups(
-    ids: Collection[int], parts: Mapping[int, Collection[int]], later: Mapping[int, list[int]]
-) -> Iterator[list[int]]:
-    first: dict[int, int] = {}
-    links = defaultdict(list)
-    for id in ids:
-        for other in (*(first.setdefault(node, id) for node in parts[id]), *later.get(id, ())):
-            links[id].append(other)
-            links[other].append(id)
+    parts: Mapping[int, Collection[int]], later: Mapping[int, list[int]]
+) -> Iterator[tuple[list[int], list[int]]]:
+    """The matches and the nodes that shared nodes, or edges, tie together."""
+    links, starting = defaultdict(list), defaultdict(list)
+    for id, nodes in parts.items():
+        starting[min(nodes)].append(id)
+    for node, others in (*((min(nodes), nodes) for nodes in parts.values()), *later.items()):
+        for other in others:
+            links[node].append(other)
+            links[other].append(node)
     seen: set[int] = set()
-    for id in ids:
-        if id not in seen:
-            seen.update(group := reachable(links, [id]))
-            yield sorted(group)
+    for start in starting:
+        if start not in seen:
+            seen.update(group := sorted(reachable(links, [start])))
+            yield sorted(id for node in group for id in starting.get(node, ())), group
 
 
 def _facts(
-    group: Sequence[int],
+    ids: Sequence[int],
+    nodes: Sequence[int],
     benefits: Mapping[int, int],
     parts: Mapping[int, Collection[int]],
     later: Mapping[int, list[int]],
 ) -> str:
-    index, nodes = dict(zip(group, count())), defaultdict[int, int](count().__next__)
-    facts = []
-    for id in group:
-        facts.append(f"benefit({index[id]},{benefits[id]}).")
-        facts += [f"part({index[id]},{nodes[node]})." for node in sorted(parts[id])]
-        facts += [f"precedes({index[id]},{index[other]})." for other in later.get(id, ())]
+    numbers = dict(zip(nodes, count()))
+    facts = [f"edge({numbers[node]},{numbers[after]})." for node in nodes for after in later.get(node, ())]
+    for index, id in enumerate(ids):
+        facts.append(f"benefit({index},{benefits[id]}).")
+        facts += [f"part({index},{numbers[node]})." for node in sorted(parts[id])]
     return "".join(facts)

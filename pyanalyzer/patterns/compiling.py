@@ -42,6 +42,12 @@ class Compiled:
         return [node for node in self.spelling.nodes if not node.is_optional]
 
     @cached_property
+    def steps(self) -> dict[str, str]:
+        """The relation of each optional node, by its label."""
+        numbered = enumerate(self.spelling.nodes)
+        return {node.label: f"{self.relation}_step{number}" for number, node in numbered if node.is_optional}
+
+    @cached_property
     def values(self) -> list[str]:
         """The ends, the constants, and the values on each side of an optional node."""
         spelling = self.spelling
@@ -89,10 +95,9 @@ class Compiled:
         body: list[str] = []
         for number, node in enumerate(spelling.nodes):
             if node.is_optional:
-                yield from self._optional(node, f"{self.relation}_step{number}")
-                body.append(
-                    f"{self.relation}_step{number}({names[node.label]}, {names[spelling.passed(node)]})"
-                )
+                yield from self._optional(node, self.steps[node.label])
+                body.append(f"{self.steps[node.label]}({names[node.label]}, {names[spelling.passed(node)]})")
+                body += self._constant_atoms(spelling.passed(node), None)
             else:
                 body += self._atoms(node, is_root=not number)
             yield from self._facts(node)
@@ -134,14 +139,21 @@ class Compiled:
                 f"attribute({me}, {quote(name)}, {quote(text)})" for name, text in node.attributes.items()
             )
             yield f"!sets_other({me}, {quote(_named(node))}, _)"
-        for name in (name for name in node.inputs if name in spelling.constants):
-            if self._spelled(name) in self.constants:
-                yield f"holds_constant({names[name]}, {quote(self._spelled(name))})"
-            else:
-                yield f"is_constant({names[name]})"
-            if variable := spelling.constants[name].variable:
-                yield f"value_content({names[name]}, {names.get(variable, '_')})"
-            yield from [f"!outer_constant({me}, {names[name]})"] * (not self.strictness.cross_subgraph)
+        for name in node.inputs:
+            yield from self._constant_atoms(name, me)
+
+    def _constant_atoms(self, name: str, reader: str | None) -> Iterator[str]:
+        """`is_constant` goes first, so that a near miss is about the operand that is one."""
+        if name not in self.spelling.constants:
+            return
+        value = self._names[name]
+        yield f"is_constant({value})"
+        if self._spelled(name) in self.constants:
+            yield f"holds_constant({value}, {quote(self._spelled(name))})"
+        if variable := self.spelling.constants[name].variable:
+            yield f"value_content({value}, {self._names.get(variable, '_')})"
+        if reader and not self.strictness.cross_subgraph:
+            yield f"!outer_constant({reader}, {value})"
 
     def _optional(self, node: PatternNode, relation: str) -> Iterator[str]:
         output, passed = self._names[node.label], self._names[self.spelling.passed(node)]
@@ -171,6 +183,10 @@ class Compilation(NamedTuple):
     program: Program
     spellings: Sequence[Compiled]
     text: str
+
+    @property
+    def patterns(self) -> list[Pattern]:
+        return list({each.pattern.name: each.pattern for each in self.spellings}.values())
 
 
 def compiled(base: Program, patterns: Sequence[Loaded], strictness: Strictness) -> Compilation:

@@ -61,7 +61,7 @@ class Matches(Sequence[Match]):
 
     @property
     def patterns(self) -> list[str]:
-        return list(dict.fromkeys(each.pattern.name for each in self.matcher.compilation.spellings))
+        return [each.name for each in self.matcher.compilation.patterns]
 
     @property
     def rules(self) -> str:

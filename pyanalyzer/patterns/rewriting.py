@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from pyanalyzer.edits import Edits, Fusion, ValueType
 from pyanalyzer.errors import InputError, RewriteError
@@ -22,7 +23,7 @@ from pyanalyzer.pruning import CHECKS, Pruning
 from pyanalyzer.rulebook import NODE, VALUE
 from pyanalyzer.shapes import value_types
 
-_RELATIONS = ("rewritable", "rewrite_blocked", "keeps_identity", "match_precedes", "match_awaits")
+_RELATIONS = ("rewritable", "rewrite_blocked", "keeps_identity", "stretch_edge", "match_awaits")
 
 
 @dataclass
@@ -47,12 +48,13 @@ def rewritten(
     if most_rounds < 1:
         raise InputError("the limit on rounds must be 1 or more")
     report = Rewrites(inferred.model.count(NODE))
-    round = _Round(inferred, compilation, tolerance)
+    start = partial(_Round, compilation, tolerance, _fitting(compilation.patterns, inferred.model))
+    round = start(inferred)
     while round.chosen and report.rounds < most_rounds:
         report.rounds += 1
         report.replaced += map(round.matches.named, round.chosen)
         report.passed_over += round.passed_over()
-        last, round = round, _Round(round.inferred.on(round.applied()), compilation, tolerance)
+        last, round = round, start(round.inferred.on(round.applied()))
         last.refuse_other_types(round.inferred)
     model = round.inferred.model
     if report.rounds and round.dead:
@@ -68,18 +70,20 @@ def rewritten(
 class _Round:
     """What the round before left dead is ignored by this one, and goes along with its matches."""
 
-    def __init__(self, inferred: Inferred, compilation: Compilation, tolerance: float) -> None:
+    def __init__(
+        self, compilation: Compilation, tolerance: float, fitting: _Fitting, inferred: Inferred
+    ) -> None:
         self.inferred, self.model = inferred, inferred.model
         self.matcher = matcher = Matcher(inferred, compilation, tolerance)
         found = matcher.reasoner.derive(*matcher.relations, *prune.RELATIONS, *CHECKS, "dead_node")
         self.dead = any(found[name] for name in prune.RELATIONS[:-1])
         self.pruning = Pruning(matcher.reasoner, inferred.settings)
-        patterns = list({each.pattern.name: each.pattern for each in compilation.spellings}.values())
-        self.replacements, unfit = _fitting(patterns, self.model)
+        self.replacements = fitting.replacements
         reasoner = matcher.reasoner.assuming(
             ignored_node=found["dead_node"],
-            pattern_unfit=list(unfit.items()),
-            pattern_outlined=[(each.name,) for each in patterns if not each.replacements],
+            narrowed_node=list({(node,) for node, _ in (*found["removed_slot"], *found["removed_port"])}),
+            pattern_unfit=list(fitting.unfit.items()),
+            pattern_outlined=[(each.name,) for each in compilation.patterns if not each.replacements],
             pattern_forwards=[
                 (name, position)
                 for name, new in self.replacements.items()
@@ -101,7 +105,7 @@ class _Round:
         benefits = {
             id: max(len(nodes) - sizes.get(candidates[id].pattern, 1), 1) for id, nodes in self.parts.items()
         }
-        return chosen(benefits, self.parts, self.found["match_precedes"], self.matcher.reasoner.solver.limits)
+        return chosen(benefits, self.parts, self.found["stretch_edge"], self.matcher.reasoner.solver.limits)
 
     def passed_over(self) -> Iterator[Match]:
         taker = {node: id for id in self.chosen for node in self.parts[id]}
@@ -142,7 +146,7 @@ class _Round:
                 each.pattern,
                 each.root,
                 sorted(self.parts[id], key=places.__getitem__),
-                self.matcher.inputs(each),
+                {**{name: [value] for name, value in each.constants.items()}, **self.matcher.inputs(each)},
                 each.outputs,
                 each.variables,
                 sources,
@@ -181,14 +185,18 @@ def _spelled(type: ValueType) -> str:
     return dtype if shape is None else f"{dtype}[{shape}]"
 
 
-def _fitting(
-    patterns: Sequence[Pattern], model: Model
-) -> tuple[Mapping[str, Replacement], Mapping[str, str]]:
+class _Fitting(NamedTuple):
     """The first replacement of each pattern that fits the model, and for the others, why none does."""
+
+    replacements: Mapping[str, Replacement]
+    unfit: Mapping[str, str]
+
+
+def _fitting(patterns: Sequence[Pattern], model: Model) -> _Fitting:
     replacements, unfit = {}, {}
     for pattern in patterns:
         if fitting := [each for each in pattern.replacements if not each.misfit(model)]:
             replacements[pattern.name] = fitting[0]
         elif pattern.replacements:
             unfit[pattern.name] = pattern.replacements[-1].misfit(model)
-    return replacements, unfit
+    return _Fitting(replacements, unfit)

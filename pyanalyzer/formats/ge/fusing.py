@@ -64,6 +64,8 @@ class _Graph:
             data = [self._now(entry) for entry in op.input if not entry.endswith(f":{CONTROL}")]
             before = [entry.rpartition(":")[0] for entry in op.input if entry.endswith(f":{CONTROL}")]
             controls = dict.fromkeys(new for name in before for new in standing.get(name, [name]))
+            if len(op.src_name) == len(op.src_index) == len(data):
+                _restate_sources(op, data)
             op.input[:] = [*data, *(f"{name}:{CONTROL}" for name in controls)]
         self.proto.output[:] = list(map(self._now, self.proto.output))
         del self.proto.op[:]
@@ -129,6 +131,14 @@ class _Graph:
                     type(entry.value)(**{"i": int(text)} if is_number else {"s": text.encode()})
                 )
         remove_items(op.attr, absent)
+
+
+def _restate_sources(op: Any, entries: Sequence[str]) -> None:
+    """A compiled graph names the producers of a node a second time."""
+    for slot, entry in enumerate(entries):
+        if entry and entry != op.input[slot]:
+            name, _, port = entry.rpartition(":")
+            op.src_name[slot], op.src_index[slot] = name, int(port)
 
 
 def _connect(op: Any, sources: Sequence[tuple[str, Any]]) -> None:

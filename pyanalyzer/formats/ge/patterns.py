@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from pyanalyzer.errors import InputError
@@ -40,6 +42,14 @@ def variable_of(value: Any) -> str:
     return value[1:] if isinstance(value, str) and value.startswith("@") else ""
 
 
+def _in_order(nodes: Sequence[Node]) -> list[Node]:
+    sources = {node: [source[0] for source in node.inputs if source] for node in nodes}
+    try:
+        return list(TopologicalSorter(sources).static_order())
+    except CycleError as error:
+        raise InputError(f"it has a cycle: {' -> '.join(x.proto.name for x in error.args[1])}") from None
+
+
 class SmallGraph:
     """An input is called `input0` by its index, and the first port of a node by the node's name."""
 
@@ -52,13 +62,15 @@ class SmallGraph:
             node: f"input{index}" + REST * node.proto.name.endswith(REST)
             for node, index in zip(data, indices, strict=True)
         }
-        self.nodes = [node for node in nodes if node.type not in ("Data", "NetOutput")]
+        self.nodes = [node for node in _in_order(nodes) if node.type not in ("Data", "NetOutput")]
         self.outputs = [
             name for node in nodes if node.type == "NetOutput" for name in self.reads(node) if name
         ]
         for node in nodes:
             if node.controls and not {node, *node.controls}.isdisjoint(self.nodes):
                 raise InputError(f"{node.proto.name} has a control edge")
+        for node in (node for node in self.nodes if node.proto.name in self.inputs.values()):
+            raise InputError(f"{node.proto.name} is the name of an input, so no other node can have it")
 
     def name_of(self, node: Node, port: int) -> str:
         return self.inputs.get(node) or f"{node.proto.name}{f':{port}' * bool(port)}"

@@ -30,6 +30,7 @@ class Fuser:
         self.export, self.copy = export, copy
         self.values = {name for scope in export.scopes for name in scope}
         self.functions: dict[tuple[str, bytes], str] = {}
+        self.function_names = {each.name for each in copy.functions}
         self.node_names = {node.name for body in export.bodies.all() for node in body.nodes}
 
     def nodes(self, fusion: Fusion, renamed: dict[str, str]) -> list[NodeProto]:
@@ -48,10 +49,10 @@ class Fuser:
             if described := next((each.doc_string for each in old if each.doc_string), None):
                 node.doc_string = described
         for node in nodes:
-            if outputs[0] in node.output:
-                node.name = old[0].name
-            else:
-                node.name = old[0].name and fresh_name(f"{old[0].name}/{node.op_type}", self.node_names)
+            node.ClearField("name")
+            if name := old[0].name:
+                is_heir = outputs[0] in node.output
+                node.name = name if is_heir else fresh_name(f"{name}/{node.op_type}", self.node_names)
         return nodes
 
     def _written(self, node: int) -> NodeProto:
@@ -112,7 +113,7 @@ class Fuser:
 
     def _call(self, scope: Scope, fusion: Fusion, outputs: list[str]) -> NodeProto:
         """Matches that are alike share a function."""
-        body = list(map(deepcopy, map(self._written, fusion.nodes)))
+        body = list(map(self._written, fusion.nodes))
         made = [name for node in body for name in node.output if name]
         inputs = list(
             dict.fromkeys(name for node in body for name in node.input if name and name not in made)
@@ -130,18 +131,22 @@ class Fuser:
                 overload=node.overload or None,
                 input=[local.get(name, "") for name in node.input],
                 output=[local.get(name, "") for name in node.output],
-                attribute=sorted(
-                    filter(None, map(scope.resolved, node.attribute)), key=lambda each: each.name
-                ),
+                attribute=sorted(node.attribute, key=lambda each: each.name),
             )
+        # What refers to an attribute of the enclosing function may differ between its calls.
+        passed = {x.ref_attr_name: x.type for node in body for x in node.attribute if x.ref_attr_name}
+        function.attribute.extend(passed)
         for domain in dict.fromkeys(node.domain.removesuffix("ai.onnx") for node in body):
             function.opset_import.add(domain=domain, version=scope.opsets.get(domain, 1))
         if (key := (fusion.pattern, function.SerializeToString())) not in self.functions:
-            function.name = fresh_name(fusion.pattern, {each.name for each in self.copy.functions})
+            function.name = fresh_name(fusion.pattern, self.function_names)
             self.functions[key] = function.name
             self.copy.functions.append(function)
         self._import(scope, {DOMAIN: 1})
-        return NodeProto(op_type=self.functions[key], domain=DOMAIN, input=inputs, output=outputs)
+        call = NodeProto(op_type=self.functions[key], domain=DOMAIN, input=inputs, output=outputs)
+        for name, type in passed.items():
+            call.attribute.add(name=name, ref_attr_name=name, type=type)
+        return call
 
     def _import(self, scope: Scope, opsets: Mapping[str, int]) -> None:
         holders: Sequence[Any] = [

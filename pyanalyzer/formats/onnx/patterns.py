@@ -50,8 +50,12 @@ def _spelling(
     for proto in protos:
         op = _checked_op(proto)
         if op in ("Constant", _NUMBER):
+            if proto.output[0] in constants:
+                raise InputError(f"{proto.output[0]} is defined twice")
             constants[proto.output[0]] = _constant(proto, op)
             continue
+        for attribute in proto.attribute:
+            _check_attribute(proto, attribute)
         texts = {each.name: attribute_text(each) or "" for each in proto.attribute if not each.ref_attr_name}
         variables = {each.name: each.ref_attr_name for each in proto.attribute if each.ref_attr_name}
         slots = proto.input[:]
@@ -70,6 +74,26 @@ def _checked_op(node: NodeProto) -> str:
     if not any(node.output[:1] if op in ("Constant", _NUMBER) else node.output):
         raise InputError(f"its {op} has no output")
     return op
+
+
+def _check_attribute(node: NodeProto, attribute: AttributeProto) -> None:
+    """One that no version of a known operator has, or not with that type, would silently never match."""
+    domain, version, types = node.domain.removesuffix("ai.onnx"), defs.onnx_opset_version(), []
+    if not defs.has(node.op_type, version, domain):
+        return
+    while defs.has(node.op_type, version, domain):
+        schema = defs.get_schema(node.op_type, version, domain)
+        if known := schema.attributes.get(attribute.name):
+            if attribute.ref_attr_name or attribute.type == known.type.value:  # type: ignore[attr-defined]
+                return
+            types.append(known.type.name.lower())  # type: ignore[attr-defined]
+        version = schema.since_version - 1
+    name = text(attribute.name)
+    raise InputError(
+        f"the attribute {name} of {node.op_type} must be of the type {types[0]}"
+        if types
+        else f"{node.op_type} has no attribute {name}"
+    )
 
 
 def _constant(node: NodeProto, op: str) -> Constant:
@@ -111,7 +135,7 @@ class OnnxReplacement(Replacement):
                 raise InputError(f"the replacement does not fit: {name} is defined twice")
             known.update(node.output)
             _type_variables(node, domain, opsets[domain])
-        for name in (name for name in self.outputs if name not in known or self.outputs.count(name) > 1):
+        for name in (name for name in self.outputs if not name or name not in known):
             raise InputError(f"the replacement does not fit: its output {name} needs a producer of its own")
         if fault := self._fault(self.opsets):
             raise InputError(f"the replacement does not fit: {fault}")
@@ -119,6 +143,10 @@ class OnnxReplacement(Replacement):
     def misfit(self, model: Model) -> str:
         if not hasattr(model, "proto"):
             return f"cannot be replaced in {model.description}"
+        # Pruning drops a function, or those of its inputs and outputs that the present calls do not need.
+        functions = {(each.domain, each.name) for each in model.proto.functions}
+        for node in (node for node in self.nodes if (node.domain, node.op_type) in functions):
+            return f"has a replacement that calls {node.op_type}, a function of the model"
         opsets = self.opsets | _opsets(model.proto)
         for domain, least in self.opsets.items():
             if opsets[domain] < least:
