@@ -166,6 +166,37 @@ def test_conditions_are_rules(in_tmp):
     )
 
 
+def test_a_condition_counts_although_another_pattern_includes_it_first(in_tmp):
+    for name, text in (
+        ("one", '.include "two.dl"'),
+        ("two", ".decl two_where(a: Value)\ntwo_where(A) :- value_rank(A, 3)."),
+    ):
+        (in_tmp / f"{name}.onnxtxt").write_text("p (a) => (b) { b = Neg(a) }")
+        (in_tmp / f"{name}.dl").write_text(text)
+    matches = pyanalyzer.load(model("g (float[2] x) => (y) { y = Neg(x) }")).match(
+        ["one.onnxtxt", "two.onnxtxt"]
+    )
+    assert [each.pattern for each in matches] == ["one"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (".decl p_where(a: Value)\np_where(A) :- value(A).", "call its condition neg_where"),
+        (".decl neg_where(b: Node)\nneg_where(B) :- node(B).", "b must be of the type Value"),
+        (
+            ".decl neg_where(a: Value)\nneg_where(A) :- candidate_input(_, A).",
+            "cannot depend on candidate_input",
+        ),
+    ],
+)
+def test_a_bad_condition_is_refused_with_its_line(in_tmp, text, cause):
+    (in_tmp / "neg.onnxtxt").write_text("p (a) => (b) { b = Neg(a) }")
+    (in_tmp / "neg.dl").write_text(text)
+    with pytest.raises(InputError, match=f"neg.dl:1: .*{cause}"):
+        pyanalyzer.load(model("g (float[2] x) => (y) { y = Neg(x) }")).match("neg.onnxtxt")
+
+
 @pytest.mark.parametrize(
     ("body", "said"),
     [

@@ -11,12 +11,9 @@ from itertools import count
 from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.formats.pattern import REST
 from pyanalyzer.inference.inferred import Inferred
-from pyanalyzer.patterns.compiling import Compilation, Compiled
+from pyanalyzer.patterns.compiling import LISTED, Compilation, Compiled
 from pyanalyzer.patterns.constants import fitting
 from pyanalyzer.reasoner import Reasoner
-
-_PARTS = ("node", "input", "output", "inner", "constant", "form", "horizon", "value")
-_LISTED = frozenset(["candidate", "in_stretch", *(f"candidate_{part}" for part in _PARTS)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +53,10 @@ class Matcher:
         self.relations = [each.relation for each in compilation.spellings]
 
     def gives(self, relation: str) -> bool:
-        return relation in _LISTED or relation == "constant_fits" or self.inferred.gives(relation)
+        return relation in LISTED or relation == "constant_fits" or self.inferred.gives(relation)
 
     def rows(self, relation: str) -> Rows:
-        if relation in _LISTED:
+        if relation in LISTED:
             return self._tables[relation]
         return self._fits if relation == "constant_fits" else self.inferred.rows_despite_failures(relation)
 

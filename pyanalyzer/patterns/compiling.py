@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import Program, assemble, read_unit
+from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.datalog.syntax import Relation, Rule, Statement
 from pyanalyzer.edits import fresh_name
@@ -18,6 +19,10 @@ from pyanalyzer.files import read_bytes
 from pyanalyzer.formats.pattern import REST, Constant, Pattern, PatternNode, Spelling
 from pyanalyzer.patterns.reading import Loaded, word
 from pyanalyzer.rulebook import NODE, VALUE
+
+_PARTS = ("node", "input", "output", "inner", "constant", "form", "horizon", "value")
+LISTED = frozenset(["candidate", "in_stretch", *(f"candidate_{part}" for part in _PARTS)])
+"""The relations that are made from the rows of these rules."""
 
 
 class Strictness(NamedTuple):
@@ -206,13 +211,11 @@ def _compiled(base: Program, patterns: Sequence[Loaded], strictness: Strictness,
         name: frozenset(op for (op,) in base.facts.get(name, ()))
         for name in ("op_commutes", "op_counts_outputs")
     }
+    # One file may include that of another pattern, and each is read once.
+    unit = [x for each in patterns if each.conditions for x in read_unit(each.conditions, seen, each.shown)]
     spellings, texts, statements, taken = [], [], list[Statement](), set(base.relations)
     for loaded in patterns:
-        unit = read_unit(loaded.conditions, seen, loaded.shown) if loaded.conditions else []
-        pattern = loaded.pattern
-        conditions = [
-            x for x in unit if isinstance(x, Relation) and f"{x.name}_".startswith(f"{pattern.name}_where_")
-        ]
+        pattern, conditions = loaded.pattern, _conditions(loaded, unit)
         own = [
             Compiled(
                 pattern, spelling, fresh_name(f"found_{pattern.name}", taken), applying, strictness, tables
@@ -223,10 +226,26 @@ def _compiled(base: Program, patterns: Sequence[Loaded], strictness: Strictness,
         lines = [line for each in own for line in each.lines()]
         facts = sorted({line for line in lines if line.startswith("pattern_")})
         texts.append("\n".join([*(line for line in lines if line not in facts), *facts, ""]))
-        statements += [_as_test(x, unit) if x in conditions else x for x in unit]
         statements += parse_program(texts[-1], f"<rules of {pattern.name}>")
         spellings += own
-    return Compilation(assemble([statements], base=base), spellings, "\n".join(texts))
+    tests = {x.name: x for each in spellings for x in each.conditions}
+    unit = [_as_test(x, unit) if isinstance(x, Relation) and x.name in tests else x for x in unit]
+    program = assemble([[*unit, *statements]], base=base)
+    for condition in tests.values():
+        if used := sorted(LISTED & reachable(program.uses, [condition.name])):
+            raise condition.place.error(
+                f"a condition cannot depend on {used[0]}, which follows from it; add a rule for match_blocked"
+            )
+    return Compilation(program, spellings, "\n".join(texts))
+
+
+def _conditions(loaded: Loaded, unit: Sequence[Statement]) -> list[Relation]:
+    stem = f"{loaded.pattern.name}_where"
+    named = [x for x in unit if isinstance(x, Relation) and "_where_" in f"{x.name}_"]
+    conditions = [x for x in named if f"{x.name}_".startswith(f"{stem}_")]
+    for stray in (x for x in named if not conditions and x.place.file == loaded.shown):
+        raise stray.place.error(f"the pattern is named after its file, so call its condition {stem}")
+    return conditions
 
 
 def _applying(pattern: Pattern, conditions: Sequence[Relation]) -> list[list[Relation]]:
@@ -242,6 +261,10 @@ def _applying(pattern: Pattern, conditions: Sequence[Relation]) -> list[list[Rel
         if not any(wanted <= each for each in names):
             missing = min((sorted(wanted - each) for each in names), key=len)[0]
             raise condition.place.error(f"the pattern {pattern.source} has no value {missing} in every match")
+        for column in condition.columns:
+            is_value = any(column.name in each.values for each in pattern.spellings)
+            if column.name in wanted and column.type != (type := VALUE if is_value else "symbol"):
+                raise condition.place.error(f"the column {column.name} must be of the type {type}")
         for own, applying in zip(names, found, strict=True):
             applying += [condition] * (wanted <= own)
     return found
