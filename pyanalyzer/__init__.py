@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pyanalyzer.errors import AnalyzerError, EngineError, InputError, LimitError, RewriteError
 
 if TYPE_CHECKING:
+    from pyanalyzer.audit.auditing import audit_rules
     from pyanalyzer.batch.api import open_run, run_batch
     from pyanalyzer.graph import Graph, load
     from pyanalyzer.inference.functions import RunAgain, Split, infers
@@ -19,6 +20,7 @@ __all__ = [
     "RewriteError",
     "RunAgain",
     "Split",
+    "audit_rules",
     "infers",
     "load",
     "open_run",
@@ -28,6 +30,7 @@ _HOMES = {
     **dict.fromkeys(("Graph", "load"), "graph"),
     **dict.fromkeys(("RunAgain", "Split", "infers"), "inference.functions"),
     **dict.fromkeys(("open_run", "run_batch"), "batch.api"),
+    "audit_rules": "audit.auditing",
 }
 
 

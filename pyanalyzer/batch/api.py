@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch.inputs import Config, find_models
-from pyanalyzer.batch.requests import Request
+from pyanalyzer.batch.requests import Request, chosen_parts
 from pyanalyzer.batch.results import Run
 from pyanalyzer.batch.running import Progress, run
 from pyanalyzer.errors import listed
@@ -43,9 +43,9 @@ def run_batch(
 
     `options` are those of the TOML file `config`, such as `dims`, for all the models.
     """
-    request = Request(
-        listed(analyses), listed(relations), listed(rules), listed(patterns), listed(write), profile, engine
-    )
+    rules, patterns = listed(rules), listed(patterns)
+    parts = chosen_parts(listed(analyses), listed(relations), listed(write), rules, patterns, profile)
+    request = Request(parts, rules, patterns, profile, engine)
     models, settings = find_models(listed(paths)), Config(config, options)
     for pattern in settings.unused(models):
         warnings.warn(f'no model is covered by [models."{pattern}"] in {config}', stacklevel=2)

@@ -9,17 +9,23 @@ from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN
+from pyanalyzer.batch.job import MATCHES, PLAN, PROBE, PRUNED, REWRITTEN
 from pyanalyzer.datalog.printer import show_rule, signature
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable
+from pyanalyzer.datalog.syntax import NUMBER, Column, Relation, Rule
 from pyanalyzer.datalog.tables import input_path
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes
 from pyanalyzer.inference.dispatch import RELATIONS as PICKS
 from pyanalyzer.patterns import finding
-from pyanalyzer.rulebook import load_rules, schema
+from pyanalyzer.patterns.finding import CHOICE
+from pyanalyzer.rulebook import home_of, load_rules, schema
+
+if TYPE_CHECKING:
+    from pyanalyzer.patterns.compiling import Compiled
 
 # The files in logic/ whose relations Python asks for, to work out each of our own parts.
 _SOURCES = {
@@ -45,21 +51,28 @@ def file_digest(path: str | Path) -> str:
     return sha256(read_bytes(Path(path))).hexdigest()[:32]
 
 
-def rules_for(operators: str, profile: str, paths: Sequence[str], sources: Sequence[str]) -> Rules:
+def rules_for(
+    operators: str,
+    profile: str,
+    paths: Sequence[str],
+    sources: Sequence[str],
+    probes: tuple[Rule, ...] | None = None,
+) -> Rules:
     """Of the patterns that `sources` name, those of other formats are left out."""
     patterns: list[Path] = []
     for source in sources:
         with suppress(InputError):
             patterns += (x for x in finding.files_of(source, operators, paths) if finding.fits(x, operators))
-    program, spellings = load_rules(operators, profile, paths), []
+    program = load_rules(operators, profile, paths)
+    spellings: Sequence[Compiled] = ()
     if patterns:
         from pyanalyzer.patterns.compiling import Strictness, compiled
         from pyanalyzer.patterns.reading import read_patterns
 
-        compilation = compiled(program, read_patterns(patterns, operators), Strictness())
-        program, spellings = compilation.program, [each.relation for each in compilation.spellings]
+        program, spellings, _ = compiled(program, read_patterns(patterns, operators), Strictness())
     safe = None if profile == "default" else rules_for(operators, "default", paths, ())
-    return _rules(operators, program, tuple(patterns), tuple(spellings), safe)
+    choice = file_digest(home_of(paths) / CHOICE) if patterns else ""
+    return _rules(operators, program, tuple(patterns), tuple(spellings), choice, safe, probes)
 
 
 class Rules:
@@ -70,11 +83,25 @@ class Rules:
         operators: str,
         program: Program,
         patterns: Sequence[Path],
-        spellings: Sequence[str],
+        spellings: Sequence[Compiled],
+        choice: str,
         safe: Rules | None,
+        probes: tuple[Rule, ...] | None,
     ) -> None:
-        self.operators, self.program, self.patterns, self.spellings = operators, program, patterns, spellings
+        probe = Relation(PROBE, (Column("edit", NUMBER, NUMBER),))
+        self.program = program if probes is None else program.extended([probe], probes)
+        self.operators, self.patterns, self._spellings, self._choice = operators, patterns, spellings, choice
         self._safe, self._written = safe, cache(self._written_digest)
+
+    @cached_property
+    def pattern_digests(self) -> dict[str, str]:
+        """Of what compiled rules do not show: constants, replacements, and the choice among matches."""
+        parts: dict[str, list[object]] = defaultdict(list, {CHOICE: [self._choice]} if self._choice else {})
+        for each in self._spellings:
+            tensors = [constant.tensor for constant in each.constants.values() if constant.tensor]
+            parts[each.pattern.name] += [(tensor.dtype, tensor.shape, tensor.read()) for tensor in tensors]
+            parts[each.pattern.name] += [replacement.text for replacement in each.pattern.replacements]
+        return {name: digest(each) for name, each in parts.items()}
 
     def digest(self, part: str) -> str:
         return digest(self._written(part), list(map(file_digest, self._inputs(part))))
@@ -87,7 +114,7 @@ class Rules:
             if relation.place.file == "facts/inference.dl":
                 uses[name].update(PICKS)
             elif name.startswith("candidate"):
-                uses[name].update(["candidate", *self.spellings])
+                uses[name].update(["candidate", *(each.relation for each in self._spellings)])
             for part, files in _SOURCES.items():
                 uses[part].update([name] * (Path(relation.place.file).stem in files))
         uses["constant_fits"].update(["value_content", "op_constant"])
@@ -103,9 +130,7 @@ class Rules:
             for x in program.directives
             if x.action == "input" and x.relation in needed
         )
-        patterns = (
-            [] if needed.isdisjoint(["candidate", "constant_fits"]) else list(map(file_digest, self.patterns))
-        )
+        patterns = [] if needed.isdisjoint(["candidate", "constant_fits"]) else self.pattern_digests
         # A plan is made without the profile, and checked with it.
         return digest(
             rules, relations, inputs, patterns, part == PLAN and self._safe and self._safe.digest(part)
@@ -113,11 +138,11 @@ class Rules:
 
     def _inputs(self, part: str) -> list[Path]:
         """The files that the user's rules read."""
-        needed = reachable(self.uses, [part]) if self._users_inputs else set()
-        return [path for relation, path in self._users_inputs if relation in needed]
+        needed = reachable(self.uses, [part]) if self.users_inputs else set()
+        return [path for relation, path in self.users_inputs if relation in needed]
 
     @cached_property
-    def _users_inputs(self) -> list[tuple[str, Path]]:
+    def users_inputs(self) -> list[tuple[str, Path]]:
         return [
             (each.relation, input_path(each, Path(each.place.file).parent))
             for each in self.program.directives

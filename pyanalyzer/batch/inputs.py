@@ -25,6 +25,7 @@ _TYPES: Mapping[str, Any] = {
     "keep_going": bool,
     "schedule": str | Path,
     "opset": int,
+    "time_limit": int | float,
     "max_seconds": int | float,
     "max_memory": int,
 }

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from pyanalyzer.datalog.syntax import Rule
 
 Columns = Sequence[tuple[str, str]]
 """Each name with "number" or "symbol"."""
 
 PLAN, MATCHES, PRUNED, REWRITTEN = "planned_tensor", "pattern_match", "pruned", "rewritten"
+PROBE = "exercised_edit"
+"""A relation of numbers, whose rules an audit supplies."""
 ANALYSES: Mapping[str, Sequence[str]] = {
     "liveness": ("dead_node",),
     "shapes": ("value_dtype", "value_shape", "value_bytes"),
@@ -40,6 +45,8 @@ class Job:
     engine: str
     code: str
     """A digest of our own source."""
+    probes: Mapping[str, tuple[Rule, ...]]
+    """For each format, the rules of PROBE."""
 
     @property
     def parts(self) -> list[str]:
@@ -52,6 +59,6 @@ class Task:
     job: Job
     model: str
     path: Path
-    options: Mapping[str, object]
+    options: Mapping[str, Any]
     parts: Sequence[str]
     staging: Path

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,19 +43,19 @@ def work(task: Task, folder: Path) -> dict[str, Any]:
     except LimitError as error:
         return {"status": "limit", "error": str(error)}
     except (AnalyzerError, OSError) as error:
-        return {"status": "failed", "error": one_line(error)}
+        return {"status": "failed", "error": one_line(str(error).replace(str(task.path), task.model))}
 
 
 class _Work:
     def __init__(self, task: Task, folder: Path) -> None:
         self.task, self.job, self.folder = task, task.job, folder
         job, model = task.job, open_model(task.path)
-        self.rules = rules_for(model.operators, job.profile, job.rules, job.patterns)
-        self.patterns = self.rules.patterns
-        options: dict[str, Any] = _applying(model, dict(task.options))
-        self.opset = options.pop("opset", None)
-        self.graph = load(model, rules=job.rules, profile=job.profile, engine=job.engine, **options)
-        self.reasoner = self.graph.with_patterns(self.patterns)
+        self.rules = rules_for(
+            model.operators, job.profile, job.rules, job.patterns, job.probes.get(model.operators)
+        )
+        self.patterns, self.options = self.rules.patterns, task.options
+        self.graph = loaded(model, job.rules, job.profile, job.engine, task.options)
+        self.reasoner = replace(self.graph.with_patterns(self.patterns), program=self.rules.program)
 
     def run(self) -> dict[str, Any]:
         model, known = self.reasoner.model, self.reasoner.program.relations
@@ -92,7 +93,7 @@ class _Work:
     def plan(self) -> Figures:
         """A size that is unknown is no fault of the model."""
         try:
-            plan = self.graph.plan()
+            plan = self.graph.plan(time_limit=self.options.get("time_limit"))
         except InputError as error:
             return self.save(PLAN, (), no_arena_reason=str(error))
         return self.save(PLAN, plan.tensors, arena_bytes=plan.arena_bytes)
@@ -108,7 +109,11 @@ class _Work:
         return self.written(PRUNED, self.graph.prune())
 
     def rewritten(self) -> Figures:
-        graph = self.graph.rewrite(self.patterns, opset=self.opset) if self.patterns else self.graph
+        graph = (
+            self.graph.rewrite(self.patterns, opset=self.options.get("opset"))
+            if self.patterns
+            else self.graph
+        )
         return self.written(REWRITTEN, graph)
 
     def written(self, part: str, graph: Graph) -> Figures:
@@ -116,6 +121,13 @@ class _Work:
         (self.folder / part).mkdir()
         graph.save(self.folder / part / name)
         return {"has_file": True, "name": name, f"{part}_nodes": graph.reasoner.model.count(NODE)}
+
+
+def loaded(
+    model: Model, rules: Sequence[str], profile: str, engine: str, options: Mapping[str, Any]
+) -> Graph:
+    own = {key: value for key, value in options.items() if key not in ("opset", "time_limit")}
+    return load(model, rules=rules, profile=profile, engine=engine, **_applying(model, own))
 
 
 def _applying(model: Model, options: dict[str, Any]) -> dict[str, Any]:

@@ -11,10 +11,10 @@ from typer import Argument, Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.answers import Format, format_of, write_parquet, write_text
-from pyanalyzer.cli.display import counted, size_text
+from pyanalyzer.cli.display import size_text
 from pyanalyzer.cli.inference import shape_lines
 from pyanalyzer.cli.options import Json, Patterns, on_model
-from pyanalyzer.errors import InputError
+from pyanalyzer.errors import InputError, counted
 from pyanalyzer.files import new_file, refuse_to_replace
 
 if TYPE_CHECKING:

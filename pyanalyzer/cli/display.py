@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from pyanalyzer.errors import printable
+from pyanalyzer.errors import counted, printable
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -24,10 +24,6 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[st
     cells = [header, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def size_text(size: int) -> str:

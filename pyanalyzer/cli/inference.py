@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.display import counted
 from pyanalyzer.cli.options import Json, on_model
 from pyanalyzer.cli.rewriting import finish
+from pyanalyzer.errors import counted
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pyanalyzer.cli import analysis, batch, inference, memory, patterns, planning, rewriting, rules
+from pyanalyzer.cli import analysis, audit, batch, inference, memory, patterns, planning, rewriting, rules
 from pyanalyzer.errors import AnalyzerError, one_line, printable
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
     patterns.match,
     patterns.rewrite,
     batch.batch,
+    audit.audit,
 ):
     app.command()(command)
 app.add_typer(rules.app, name="rules")

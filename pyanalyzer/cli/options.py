@@ -46,6 +46,10 @@ Schedule = Annotated[
 ModelOutput = Annotated[
     Path | None, Option("-o", "--output", metavar="OUT", help="Where to write the model.")
 ]
+SearchSeconds = Annotated[float, Option(metavar="N", help="Stop the search after this time.")]
+Examples = Annotated[
+    Path | None, Option("-o", "--output", metavar="DIR", help="Save the graphs that the search finds.")
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and write nothing.")]
 Verify = Annotated[bool, Option("--verify", help="First run both models in onnxruntime and compare.")]
 Patterns = Annotated[

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.display import counted, size_text
+from pyanalyzer.cli.display import size_text
 from pyanalyzer.cli.options import Capacity, Json, on_model
 from pyanalyzer.cli.rewriting import finish
-from pyanalyzer.errors import AnalyzerError, InputError
+from pyanalyzer.errors import AnalyzerError, InputError, counted
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.display import counted, size_text
+from pyanalyzer.cli.display import size_text
 from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
-from pyanalyzer.errors import InputError
+from pyanalyzer.errors import InputError, counted
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph

@@ -8,11 +8,21 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.options import Engine, Json, MaxMemory, MaxSeconds, Profile, Rules
+from pyanalyzer.cli.options import (
+    Engine,
+    Examples,
+    Json,
+    MaxMemory,
+    MaxSeconds,
+    Profile,
+    Rules,
+    SearchSeconds,
+)
 from pyanalyzer.engines.limits import Limits
+from pyanalyzer.errors import AnalyzerError
 from pyanalyzer.files import new_file, refuse_to_replace
 
-app = Typer(help="List, test, export and run rules.", no_args_is_help=True, rich_markup_mode=None)
+app = Typer(help="List, test, search, export and run rules.", no_args_is_help=True, rich_markup_mode=None)
 
 Operators = Annotated[str, Option(metavar="FORMAT", help="Whose table of operators to use.")]
 
@@ -108,3 +118,22 @@ def test(
     else:
         display.print_lines(report.lines())
     raise Exit(0 if report.is_clean else 1)
+
+
+@app.command()
+def search(
+    nodes: Annotated[int, Argument(metavar="N", help="The most nodes in a graph.")],
+    rules: Rules = None,
+    profile: Profile = "default",
+    operators: Operators = "onnx",
+    search_seconds: SearchSeconds = 300.0,
+    output: Examples = None,
+    as_json: Json = False,
+) -> None:
+    """Look for the smallest graph on which a violation_* relation has a row."""
+    from pyanalyzer.audit.invariants import break_invariants
+    from pyanalyzer.audit.wording import search_lines
+
+    found = break_invariants(nodes, operators, profile, rules or (), search_seconds, output)
+    display.write_json(asdict(found)) if as_json else display.print_lines(search_lines(found))
+    raise Exit(1 if found.graph else AnalyzerError.exit_status if found.stopped else 0)

@@ -16,7 +16,7 @@ _WRONG = clingo.Function("wrong")
 
 def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list[str]]:
     """The shown atoms as text, the strings that the program made, and complaints about patterns."""
-    callbacks = _Callbacks(symbols)
+    callbacks = Callbacks(symbols)
     control = clingo.Control(["--warn=none"])
     control.add("base", [], program)
     control.ground([("base", [])], context=callbacks)
@@ -26,7 +26,7 @@ def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list
     return shown, list(map(strings.decode, callbacks.texts[len(symbols) :])), callbacks.complaints
 
 
-class _Callbacks:
+class Callbacks:
     def __init__(self, symbols: Sequence[str]) -> None:
         self.texts = list(map(strings.encode, symbols))
         self.indices = {text: index for index, text in enumerate(self.texts)}

@@ -1,8 +1,11 @@
-"""Find a best answer set, inside the worker."""
+"""Find answer sets, inside the worker."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import clingo
+
+from pyanalyzer.engines.clingo_task import Callbacks
 
 # Counting conflicts, not seconds, makes the answer repeatable.
 _OPTIONS = ("--warn=none", "--solve-limit=50000")
@@ -23,3 +26,24 @@ def _best(program: str, strategy: str) -> list[int]:
         for model in models:
             found = [atom.arguments[0].number for atom in model.symbols(shown=True)]
         return found if strategy == "bb" or models.get().exhausted else []
+
+
+def first_answer(
+    rules: str, instances: Sequence[str], symbols: Sequence[str]
+) -> list[tuple[str, list[int]]] | None:
+    """The shown atoms of a good model of the first instance that has one. Only its polishing has a limit."""
+    found: list[clingo.Symbol] = []
+
+    def keep(model: clingo.Model) -> None:
+        found[:] = model.symbols(shown=True)
+
+    for facts in instances:
+        control = clingo.Control(["--warn=none", "--opt-mode=ignore"])
+        control.add("base", [], rules + facts)
+        control.ground([("base", [])], context=Callbacks(symbols))
+        if control.solve(on_model=keep).satisfiable:
+            settings: Any = control.configuration.solve
+            settings.opt_mode, settings.models, settings.solve_limit = "opt", 0, 5000
+            control.solve(on_model=keep)
+            return [(atom.name, [each.number for each in atom.arguments]) for atom in found]
+    return None

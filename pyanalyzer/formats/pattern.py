@@ -185,6 +185,8 @@ class Replacement(ABC):
     variables: Sequence[str]
     size: int
     """Its nodes, constants left out."""
+    text: str
+    """Tells it from any other."""
 
     @abstractmethod
     def misfit(self, model: Model) -> str:

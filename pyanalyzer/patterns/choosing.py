@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
+from pathlib import Path
 
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.files import read_text
-from pyanalyzer.rulebook import HOME
 
 
 def chosen(
-    benefits: Mapping[int, int], parts: Mapping[int, Collection[int]], edges: Rows, limits: Limits
+    benefits: Mapping[int, int],
+    parts: Mapping[int, Collection[int]],
+    edges: Rows,
+    rules: Path,
+    limits: Limits,
 ) -> list[int]:
     """`edges` are rows of `stretch_edge`. Groups that are alike, as in a model's layers, are solved once."""
     later = defaultdict(list)
@@ -25,7 +29,7 @@ def chosen(
     texts = [_facts(ids, nodes, benefits, parts, later) if len(ids) > 1 else "" for ids, nodes in groups]
     answers: dict[str, list[int]] = {"": [0]}
     if asked := list(dict.fromkeys(filter(None, texts))):
-        arguments = read_text(HOME / "logic" / "choice.lp"), asked
+        arguments = read_text(rules), asked
         answers.update(
             zip(
                 asked,

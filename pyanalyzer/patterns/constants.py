@@ -95,16 +95,16 @@ def _fits(tensor: Tensor, constant: Constant, tolerance: float) -> bool:
 
 
 def _is_number(tensor: Tensor, number: float, tolerance: float) -> bool:
-    """The pattern holds 32 bits, so both are rounded to that or to the tensor's narrower type."""
+    """The pattern holds 32 bits. A wider tensor may hold those, or the decimal that they stand for."""
     found = _numbers(tensor)
     if found is None or found.size != 1 or tensor.dtype == "bool":
         return False
     if "float" not in tensor.dtype:
         return bool(found.item() == number)
-    type = min(found.dtype, np.dtype(np.float32), key=lambda each: each.itemsize)
     with np.errstate(over="ignore"):
-        found, wanted = found.astype(type), np.array([number]).astype(type)
-    return found.tobytes() == wanted.tobytes() or (bool(tolerance) and _is_near(found, wanted, tolerance))
+        wanted = np.array([number, float(str(np.float32(number)))]).astype(found.dtype)
+    is_equal = found.tobytes() in (wanted[:1].tobytes(), wanted[1:].tobytes())
+    return is_equal or (bool(tolerance) and _is_near(found, wanted[:1], tolerance))
 
 
 def _is_near(found: np.ndarray | None, wanted: np.ndarray | None, tolerance: float) -> bool:

@@ -11,6 +11,7 @@ from pyanalyzer.formats.opening import is_ge
 from pyanalyzer.rulebook import home_of
 
 ALL = "all"
+CHOICE = "logic/choice.lp"
 _SUFFIXES = (".onnxtxt", ".onnx", ".txt", ".air")
 
 
@@ -33,7 +34,7 @@ def files_of(source: PathLike, operators: str, rules: Iterable[PathLike] = ()) -
 
 
 def fits(path: Path, operators: str) -> bool:
-    return operators == ("ge" if is_ge(path) else "onnx")
+    return is_ge(path) == (operators == "ge")
 
 
 def _files_in(folder: Path) -> list[Path]:

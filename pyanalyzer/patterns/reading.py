@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, uncompressed_name
 from pyanalyzer.formats.opening import is_ge
 from pyanalyzer.formats.pattern import Pattern
+from pyanalyzer.patterns.finding import files_of, fits
 from pyanalyzer.rulebook import HOME
-
-ALL = "all"
-_SUFFIXES = (".onnxtxt", ".onnx", ".txt", ".air")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +28,10 @@ class Loaded:
     """What messages call that file."""
 
 
-def library(operators: str) -> dict[str, Path]:
-    return {path.stem: path for path in _files_in(HOME / "facts" / operators / "patterns")}
-
-
-def read_patterns(sources: Iterable[Any], operators: str) -> list[Loaded]:
+def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] = ()) -> list[Loaded]:
     """Each source is a name from the library, "all", a file, a folder or a ModelProto."""
     found: dict[str, Loaded] = {}
-    for each in (each for source in sources for each in _read(source, operators)):
+    for each in (each for source in sources for each in _read(source, operators, rules)):
         name, source = each.pattern.name, each.pattern.source
         if (first := found.setdefault(name, each)) is not each:
             raise InputError(f"{first.pattern.source} and {source} are both called {name}; rename one")
@@ -46,7 +40,7 @@ def read_patterns(sources: Iterable[Any], operators: str) -> list[Loaded]:
     return list(found.values())
 
 
-def _read(source: Any, operators: str) -> Iterator[Loaded]:
+def _read(source: Any, operators: str, rules: Sequence[Any]) -> Iterator[Loaded]:
     if type(source).__name__ == "ModelProto":
         yield Loaded(
             _parsed(type(source).FromString(source.SerializeToString()), source.graph.name, "the ModelProto")
@@ -56,30 +50,13 @@ def _read(source: Any, operators: str) -> Iterator[Loaded]:
         raise InputError(
             f"cannot take a {type(source).__name__} as a pattern; give a name, a path or a ModelProto"
         )
-    ours, path = library(operators), Path(source)
-    if isinstance(source, str) and source in (*ours, ALL):
-        paths = list(ours.values()) if source == ALL else [ours[source]]
-    elif path.exists():
-        paths = _files_in(path) if path.is_dir() else [path]
-    else:
-        raise InputError(
-            f"there is no pattern, and no file, called {str(source)!r}{suggestion(str(source), ours)}"
-        )
-    if not paths:
-        raise InputError(
-            f"there are no patterns in {'the library for this format' if source == ALL else path}"
-        )
-    for path in paths:
-        if is_ge(path) != (operators == "ge"):
+    for path in files_of(source, operators, rules):
+        if not fits(path, operators):
             raise InputError(
                 f"{path} is a pattern for {'GE' if is_ge(path) else 'ONNX'}, which the model is not"
             )
         beside = uncompressed_name(path).with_suffix(".dl")
         yield _from_file(path.absolute(), _shown(path), read_bytes(path), beside.is_file())
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if path.suffix in _SUFFIXES)
 
 
 def _shown(path: Path) -> str:

@@ -19,7 +19,7 @@ from pyanalyzer.shapes import value_types
 def matcher(
     inferred: Inferred, sources: Sequence[object], strictness: Sequence[bool] = (), tolerance: float = 0.0
 ) -> Matcher:
-    patterns = read_patterns(sources, inferred.model.operators)
+    patterns = read_patterns(sources, inferred.model.operators, inferred.settings.rules)
     return Matcher(
         inferred, compiled(inferred.reasoner.program, patterns, Strictness(*strictness)), _checked(tolerance)
     )
@@ -40,7 +40,7 @@ def rewrite(
     tolerance: float,
     most_rounds: int,
 ) -> tuple[Model, Rewrites]:
-    named = read_patterns(sources, inferred.model.operators)
+    named = read_patterns(sources, inferred.model.operators, inferred.settings.rules)
     patterns = [each for each in named if outline or each.pattern.replacements]
     if not patterns:
         raise InputError(f"{named[0].pattern.source} has no replacement; add one, or use --outline")

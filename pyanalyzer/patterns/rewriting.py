@@ -18,9 +18,10 @@ from pyanalyzer.patterns import matches
 from pyanalyzer.patterns.candidates import Matcher, by_id
 from pyanalyzer.patterns.choosing import chosen
 from pyanalyzer.patterns.compiling import Compilation
+from pyanalyzer.patterns.finding import CHOICE
 from pyanalyzer.patterns.matches import Match, Matches
 from pyanalyzer.pruning import CHECKS, Pruning
-from pyanalyzer.rulebook import NODE, VALUE
+from pyanalyzer.rulebook import NODE, VALUE, home_of
 from pyanalyzer.shapes import value_types
 
 _RELATIONS = ("rewritable", "rewrite_blocked", "keeps_identity", "stretch_edge", "match_awaits")
@@ -105,7 +106,10 @@ class _Round:
         benefits = {
             id: max(len(nodes) - sizes.get(candidates[id].pattern, 1), 1) for id, nodes in self.parts.items()
         }
-        return chosen(benefits, self.parts, self.found["stretch_edge"], self.matcher.reasoner.solver.limits)
+        rules = home_of(self.inferred.settings.rules) / CHOICE
+        return chosen(
+            benefits, self.parts, self.found["stretch_edge"], rules, self.matcher.reasoner.solver.limits
+        )
 
     def passed_over(self) -> Iterator[Match]:
         taker = {node: id for id in self.chosen for node in self.parts[id]}

@@ -85,7 +85,7 @@ class Explanation:
         statements = ["rankdir=BT", "node [shape=box]"]
         for number, line in enumerate(outline(self.root, full=full)):
             label = "\\n".join(
-                _dot_text(part)
+                dot_text(part)
                 for part in (line.text.removeprefix("because "), line.words, line.source)
                 if part
             )
@@ -107,7 +107,7 @@ class Explanation:
         return {"holds": self.holds, "steps": [_step_data(step, number) for step in steps]}
 
 
-def _dot_text(text: str) -> str:
+def dot_text(text: str) -> str:
     return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
 

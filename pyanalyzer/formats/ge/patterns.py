@@ -108,6 +108,7 @@ class SmallGraph:
 class GeReplacement(Replacement):
     def __init__(self, graph: SmallGraph) -> None:
         self.graph, self.outputs = graph, graph.outputs
+        self.text = str([graph.outputs, *(node.proto for node in graph.nodes)])
         read = {*self.outputs, *(name for node in graph.nodes for name in graph.reads(node))}
         self.inputs = [name for name in graph.inputs.values() if name in read]
         self.variables = [

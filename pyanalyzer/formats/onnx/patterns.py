@@ -114,6 +114,7 @@ def _constant(node: NodeProto, op: str) -> Constant:
 class OnnxReplacement(Replacement):
     def __init__(self, function: FunctionProto, opsets: Mapping[str, int]) -> None:
         self.nodes, self.outputs = function.node, function.output[:]
+        self.text = f"{function} {opsets}"
         read = {*self.outputs, *(name for node in self.nodes for name in node.input)}
         self.inputs = [name for name in function.input if name in read]
         self.variables = [

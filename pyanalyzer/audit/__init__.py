@@ -1,0 +1,1 @@
+"""Audits: what a change of rules is, and what it does."""

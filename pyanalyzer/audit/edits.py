@@ -1,0 +1,219 @@
+"""The edits between two sets of rules for one format, and the relations that they bear on."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
+from functools import cached_property, lru_cache
+from itertools import product
+from pathlib import Path
+
+from pyanalyzer.audit.sides import PATTERNS, Side
+from pyanalyzer.batch.digests import Rules, digest, file_digest
+from pyanalyzer.datalog.canonical import canonical
+from pyanalyzer.datalog.demand import pairwise_relations
+from pyanalyzer.datalog.printer import show_rule, signature
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.strata import reachable, unstratified
+from pyanalyzer.datalog.syntax import Rule
+from pyanalyzer.rulebook import home_of
+
+GAINED, LOST = "gained", "lost"
+RULE, ROW, DECLARATION, FILE, PATTERN = "rule", "row", "declaration", "input file", "pattern"
+
+
+@dataclass(frozen=True)
+class Edit:
+    kind: str
+    name: str
+    """A rule's id, a row, or the name of a relation or a pattern."""
+    relation: str
+    old: str | None
+    new: str | None
+    place: str = field(compare=False)
+    rules: tuple[Rule | None, Rule | None] = field(default=(None, None), compare=False)
+
+    @property
+    def action(self) -> str:
+        return "added" if self.old is None else "removed" if self.new is None else "altered"
+
+    def operator(self, program: Program) -> str | None:
+        """The one that a row of a table is about."""
+        rule, relation = self.rules[0] or self.rules[1], program.relations.get(self.relation)
+        cells = zip(relation.columns, rule.row(), strict=False) if rule and rule.is_fact and relation else ()
+        return next((str(cell) for column, cell in cells if column.name == "op"), None)
+
+    @property
+    def key(self) -> str:
+        """The same in every format's rules, and in every process."""
+        return digest(self.kind, self.relation, self.old, self.new, self.kind == PATTERN and self.name)
+
+
+class Difference:
+    def __init__(self, operators: str, sides: Sequence[Side], old: Rules, new: Rules) -> None:
+        self.operators, self.sides, self.old, self.new = operators, sides, old, new
+        self.programs = old.program, new.program
+        self.common = {
+            name
+            for name, relation in old.program.relations.items()
+            if name in new.program.relations and new.program.relations[name].kinds == relation.kinds
+        }
+        self.edits = [*self._declarations(), *self._rules(), *self._files(), *self._patterns()]
+        self.edited = {edit.relation for edit in self.edits}
+
+    @cached_property
+    def uses(self) -> dict[str, set[str]]:
+        return {name: self.old.uses[name] | self.new.uses[name] for name in {*self.old.uses, *self.new.uses}}
+
+    @cached_property
+    def users(self) -> dict[str, set[str]]:
+        users = defaultdict(set)
+        for name, used in self.uses.items():
+            for each in used:
+                users[each].add(name)
+        return users
+
+    @cached_property
+    def downstream(self) -> set[str]:
+        """The edited relations, and all that depends on them, our own parts included."""
+        return reachable(self.users, self.edited)
+
+    @cached_property
+    def frontier(self) -> set[str]:
+        """If both sides agree on these, they agree on everything."""
+        lone = reachable(
+            {name: self.users[name] for name in self.users if name not in self.common}, self.edited
+        )
+        return lone & self.common
+
+    @cached_property
+    def pairwise(self) -> set[str]:
+        """Those that are too large to derive whole. One that is only there to be unfolded may be too."""
+        found: set[str] = set()
+        for program in self.programs:
+            rules = [rule for rule in program.rules if not rule.is_fact]
+            found |= pairwise_relations(rules, program.relations)
+            found |= {
+                rule.head.relation
+                for rule in rules
+                if rule.uses & found and "inline" in program.relations[rule.head.relation].hints
+            }
+        return found
+
+    def upstream(self, relation: str) -> list[Edit]:
+        sources = reachable(self.uses, [relation])
+        return [edit for edit in self.edits if edit.relation in sources]
+
+    def risk(self, relation: str) -> str | None:
+        """The direction that permits more, as the relation's comment declares it."""
+        docs = " ".join(each.relations[relation].doc for each in self.programs if relation in each.relations)
+        if declared := re.search(r"Risky if it (gains|loses) rows", docs):
+            return GAINED if declared[1] == "gains" else LOST
+        return GAINED if relation.startswith("violation_") else None
+
+    def hybrid(self, applied: Collection[Edit]) -> Program | None:
+        """The old rules with some of the edits. A relation that only one side has keeps all its rules."""
+        old, new = self.programs
+        if old.relations.keys() & new.relations.keys() - self.common:
+            return None
+        pairs = [
+            edit.rules
+            for edit in self.edits
+            if (edit in applied if edit.relation in self.common else edit.old is None)
+        ]
+        gone = {id(rule) for rule, _ in pairs}
+        rules = [*(rule for rule in old.rules if id(rule) not in gone), *(rule for _, rule in pairs if rule)]
+        if unstratified([rule for rule in rules if not rule.is_fact]):
+            return None
+        return replace(new, relations={**old.relations, **new.relations}, rules=rules)
+
+    def _declarations(self) -> Iterator[Edit]:
+        def spelled(program: Program, name: str) -> str | None:
+            relation = program.relations.get(name)
+            return f".decl {signature(relation)}{' .input' * (name in program.inputs)}" if relation else None
+
+        old, new = self.programs
+        for name, relation in {**old.relations, **new.relations}.items():
+            if name not in self.common or (name in old.inputs) != (name in new.inputs):
+                place = self._shown(relation.place)
+                yield Edit(DECLARATION, name, name, spelled(old, name), spelled(new, name), place)
+
+    def _shown(self, place: object) -> str:
+        return self.sides[1].shown(self.sides[0].shown(str(place)))
+
+    def _rules(self) -> Iterator[Edit]:
+        # Most rules are written alike, and are never put into canonical form.
+        written = [{show_rule(rule, str): rule for rule in each.rules} for each in self.programs]
+        heads = {
+            written[side][text].head.relation
+            for side in (0, 1)
+            for text in written[side].keys() - written[1 - side].keys()
+        }
+        for relation in sorted(heads):
+            old, new = (
+                {canonical(rule): rule for rule in each.rules if rule.head.relation == relation}
+                for each in self.programs
+            )
+            for before, after in _paired(
+                [old[x] for x in old if x not in new], [new[x] for x in new if x not in old]
+            ):
+                rule = after or before
+                assert rule is not None
+                kind, name = (ROW, show_rule(rule)) if rule.is_fact else (RULE, rule.id)
+                old_text, new_text = (show_rule(each) if each else None for each in (before, after))
+                yield Edit(kind, name, relation, old_text, new_text, self._shown(rule.place), (before, after))
+
+    def _files(self) -> Iterator[Edit]:
+        old, new = (
+            {name: file_digest(path) for name, path in each.users_inputs} for each in (self.old, self.new)
+        )
+        for name in sorted(name for name in old.keys() & new.keys() if old[name] != new[name]):
+            yield Edit(FILE, name, name, old[name], new[name], "")
+
+    def _patterns(self) -> Iterator[Edit]:
+        """What compiled rules do not show: constants and replacements."""
+        old, new = self.old.pattern_digests, self.new.pattern_digests
+        for name in sorted({*old, *new}):
+            if old.get(name) != new.get(name):
+                yield Edit(PATTERN, name, "candidate", old.get(name), new.get(name), "")
+
+
+def _paired(removed: list[Rule], added: list[Rule]) -> Iterator[tuple[Rule | None, Rule | None]]:
+    """A rule is altered if it keeps the id that it was given, or most of its text."""
+
+    def likeness(pair: tuple[Rule, Rule]) -> float:
+        before, after = pair
+        is_named = not re.fullmatch(rf"{re.escape(before.head.relation)}\.\d+", before.id)
+        return SequenceMatcher(None, show_rule(before), show_rule(after)).ratio() + (
+            is_named and before.id == after.id
+        )
+
+    pairs = product([x for x in removed if not x.is_fact], [x for x in added if not x.is_fact])
+    taken: set[int] = set()
+    for pair in sorted(pairs, key=likeness, reverse=True):
+        if likeness(pair) > 0.6 and taken.isdisjoint(map(id, pair)):
+            taken.update(map(id, pair))
+            yield pair
+    yield from ((rule, None) for rule in removed if id(rule) not in taken)
+    yield from ((None, rule) for rule in added if id(rule) not in taken)
+
+
+def pattern_texts(side: Side) -> list[tuple[str, str]]:
+    """A digest of each file that its patterns come from."""
+    home = home_of(side.paths)
+    folders = [*sorted(home.glob(f"facts/*/{PATTERNS}")), *map(Path, side.patterns[1:])]
+    files = [
+        *home.glob("logic/choice.lp"),
+        *(path for folder in folders for path in sorted(folder.glob("*.*"))),
+    ]
+    return [(path.name, file_digest(path)) for path in files if path.is_file()]
+
+
+def difference(operators: str, old: Side, new: Side) -> Difference:
+    return _difference(operators, (old, new), old.rules(operators), new.rules(operators))
+
+
+_difference = lru_cache(maxsize=8)(Difference)

@@ -1,0 +1,153 @@
+"""Edits to our own rules: a file, a text in it, what takes its place, and for a fault, the rule to blame."""
+
+import shutil
+
+from support import ROOT
+
+FAULTS = [
+    ("liveness", "live_node(Before) :- live_node(After), control_edge(Before, After).", "", "live.control"),
+    ("liveness", "live_node(Node) :- live_value(Value), writes_to(Node, Value).", "", "live.write"),
+    (
+        "liveness",
+        "node_input(Node, Slot, Value), !passes_slot(Node, Slot).",
+        "node_input(Node, Slot, Value), Slot = 0, !passes_slot(Node, Slot).",
+        "live.read",
+    ),
+    (
+        "liveness",
+        "may_have_effect(Node), !node_scope(Node, _).",
+        "may_have_effect(Node), node_scope(Node, _).",
+        "live.effect",
+    ),
+    (
+        "liveness",
+        "node_scope(Node, Graph), may_have_effect(Node).",
+        "node_scope(Node, Graph).",
+        "live.inner_effect",
+    ),
+    (
+        "liveness",
+        "live_value(Value) :- live_slot(Node, Slot), node_input(Node, Slot, Value).",
+        "",
+        "live.argument",
+    ),
+    ("liveness", "live_value(Value) :- pinned_value(Value).", "", "live.pinned"),
+    (
+        "liveness",
+        "model_output(Value), !kept_value(_), !dropped",
+        "model_output(Value), !dropped",
+        "wanted.output",
+    ),
+    (
+        "liveness",
+        "live_graph(Graph) :- live_node(Node), subgraph",
+        "live_graph(Graph) :- subgraph",
+        "live.subgraph",
+    ),
+    ("effects", "may_have_effect(Node) :- unknown_op(Node, _).", "", "effect.unknown"),
+    ("effects", "outlives_run(Value) :- initializer(Value).", "", "outlives.stored"),
+    ("effects", "writes_to(Node, Base) :- writes_to(Node, View), may_view(View, Base).", "", "write.base"),
+    (
+        "signatures",
+        "live_parameter(Graph, Parameter) :- live_result(Graph, Position), result_carried(Graph, Position, Parameter).",
+        "",
+        "parameter.carried",
+    ),
+    (
+        "pruning",
+        "initializer(Value), !live_value(Value), !model_input",
+        "initializer(Value), !model_input",
+        "remove.initializer",
+    ),
+    (
+        "pruning",
+        "live_graph(Graph), !live_result(Graph, Position).",
+        "live_graph(Graph), live_result(Graph, Position).",
+        "remove.result",
+    ),
+    (
+        "pruning",
+        "removed_input(Value) :- kept_value(_), model",
+        "removed_input(Value) :- model",
+        "remove.input",
+    ),
+    (
+        "reuse",
+        "needed_by(Old, Reader), !finishes_before(Reader, Writer).",
+        "needed_by(Old, Reader), Reader != Writer, !finishes_before(Reader, Writer).",
+        "clobber.write",
+    ),
+    (
+        "reuse",
+        "model_output(Value), holds(Origin, Value).",
+        "model_output(Value), Origin = Value.",
+        "lasts.output",
+    ),
+    ("reuse", 'there_before(Value, "a weight") :- initializer(Value).', "", "there.initializer"),
+    (
+        "reuse",
+        "moves_with(Other, Old), clobbers(New, Old, Reader, Writer).",
+        "moves_with(Other, Old), clobbers(Old, New, Reader, Writer).",
+        "reuse.blocked",
+    ),
+    (
+        "aliases",
+        "needed_by(Origin, Loop) :- read_from_outside(Value, Loop), holds(Origin, Value), !not_run(Loop).",
+        "",
+        "needed.again",
+    ),
+    (
+        "aliases",
+        "alias(Value, Other) :- forced_alias(Value, Other).\n// [alias.view]",
+        "// [alias.view]",
+        "alias.forced",
+    ),
+    (
+        "clocks",
+        "clock(After, Chain, Known), Place <= Known.",
+        "clock(After, Chain, Known), Place < Known.",
+        "chain.other",
+    ),
+    ("clocks", "max(Old, New)) :-\n    latest", "min(Old, New)) :-\n    latest", "latest.next"),
+    ("order", "follows(After, Before) :- control_edge(Before, After).", "", "wait.control"),
+]
+REFACTORINGS = [
+    (
+        "liveness",
+        "live_node(Before) :- live_node(After), control_edge(Before, After).",
+        "live_node(A) :-\n  control_edge(A, B), /* turned round */ live_node(B).",
+    ),
+    (
+        "liveness",
+        "live_node(Node) :- live_value(Value), node_output(Node, _, Value).",
+        ".decl produces_live(node: Node)\nproduces_live(N) :- node_output(N, _, V), live_value(V).\nlive_node(N) :- produces_live(N).",
+    ),
+    (
+        "liveness",
+        "dead_node(Node) :- node(Node), !live_node(Node).",
+        "dead_node(Node) :- node_op(Node, _), !live_node(Node).",
+    ),
+    (
+        "reuse",
+        "clobbers(New, Old, Reader, Writer) :- written_by(New, Writer), needed_by(Old, Reader), !finishes_before(Reader, Writer).",
+        "clobbers(New, Old, Reader, Writer) :- written_by(New, Writer), needed_by(Old, Reader), (Reader = Writer ; !finishes_before(Reader, Writer)).",
+    ),
+    (
+        "clocks",
+        "clock(After, Chain, Known), Place <= Known.",
+        "clock(After, Chain, Known), Place < Known + 1.",
+    ),
+]
+
+
+def edited(folder, *edits):
+    """A copy of our rules in `folder`, with these edits."""
+    for name in ("facts", "logic"):
+        shutil.copytree(
+            ROOT / name, folder / name, ignore=shutil.ignore_patterns("tests", "examples"), dirs_exist_ok=True
+        )
+    for name, old, new, *_ in edits:
+        path = folder / (name if "." in name else f"logic/{name}.dl")
+        assert path.read_text().count(old) == 1, old
+        path.write_text(path.read_text().replace(old, new))
+    return folder
