@@ -18,7 +18,7 @@ from pyanalyzer.collector import collector_paused
 from pyanalyzer.datalog.explain.questions import Extension
 from pyanalyzer.datalog.explain.steps import Wording
 from pyanalyzer.datalog.strata import reachable
-from pyanalyzer.datalog.syntax import Atom, Constant, Row, Rows, Rule
+from pyanalyzer.datalog.syntax import Atom, Constant, Row, Rows, Rule, variables
 from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.formats.opening import open_model
 from pyanalyzer.graph import Graph
@@ -147,7 +147,9 @@ class _Comparer:
                 for kind, arg in zip(kinds[:2], rule.head.args, strict=False)
                 if kind in self.sample
             ]
-            outputs[name] = extension.record(f"#{name}", rule, list(rule.kinds), [*ends, rule.head]).relation
+            # As one relation, the ends are both bound before the question is put.
+            asked = extension.record(f"#ends of {name}", rule, variables(ends), ends)
+            outputs[name] = extension.record(f"#{name}", rule, list(rule.kinds), [asked, rule.head]).relation
         rows = extension.run(subject, list(outputs.values()))
         return {name: set(rows[output]) for name, output in outputs.items()}
 
