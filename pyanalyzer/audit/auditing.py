@@ -203,7 +203,9 @@ class _Auditor:
             # One more graph for each analysis in which none so far shows the risky direction.
             while found.change and (names := self._not_shown(disagreement.risky_groups())):
                 outcome = searcher.find(disagreement.risky(names), cleared)
-                found = self._searched(f"risky difference in {', '.join(names)}", outcome, output)
+                files = (Path(disagreement.program.relations[name].place.file).stem for name in names)
+                question = f"risky difference in {', '.join(dict.fromkeys(files))}"
+                found = self._searched(question, outcome, output)
                 if names == self._not_shown(disagreement.risky_groups()):
                     break
 

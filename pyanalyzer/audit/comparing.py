@@ -204,7 +204,8 @@ class _Comparer:
         gone = [changed.get(("removed_node", direction), ()) for direction in (LOST, GAINED)]
         yield "removed", (*([nodes[node] for (node,) in sorted(each)] for each in gone),)  # type: ignore[misc]
         if PLAN in self.difference.downstream:
-            yield "arena", self._both(self._arena)
+            arenas = self._both(self._arena)
+            yield "arena", arenas if any(isinstance(each, int) for each in arenas or ()) else None
         if any(self.patterns):
             yield "fusions", _apart(self._both(self._matches))
             yield "rewritten", self._both(self._rewritten)

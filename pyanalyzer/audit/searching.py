@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pyanalyzer.audit.edits import GAINED, LOST, Difference
 from pyanalyzer.audit.space import GOAL, Question, Space
 from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import (
     Atom,
     Comparison,
@@ -96,7 +97,11 @@ class Disagreement:
 
     def any(self) -> Question:
         """Only the edited relations need be compared, which spares the solver all that follows from them."""
-        names = sorted(self.difference.frontier & self.compared)
+        found = self.difference
+        # A table differs on every graph, so what reads it stands for it.
+        tables = self.compared - reachable(found.users, self.space.given)
+        readers = reachable({name: found.users[name] for name in tables}, found.frontier)
+        names = sorted(readers & self.compared - tables)
         return self._question([self._rule(name, direction) for name in names for direction in (GAINED, LOST)])
 
     def risky(self, names: Sequence[str]) -> Question:
@@ -119,6 +124,7 @@ class Disagreement:
             for edit in self.difference.edits
             for rule in edit.rules
             if rule and (edit.relation in used if rule.is_fact else (rule.place, rule.id) in places)
+            if edit.operator(self.program) in (None, *question.ops)
         }
 
     def _rule(self, name: str, direction: str | None) -> Rule:
