@@ -1,4 +1,4 @@
-"""Searches on the reuse rules, and audits of one edited rule beside a full batch run. Whole commands are timed."""
+"""Searches on the reuse rules, and audits of one edited rule beside a full batch run, as whole commands."""
 
 import json
 import shutil
@@ -18,21 +18,32 @@ EDITS = ("live.control", "parameter.carried", "lasts.output", "clobber.write")
 
 def timed(label, *command):
     start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", "pyanalyzer", *map(str, command)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "pyanalyzer", *map(str, command)], capture_output=True, text=True
+    )
     assert done.returncode in (0, 1), done.stderr
     counts = [line.strip() for line in done.stdout.splitlines() if line.endswith("changed.")]
     if label:
-        print(f"{label:<52}{time.perf_counter() - start:6.1f} s  status {done.returncode}", *counts, flush=True)
+        print(
+            f"{label:<52}{time.perf_counter() - start:6.1f} s  status {done.returncode}", *counts, flush=True
+        )
 
 
 def main(options, scratch):
     faults = {fault[-1]: fault for fault in FAULTS}
-    for label, edit in (("a refactoring of clobbers", REFACTORINGS[3]), ("a fault in needed_by", faults["needed.again"])):
+    for label, edit in (
+        ("a refactoring of clobbers", REFACTORINGS[3]),
+        ("a fault in needed_by", faults["needed.again"]),
+    ):
         timed(f"search to 6 nodes, {label}", "audit", "default", edited(scratch / label, edit), "--search", 6)
     timed("search to 6 nodes, the invariants", "rules", "search", 6)
     (zoo := scratch / "zoo").mkdir()
     index = json.loads((options.models / "index.json").read_text())
-    config = [f'[models."{unpacked(options.models, name, zoo).name}".dims]\n' + "".join(f"{dim} = {size}\n" for dim, size in entry["dims"].items()) for name, entry in index.items()]
+    config = [
+        f'[models."{unpacked(options.models, name, zoo).name}".dims]\n'
+        + "".join(f"{dim} = {size}\n" for dim, size in entry["dims"].items())
+        for name, entry in index.items()
+    ]
     (scratch / "zoo.toml").write_text("".join(config))
     models = zoo if any(zoo.iterdir()) else options.models, "--config", scratch / "zoo.toml"
     timed("", "batch", *models, "-o", scratch / "warm-up")

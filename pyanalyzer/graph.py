@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike as OsPath
@@ -64,7 +63,7 @@ def load(
     max_seconds: float = Limits.seconds,
     max_memory: int = Limits.megabytes,
 ) -> Graph:
-    """Open an ONNX or GE file, a fact folder, a CSV of buffers, a ModelProto, or a dict of relations.
+    """Open a model's file, a fact folder, a CSV of buffers, a model in memory, or a dict of relations.
 
     `dims` sizes named dimensions, `shapes` whole inputs, and `bounds` says the most that a size can be.
     `functions` are your own inference functions, or files of them; with `keep_going`, a node where
@@ -366,8 +365,9 @@ class Graph:
 
     def to_onnx(self) -> onnx.ModelProto:
         """A copy of the model. External weights still have their places beside the source file."""
-        model = self.reasoner.model
-        if not hasattr(model, "proto"):
-            raise InputError(f"this is {model.description}, not an ONNX model")
-        proto: onnx.ModelProto = deepcopy(model.proto)
+        proto: onnx.ModelProto = self.reasoner.model.in_memory("ONNX")
         return proto
+
+    def to_torch(self) -> Any:
+        """The ExportedProgram or GraphModule. It shares its weights and buffers with the loaded one."""
+        return self.reasoner.model.in_memory("torch")

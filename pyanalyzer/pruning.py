@@ -14,10 +14,10 @@ from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.inference.settings import Settings
 from pyanalyzer.passes import prune
 from pyanalyzer.reasoner import Reasoner
-from pyanalyzer.rulebook import VALUE
+from pyanalyzer.rulebook import NODE, VALUE
 from pyanalyzer.shapes import value_types
 
-CHECKS = ("violation_dangling_read", "violation_dangling_output", "may_prune_more")
+CHECKS = ("violation_dangling_read", "violation_dangling_output", "may_prune_more", "kept_overwritten")
 REPORTED = (*prune.RELATIONS, *CHECKS, "freed_bytes", "kept_unknown")
 
 
@@ -102,6 +102,12 @@ class Pruning:
                 raise RewriteError(
                     f"the rules would break the model: {name} holds for {', '.join(map(repr, row))}"
                 )
+        for value, node in sorted(relations["kept_overwritten"]):
+            name, writer = model.names(VALUE)[value], model.names(NODE)[node]
+            raise InputError(
+                f"{name} cannot be an output, since {writer} writes over it; "
+                "keep a later value, or make the program functional with run_decompositions()"
+            )
         edits = prune.removals(relations, reasoner.rows("kept_value") or model.rows("model_output"))
         if list(zip(edits.new_outputs or ())) == list(model.rows("model_output")):
             return replace(edits, new_outputs=None)

@@ -50,6 +50,8 @@ def fits(shown, printed):
     ids=lambda page: page.name,
 )
 def test_examples(page, tmp_path):
+    if page.name == "torch.md":
+        pytest.importorskip("executorch")
     for command, shown, printed in run_page(page, tmp_path):
         assert fits(shown, printed), f"$ {command}\n{printed}"
 

@@ -203,3 +203,14 @@ def test_bad_input_gets_one_line_and_writes_nothing(tmp_path, name, data, cause)
     done = cli("prune", tmp_path / name, "-o", tmp_path / "out.onnx")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert cause in done.stderr and contents(tmp_path) == before
+
+
+def test_a_torch_file_without_torch(tmp_path):
+    hidden = "import sys; sys.modules['torch'] = None; from pyanalyzer.cli.main import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", hidden, "analyze", tmp_path / "m.pt2"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (
+        2,
+        'pyanalyzer: a torch program needs torch: pip install "pyanalyzer[torch]"\n',
+    )

@@ -37,7 +37,11 @@ _EXTRAS = {
     },
     "sends_event": ("sends_event", "awaits_event"),
 }
-_OWNERS = {"onnx": ("If", "Loop", "local.F"), "ge": ("If", "While", "PartitionedCall")}
+_OWNERS = {
+    "onnx": ("If", "Loop", "local.F"),
+    "ge": ("If", "While", "PartitionedCall"),
+    "torch": ("higher_order.cond", "higher_order.while_loop", "higher_order.wrap_with_autocast"),
+}
 _FAMILIAR = ("Add", "Reshape", "Squeeze", "Constant", "Const", "Variable", "Assign", "RandomNormal")
 _UNKNOWN = "vendor.Op"
 _MOST_OPERATORS = 10

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
 
 ModelPath = Annotated[
-    Path, Argument(metavar="MODEL", help="An ONNX or GE file, a fact folder, or a CSV of buffers.")
+    Path, Argument(metavar="MODEL", help="An ONNX, GE or .pt2 file, a fact folder, or a CSV of buffers.")
 ]
 Dims = Annotated[
     list[str] | None, Option("--dim", metavar="NAME=N", help="Give a size to a named dimension.")

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.edits import Edits, ValueType
@@ -75,6 +75,10 @@ class Model(ABC):
 
     def with_opset(self, version: int, types: Mapping[int, ValueType]) -> Model:
         raise InputError(f"only ONNX models have an opset, and this is {self.description}")
+
+    def in_memory(self, library: str) -> Any:
+        """As an object of "ONNX" or "torch"."""
+        raise InputError(f"this is {self.description}, not a model of {library}")
 
     def data_files(self) -> list[Path]:
         """The files, other than its own, that the model needs."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, uncompressed_name
 from pyanalyzer.formats.model import Model
 
-MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".air")
+MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".air", ".pt2")
 """Those by which a file in a folder is taken for a model."""
 
 
@@ -28,14 +29,17 @@ def open_model(source: object) -> Model:
         from pyanalyzer.formats.facts import reading
 
         return reading.from_folder(path) if path else reading.from_tables(source)  # type: ignore[arg-type]
+    if is_torch(path or source):
+        return _torch_model(path or source)
     if path is None and type(source).__name__ != "ModelProto":
         raise InputError(
-            f"cannot load a {type(source).__name__}; give a path, an onnx.ModelProto or a dict of relations"
+            f"cannot load a {type(source).__name__}; give a path, an onnx.ModelProto, a torch.export "
+            "program, a torch.fx.GraphModule or a dict of relations"
         )
     if path and uncompressed_name(path).suffix.lower() in (".csv", ".tsv"):
-        from pyanalyzer.formats.buffers import BufferList
+        from pyanalyzer.formats.buffers import BufferList, read_buffers
 
-        return BufferList(path)
+        return BufferList(read_buffers(path))
     if path and is_ge(path):
         from pyanalyzer.formats.ge.model import GeModel
 
@@ -43,6 +47,20 @@ def open_model(source: object) -> Model:
     from pyanalyzer.formats.onnx.model import OnnxModel
 
     return OnnxModel.from_file(path) if path else OnnxModel.from_proto(source)
+
+
+def is_torch(source: object) -> bool:
+    if isinstance(source, Path):
+        return uncompressed_name(source).suffix.lower() == ".pt2"
+    return any(kind.__module__.startswith("torch.") for kind in type(source).__mro__)
+
+
+def _torch_model(source: object) -> Model:
+    if find_spec("torch") is None:
+        raise InputError('a torch program needs torch: pip install "pyanalyzer[torch]"')
+    from pyanalyzer.formats.torch.model import TorchModel
+
+    return TorchModel.from_file(source) if isinstance(source, Path) else TorchModel.from_object(source)
 
 
 def is_ge(path: Path) -> bool:

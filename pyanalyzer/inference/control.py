@@ -73,7 +73,7 @@ class ControlFlow:
         by_kind: dict[str, list[Border]] = defaultdict(list)
         for border in self.graphs[node]:
             by_kind[border.kind].append(border)
-        for border in by_kind["opaque"]:
+        for border in by_kind["opaque"] + by_kind["loop"][1:]:
             self._run(border, {}, Cause("function", self.propagation.ops[node]))
         arguments = dict(enumerate(self.propagation.view(node).inputs))
         if by_kind["loop"]:

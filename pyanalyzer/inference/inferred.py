@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pyanalyzer.datalog.syntax import Rows
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 
 _ABOUT_FUNCTIONS = ("op_function", "attached_function", "declared_value")
 _ABOUT_FAILURES = ("inference_outcome", "inference_failure", "verify_finding")
+_LIBRARIES = {
+    "OnnxModel": "onnx.library.OnnxLibrary",
+    "GeModel": "ge.library.GeLibrary",
+    "TorchModel": "torch.TorchLibrary",
+}
 
 
 class Inferred:
@@ -115,14 +121,7 @@ class Inferred:
 
 
 def _library_of(model: Model) -> Library:
-    if hasattr(model, "proto"):
-        from pyanalyzer.inference.onnx.library import OnnxLibrary
-
-        return OnnxLibrary(model)  # type: ignore[arg-type]
-    if hasattr(model, "definition"):
-        from pyanalyzer.inference.ge.library import GeLibrary
-
-        return GeLibrary(model)  # type: ignore[arg-type]
-    from pyanalyzer.inference.library import Library
-
-    return Library(model)
+    """Imported by name, since each brings a heavy library."""
+    module, _, name = _LIBRARIES.get(type(model).__name__, "library.Library").rpartition(".")
+    library: Library = getattr(import_module(f"pyanalyzer.inference.{module}"), name)(model)
+    return library

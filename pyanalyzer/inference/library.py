@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.model import Model
-from pyanalyzer.inference.dims import Unknown
+from pyanalyzer.inference.dims import Dim, Interval, Unknown, product
 from pyanalyzer.inference.functions import Function, UserFunction
 from pyanalyzer.inference.info import Info
 
@@ -44,6 +45,23 @@ class Library:
             value: as_info(ValueType.parse(dtypes.get(value, ""), shapes.get(value)))
             for value in {*dtypes, *shapes}
         }
+
+    def ranges(self) -> Mapping[str, Interval]:
+        """What the model says of its named sizes. One that no input has depends on the data."""
+        return {}
+
+    def names_in(self, declared: str) -> Sequence[str]:
+        return [declared]
+
+    def size_of(self, declared: str, dims: Mapping[str, Dim]) -> Dim:
+        """A name that is not among `dims` says nothing, though one such as 2*seq may be worked out."""
+
+        def factor(text: str) -> Dim:
+            return int(text) if re.fullmatch(r"-?\d{1,18}", text) else dims.get(text, Unknown())
+
+        terms = [[factor(each.strip()) for each in term.split("*")] for term in declared.split("+")]
+        total: Dim = sum(map(product, terms))
+        return Unknown() if isinstance(total, Unknown) else total
 
     def slice_axis(self, node: int, slot: int) -> int:
         """The axis along which a loop slices one of its inputs."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from math import inf
 from typing import Any
 
 from pyanalyzer.errors import InputError, suggestion
-from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Symbol, Unknown, causes_of, interval, product
+from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Symbol, Unknown, causes_of, interval
 from pyanalyzer.inference.info import Info, array_of
 from pyanalyzer.inference.library import Library
 from pyanalyzer.inference.settings import Settings
@@ -21,24 +22,37 @@ class ContradictionError(ValueError):
 
 class Presets:
     def __init__(self, library: Library, settings: Settings) -> None:
+        self.library = library
         self.model = model = library.model
         self.declared = dict(library.declared())
         self.inputs = [value for (value,) in model.rows("model_input")]
         sizes = dict(settings.dims)
         for name, shape in settings.shapes.items():
             self._set_shape(name, tuple(map(int, shape)), sizes)
-        self.dims: dict[str, Dim] = {
-            name: int(sizes[name])
-            if name in sizes
-            else Symbol(frozenset([Cause("dim", name)]), high=settings.bounds.get(name, inf), name=name).dim()
-            for name in model.dim_names()
-            if name != "?" or name in sizes  # some exporters call every nameless dim that
-        }
+        self.dims = dict(self._named_dims(sizes, settings.bounds))
         self.bounds: dict[int, dict[int | None, int]] = {}
         for name, high in settings.bounds.items():
             for value, axis in () if name in self.dims else self._places_of(name):
                 self.bounds.setdefault(value, {})[axis] = int(high)
         self.values = {*self.declared, *self.bounds}
+
+    def _named_dims(self, sizes: Mapping[str, int], bounds: Mapping[str, int]) -> Iterator[tuple[str, Dim]]:
+        ranges = self.library.ranges()
+        # Some exporters call every nameless dim "?".
+        causes = {name: Cause("dim", name) for name in self.model.dim_names() if name != "?" or name in sizes}
+        for value, info in self.declared.items() if ranges.keys() - causes.keys() else ():
+            for axis, dim in enumerate(info.shape or ()):
+                for name in [] if isinstance(dim, int) else self.library.names_in(str(dim)):
+                    causes.setdefault(name, Cause("data", value, axis))
+        for name, cause in causes.items():
+            low, high = ranges.get(name, (0, inf))
+            low = low if low > 2 or low < 0 else 0  # torch says 2, and then accepts 0 and 1
+            if name not in sizes:
+                yield name, Symbol(frozenset([cause]), low, min(high, bounds.get(name, inf)), name).dim()
+            elif low <= sizes[name] <= high or name not in ranges:
+                yield name, int(sizes[name])
+            else:
+                raise InputError(f"the model takes a {name} of {low} to {high}, and not {sizes[name]}")
 
     def _set_shape(self, name: str, shape: tuple[int, ...], sizes: dict[str, int]) -> None:
         value = self.model.id_of("Value", name)
@@ -95,17 +109,9 @@ class Presets:
         return replace(inferred, dtype=dtype, shape=shape, containers=containers)
 
     def _dim(self, declared: Any) -> Dim:
-        """A name that no input has says nothing, though one such as 2*seq may be worked out."""
         if not isinstance(declared, str):
             return declared if isinstance(declared, int) else Unknown()
-        if declared in self.dims:
-            return self.dims[declared]
-        terms = [[self._factor(each.strip()) for each in term.split("*")] for term in declared.split("+")]
-        total: Dim = sum(map(product, terms))
-        return Unknown() if isinstance(total, Unknown) else total
-
-    def _factor(self, text: str) -> Dim:
-        return int(text) if re.fullmatch(r"-?\d{1,18}", text) else self.dims.get(text, Unknown())
+        return self.dims[declared] if declared in self.dims else self.library.size_of(declared, self.dims)
 
     def _finer(self, inferred: Dim, declared: Any) -> Dim:
         """Exporters reuse names carelessly, so a name never overrides a size that depends on the data."""

@@ -36,6 +36,7 @@ _RELATIONS = (
         "planned_option",
         "plan_refused",
         "outside_arena",
+        "is_window",
     ),
 )
 
@@ -85,6 +86,8 @@ class Planner:
         rows = self.reasoner.rows
         sizes: dict[int, int] = dict(rows("value_most_bytes"))
         sizes |= {value: max(size, sizes.get(value, 0)) for value, _, size in rows("reservation") if size}
+        for (value,) in self.found["is_window"]:
+            sizes.pop(value, None)
         # A view of unknown size has the bytes of its base.
         unknown = {value for value, _ in self.found["used_from"]} - sizes.keys()
         if not unknown:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pyanalyzer.errors import InputError, suggestion
 from pyanalyzer.files import PathLike
-from pyanalyzer.formats.opening import is_ge
+from pyanalyzer.formats.opening import is_ge, is_torch
 from pyanalyzer.rulebook import home_of
 
 ALL = "all"
 CHOICE = "logic/choice.lp"
-_SUFFIXES = (".onnxtxt", ".onnx", ".txt", ".air")
+_SUFFIXES = (".onnxtxt", ".onnx", ".txt", ".air", ".pt2")
 
 
 def files_of(source: PathLike, operators: str, rules: Iterable[PathLike] = ()) -> list[Path]:
@@ -33,8 +33,13 @@ def files_of(source: PathLike, operators: str, rules: Iterable[PathLike] = ()) -
     return paths
 
 
-def fits(path: Path, operators: str) -> bool:
-    return is_ge(path) == (operators == "ge")
+def format_of(source: object) -> str:
+    """That of a pattern, as the name of its operator table."""
+    return "torch" if is_torch(source) else "ge" if isinstance(source, Path) and is_ge(source) else "onnx"
+
+
+def fits(source: object, operators: str) -> bool:
+    return format_of(source) == operators
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, uncompressed_name
-from pyanalyzer.formats.opening import is_ge
+from pyanalyzer.formats.opening import is_torch, open_model
 from pyanalyzer.formats.pattern import Pattern
-from pyanalyzer.patterns.finding import files_of, fits
+from pyanalyzer.patterns.finding import files_of, fits, format_of
 from pyanalyzer.rulebook import HOME
+
+_FORMATS = {"onnx": "ONNX", "ge": "GE", "torch": "torch"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,7 @@ class Loaded:
 
 
 def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] = ()) -> list[Loaded]:
-    """Each source is a name from the library, "all", a file, a folder or a ModelProto."""
+    """Each source is a name from the library, "all", a file, a folder or a model in memory."""
     found: dict[str, Loaded] = {}
     for each in (each for source in sources for each in _read(source, operators, rules)):
         name, source = each.pattern.name, each.pattern.source
@@ -41,22 +45,22 @@ def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] =
 
 
 def _read(source: Any, operators: str, rules: Sequence[Any]) -> Iterator[Loaded]:
-    if type(source).__name__ == "ModelProto":
-        yield Loaded(
-            _parsed(type(source).FromString(source.SerializeToString()), source.graph.name, "the ModelProto")
-        )
-        return
-    if not isinstance(source, str | PathLike):
+    kind = type(source).__name__
+    if not (isinstance(source, str | PathLike) or kind == "ModelProto" or is_torch(source)):
         raise InputError(
-            f"cannot take a {type(source).__name__} as a pattern; give a name, a path or a ModelProto"
+            f"cannot take a {kind} as a pattern; give a name, a path, a ModelProto or a torch program"
         )
-    for path in files_of(source, operators, rules):
-        if not fits(path, operators):
-            raise InputError(
-                f"{path} is a pattern for {'GE' if is_ge(path) else 'ONNX'}, which the model is not"
-            )
-        beside = uncompressed_name(path).with_suffix(".dl")
-        yield _from_file(path.absolute(), _shown(path), read_bytes(path), beside.is_file())
+    for each in files_of(source, operators, rules) if isinstance(source, str | PathLike) else [source]:
+        label = str(each) if isinstance(each, Path) else f"the {kind}"
+        if not fits(each, operators):
+            raise InputError(f"{label} is a pattern for {_FORMATS[format_of(each)]}, which the model is not")
+        if isinstance(each, Path):
+            beside = uncompressed_name(each).with_suffix(".dl")
+            yield _from_file(each.absolute(), _shown(each), read_bytes(each), beside.is_file())
+        elif kind == "ModelProto":
+            yield Loaded(_parsed("onnx", deepcopy(each), each.graph.name, label))
+        else:
+            yield Loaded(_parsed("torch", open_model(each), "", label))
 
 
 def _shown(path: Path) -> str:
@@ -66,23 +70,20 @@ def _shown(path: Path) -> str:
 @lru_cache(maxsize=256)
 def _from_file(path: Path, shown: str, content: bytes, has_conditions: bool) -> Loaded:
     """`content` tells the cache when the file has changed."""
-    if is_ge(path):
-        from pyanalyzer.formats.ge.encoding import read_proto
-    else:
-        from pyanalyzer.formats.onnx.encoding import read_proto
-    plain = uncompressed_name(path)
-    pattern = _parsed(read_proto(path), plain.stem, shown)
+    format, plain = format_of(path), uncompressed_name(path)
+    read = (
+        open_model if format == "torch" else import_module(f"pyanalyzer.formats.{format}.encoding").read_proto
+    )
+    pattern = _parsed(format, read(path), plain.stem, shown)
     conditions = str(uncompressed_name(Path(shown)).with_suffix(".dl"))
     return Loaded(pattern, plain.with_suffix(".dl") if has_conditions else None, conditions)
 
 
-def _parsed(proto: Any, name: str, source: str) -> Pattern:
-    if hasattr(proto, "ir_version"):
-        from pyanalyzer.formats.onnx.patterns import read_pattern
-    else:
-        from pyanalyzer.formats.ge.patterns import read_pattern
+def _parsed(format: str, graph: Any, name: str, source: str) -> Pattern:
+    reader = import_module(f"pyanalyzer.formats.{format}.patterns")
     try:
-        return read_pattern(proto, word(name) or "pattern", source).checked()
+        pattern: Pattern = reader.read_pattern(graph, word(name) or "pattern", source)
+        return pattern.checked()
     except InputError as error:
         raise InputError(f"{source} is no usable pattern: {error}") from None
 

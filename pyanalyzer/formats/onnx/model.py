@@ -113,6 +113,9 @@ class OnnxModel(Model):
         external = partial(weights.external_bytes, self.source) if self.source else None
         return tensors.plain_tensor(held, external) if held else None
 
+    def in_memory(self, library: str) -> Any:
+        return deepcopy(self.proto) if library == "ONNX" else super().in_memory(library)
+
     def data_files(self) -> list[Path]:
         extents = weights.external_extents(self.export.bodies) if self.source else []
         return [

@@ -1,0 +1,1 @@
+"""Programs of torch.export and torch.fx, in memory or as .pt2 files."""

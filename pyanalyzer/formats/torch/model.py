@@ -1,0 +1,126 @@
+"""A torch program behind the interface that every format has."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pyanalyzer.datalog.syntax import Rows
+from pyanalyzer.edits import Edits
+from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.files import uncompressed_name
+from pyanalyzer.formats.model import Model, made_unique
+from pyanalyzer.formats.torch.archive import Archive
+from pyanalyzer.formats.torch.export import ON_REQUEST, Export
+from pyanalyzer.formats.torch.formulas import parsed, symbols_in
+from pyanalyzer.formats.torch.program import Layout, Program, Revision
+from pyanalyzer.formats.torch.stored import StoredProgram
+from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+
+
+class TorchModel(Model):
+    operators = "torch"
+
+    def __init__(self, program: Program, label: str) -> None:
+        self.program, self.label, self.description = program, label, program.description
+        with _reading(label):
+            self.export = Export(program)
+
+    @classmethod
+    def from_file(cls, path: Path) -> TorchModel:
+        with _reading(str(path)):
+            program = StoredProgram(Archive.read(path))
+        return cls(program, str(path))
+
+    @classmethod
+    def from_object(cls, source: Any) -> TorchModel:
+        from pyanalyzer.formats.torch.live import LiveProgram, TracedProgram
+
+        if isinstance(source, torch.export.ExportedProgram):
+            return cls(LiveProgram(source), "the program")
+        if isinstance(source, torch.fx.GraphModule):
+            return cls(TracedProgram(source), "the graph")
+        raise InputError(f"a {type(source).__name__} has no graph; give what torch.export.export makes of it")
+
+    def table(self, relation: str) -> Rows:
+        tables = self.export.tables
+        if relation in ON_REQUEST and relation not in tables:
+            with _reading(self.label):
+                tables[relation] = list(getattr(self.export, relation)())
+        return tables.get(relation, ())
+
+    @cached_property
+    def layouts(self) -> list[Layout | None]:
+        with _reading(self.label):
+            return list(map(self.export.layout, range(self.count(VALUE))))
+
+    def dim_names(self) -> Sequence[str]:
+        with _reading(self.label):
+            layouts = filter(None, (self.export.layout(value) for (value,) in self.table("model_input")))
+            formulas = [parsed(size) for each in layouts for size in each.shape if isinstance(size, str)]
+        return list(dict.fromkeys(name for formula in formulas for name in symbols_in(formula)))
+
+    def count(self, kind: str) -> int:
+        export = self.export
+        return len({NODE: export.calls, VALUE: export.values, GRAPH: export.bodies}[kind])  # type: ignore[arg-type]
+
+    def names(self, kind: str) -> Sequence[str]:
+        return self._names[kind]
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        export = self.export
+        return {
+            NODE: made_unique(export.node_names),
+            VALUE: made_unique([export.prefixes[body] + name for body, name in export.values]),
+            GRAPH: made_unique([export.prefixes[body][:-1] for body in export.bodies]),
+        }
+
+    def edited(self, edits: Edits) -> TorchModel:
+        """Its metadata holds every shape already, so there are no types to write."""
+        if edits.new_ops or edits.fusions or edits.stubs or edits.control_edges:
+            raise InputError(f"{self.description} can be pruned and reordered, but not rewritten otherwise")
+        export, parameters, ports = self.export, defaultdict(set), defaultdict(set)
+        for graph, position in edits.parameters:
+            parameters[export.bodies[graph]].add(position)
+        for node, port in edits.ports:
+            ports[export.calls[node]].add(port)
+        revision = Revision(
+            {export.calls[node] for node in edits.nodes},
+            {export.values[value] for value in edits.initializers},
+            parameters,
+            ports,
+            {export.calls[node]: turn for turn, node in enumerate(edits.order or ())},
+            None if edits.new_outputs is None else [export.values[value][1] for value in edits.new_outputs],
+        )
+        if not isinstance(self.program, StoredProgram):
+            return TorchModel(self.program.revised(revision), self.label)
+        with _reading(self.label):
+            return TorchModel(self.program.revised(revision), self.label)
+
+    def save(self, path: Path) -> list[str]:
+        if uncompressed_name(path).suffix.lower() != ".pt2":
+            raise InputError(f"a torch program is saved as .pt2, not as {path}")
+        self.program.save(path)
+        return []
+
+    def in_memory(self, library: str) -> Any:
+        return self.program.in_memory() if library == "torch" else super().in_memory(library)
+
+
+@contextmanager
+def _reading(label: str) -> Iterator[None]:
+    """A file's JSON can have any form, and is checked only by being read."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        cause = f"{type(error).__name__}: {one_line(error)}"
+        raise InputError(f"{label} does not follow torch's schema ({cause})") from error
+    except InputError as error:
+        raise InputError(str(error) if label in str(error) else f"{label}: {error}") from None

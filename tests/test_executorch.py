@@ -1,0 +1,93 @@
+"""Our offsets in ExecuTorch: its verifier accepts them, and its runtime computes the right outputs on them."""
+
+import lzma
+
+import pytest
+from support import ROOT
+
+pytest.importorskip("executorch")
+import torch
+from executorch import exir
+from executorch.exir.memory_planning import Verifier
+from executorch.exir.passes import MemoryPlanningPass
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.runtime import Runtime
+
+from pyanalyzer.executorch import Planner
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+SHARED = ROOT.parent / "shared" / "data" / "models"
+
+
+def lowered(program, algorithm, **options):
+    config = exir.ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(algorithm), **options)
+    return exir.to_edge(
+        program, compile_config=exir.EdgeCompileConfig(_check_ir_validity=False)
+    ).to_executorch(config)
+
+
+def outputs(manager, *calls):
+    method = Runtime.get().load_program(manager.buffer).load_method("forward")
+    return [[each.clone() for each in method.execute(inputs)] for inputs in calls]
+
+
+def verify(manager):
+    """The number of pairs of tensors that share memory."""
+    program = manager.exported_program()
+    return Verifier(program.graph_module, True, True, True, program.graph_signature).verify_storage_reuse()
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.wide, self.narrow = torch.nn.Linear(8, 64), torch.nn.Linear(64, 8)
+        self.register_buffer("total", torch.zeros(8))
+
+    def forward(self, x):
+        early = x.sin()
+        y = self.narrow(self.wide(x).relu().view(-1, 64))
+        y = torch.cond(x.sum() > 0, lambda a: (a.exp() + 1).log(), lambda a: a.cos() * a, (y,))
+        self.total.add_(x.sum(0))
+        return [y + early + self.total]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_branches_state_and_dynamic_sizes(in_place):
+    torch.manual_seed(0)
+    net, calls = Net(), [(torch.rand(4, 8),), (-torch.rand(9, 8),), (torch.rand(2, 8),)]
+    program = torch.export.export(net, calls[0], dynamic_shapes=({0: torch.export.Dim("n", max=16)},))
+    passes = [InitializedMutableBufferPass(["total"])]
+    manager = lowered(program, planner := Planner(), run_reinplace_pass=in_place, passes=passes)
+    assert verify(manager) and len(planner.plans) == 3
+    with torch.no_grad():
+        torch.testing.assert_close(outputs(manager, *calls), [net(*each) for each in calls])
+
+
+def test_the_runtime_does_use_the_offsets():
+    def careless(alignment, specs, *rest):
+        sizes = Planner()(alignment, specs, *rest)
+        for spec in specs:
+            spec.mem_offset = 0
+        return sizes
+
+    class Residual(torch.nn.Module):
+        def forward(self, x):
+            return x.sin().exp() + x
+
+    x = torch.rand(8)
+    program = torch.export.export(Residual(), (x,))
+    assert torch.allclose(outputs(lowered(program, Planner()), (x,))[0][0], Residual()(x))
+    assert not torch.allclose(outputs(lowered(program, careless), (x.clone(),))[0][0], Residual()(x))
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="no reference models beside the checkout")
+@pytest.mark.parametrize("name", ["resnet50", "gpt2_dynamic"])
+def test_reference_models(name, tmp_path):
+    (tmp_path / "m.pt2").write_bytes(lzma.decompress((SHARED / f"{name}.pt2.xz").read_bytes()))
+    stored = torch.export.load(tmp_path / "m.pt2")
+    inputs, module = stored.example_inputs[0], stored.module(check_guards=False)
+    manager = lowered(torch.export.export(module, inputs), planner := Planner())
+    assert verify(manager) and planner.plans[0].gap <= 0.01
+    torch.testing.assert_close(
+        outputs(manager, inputs)[0], torch.utils._pytree.tree_leaves(module(*inputs)), rtol=1e-3, atol=1e-4
+    )

@@ -1,0 +1,427 @@
+"""torch.export programs and torch.fx graphs: in memory, and as .pt2 files."""
+
+import json
+import lzma
+import pickle
+import zipfile
+
+import pytest
+from support import ROOT, cli
+
+import pyanalyzer
+from pyanalyzer import InputError
+
+torch = pytest.importorskip("torch")
+from torch_programs import RandomProgram, assert_alike  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+Dim, F = torch.export.Dim, torch.nn.functional
+X = torch.linspace(-1, 2, 16).reshape(4, 4)
+SHARED = sorted((ROOT.parent / "shared" / "data" / "models").glob("*.pt2.xz"))
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.used, self.spare = function, torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+        self.register_buffer("state", torch.zeros(4))
+        self.register_buffer("spread", torch.ones(4), persistent=False)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def exported(function, x=X, dims=None):
+    return torch.export.export(Function(function), (x.clone(),), dynamic_shapes=dims and (dims,))
+
+
+@pytest.fixture(params=["memory", "file"])
+def via(request, tmp_path):
+    """Loads a program, and gives a way to get a program back from a graph."""
+
+    def load(program, **options):
+        if request.param == "memory":
+            return pyanalyzer.load(program, **options)
+        torch.export.save(program, tmp_path / "in.pt2")
+        return pyanalyzer.load(tmp_path / "in.pt2", **options)
+
+    def back(graph):
+        if request.param == "memory":
+            return graph.to_torch()
+        graph.save(tmp_path / "out.pt2")
+        return torch.export.load(tmp_path / "out.pt2")
+
+    load.back = back
+    return load
+
+
+def ops(graph, relation="dead_node"):
+    return [op.split(".")[1] for op in graph.query(f"{relation}(N), node_op(N, Op)")["Op"]]
+
+
+def scribble(m, x):
+    x.clone().add_(1)
+    m.spare(x)
+    return m.used(x)
+
+
+def branches(m, x):
+    wanted, _ = torch.cond(
+        x.sum() > 0, lambda a, b: (a + 1, b.exp()), lambda a, b: (a - 1, b * 2), (x, x.cos())
+    )
+    return wanted
+
+
+def second_branch_result(m, x):
+    return torch.cond(x.sum() > 0, lambda a: (a + 1, a[a > 1]), lambda a: (a * 2, a[a < 1]), (x,))[1] * 2
+
+
+def without_grad(m, x):
+    with torch.no_grad():
+        y, _ = x + 1, x.exp()
+        m.state.add_(x[0])
+    return m.used(y)
+
+
+def loop(m, x):
+    def body(i, a):
+        a.cos()
+        return i + 1, a * 2
+
+    x.sin()
+    return torch.while_loop(lambda i, a: i < 3, body, (torch.tensor(0), x))[1]
+
+
+CASES = {
+    "a dead clone with a dead write": (scribble, ["clone", "add_", "linear"]),
+    "an unused result of cond": (branches, ["cos", "exp", "mul"]),
+    "a write through a view": (lambda m, x: [y := x * 2, y[0].t().zero_()][0], []),
+    "a write through what may be a view": (
+        lambda m, x: [y := x * 2, F.dropout(y, 0.1, False).zero_()][0],
+        [],
+    ),
+    "a write to a cast copy": (lambda m, x: [y := x * 2, y.to(torch.int8).zero_()][0], []),
+    "out": (lambda m, x: [y := torch.empty(4, 4), torch.add(x, 1, out=y)][0], []),
+    "a write to the input": (lambda m, x: [x[0].neg_(), m.used.bias * 2][1], []),
+    "a write to a buffer": (lambda m, x: [m.state.copy_(x[1].exp()), x * 2][1], []),
+    "statistics": (lambda m, x: [F.batch_norm(x, m.state, m.spread, training=True), x * 2][1], []),
+    "no statistics": (lambda m, x: [F.batch_norm(x, m.state, m.spread), x * 2][1], ["batch_norm"]),
+    "an assertion": (lambda m, x: [torch._assert_async(x.sum() > -99), x * 2][1], []),
+    "a draw": (lambda m, x: [torch.rand(3), x + torch.rand(4)][1], []),
+    "no draw": (
+        lambda m, x: [F.dropout(x, 0.5, False), F.scaled_dot_product_attention(x, x, x), x * 2][2],
+        ["dropout", "scaled_dot_product_attention"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_liveness(name, via):
+    function, dead = CASES[name]
+    program = exported(function)
+    graph = via(program)
+    found = ops(graph)
+    assert found == (["to", "zero_"] if "cast" in name else dead)
+    pruned = graph.prune()
+    assert not ops(pruned) and pruned.check(pruned.plan())
+    for x in (X, -X):
+        assert_alike(program, via.back(pruned), (x,))
+
+
+@pytest.mark.parametrize("function", [second_branch_result, without_grad, loop])
+def test_graphs_inside(function, via):
+    program = exported(function)
+    graph = via(program)
+    pruned = graph.prune()
+    assert pruned.changes.nodes
+    assert graph.inference_report()["failures"] == [] and pruned.plan().arena_bytes
+    for x in (X, -X):
+        assert_alike(program, via.back(pruned), (x,))
+
+
+def test_unused_parameters_go_and_buffers_stay(via):
+    program = via.back(via(exported(scribble)).prune())
+    assert sorted(program.state_dict) == ["state", "used.bias", "used.weight"]
+    assert list(program.constants) == ["spread"]
+
+
+def test_functional_programs_keep_their_updates(via):
+    program = exported(
+        lambda m, x: [m.state.add_(1), x.mul_(m.state.exp()), m.used(x), x.cos()][2:]
+    ).run_decompositions()
+    graph = via(program)
+    assert ("exp", 16) in [(each.name, each.bytes) for each in graph.plan().tensors]
+    cut = via.back(graph.prune(drop="addmm"))
+    module, x = cut.module(), X.clone()
+    torch.testing.assert_close(module(x), ((X * torch.e).cos(),))
+    torch.testing.assert_close((x, module.state), (X * torch.e, torch.ones(4)))
+
+
+def test_keep(via):
+    graph = via(exported(lambda m, x: {"a": m.used(x.max(0)[0]).relu_(), "b": x.sin()}))
+    names = graph.query('node_op(_N, "aten.max.dim"), node_output(_N, _, V)')["V"]
+    torch.testing.assert_close(via.back(graph.prune(keep=names[::-1])).module()(X), tuple(X.max(0))[::-1])
+    with pytest.raises(InputError, match="linear cannot be an output, since relu_ writes over it"):
+        graph.prune(keep="linear")
+
+
+def test_an_input_stays_even_if_unread(via):
+    program = exported(lambda m, x: m.used.bias.exp() + x)
+    (value,) = via.back(via(program).prune(keep="exp")).module()(X)
+    assert value.shape == (4,)
+
+
+def test_prune_from(via):
+    program = exported(scribble)
+    pruned = via(program).prune(start="linear")
+    assert pruned.changes.initializers == ["p_spare_weight", "p_spare_bias"]
+    assert_alike(program, via.back(pruned), (X,))
+
+
+def test_symbolic_sizes(via):
+    def function(m, x):
+        return torch.cat([x, x])[::3].flatten(), x.nonzero()
+
+    def sizes(program, **options):
+        table = via(program, **options).shapes().set_index("value")
+        return [
+            table.loc[name, column] for name in ("flatten", "nonzero") for column in ("bytes", "most_bytes")
+        ]
+
+    program = exported(function, torch.ones(9, 4), {0: Dim.AUTO})
+    (name,) = via(program).reasoner.model.dim_names()
+    assert str(sizes(program)) == "[<NA>, <NA>, <NA>, <NA>]"
+    with pytest.raises(InputError, match=f"the dim {name} has no size"):
+        via(program).plan()
+    assert sizes(program, dims={name: 100})[:2] == [67 * 16] * 2
+    with pytest.raises(InputError, match=r"axis 0 of nonzero.* depends on the data"):
+        via(program, dims={name: 100}).plan()
+    assert sizes(program, dims={name: 100}, bounds={"nonzero[0]": 10})[3] == 160
+    bounded = exported(lambda m, x: x.repeat(2, 1).sin(), dims={0: Dim("n", min=3, max=50)})
+    assert via(bounded).plan().tensors[0].bytes == 100 * 16
+    with pytest.raises(InputError, match="of 3 to 50, and not 51"):
+        via(bounded, dims=dict.fromkeys(via(bounded).reasoner.model.dim_names(), 51)).plan()
+
+
+def test_views_in_plans(via):
+    def function(m, x):
+        base = x.exp()
+        wide = base[0].expand(100, 4).sum(0)
+        maybe = base.t().reshape(16)
+        return wide, (x.sin().t() + x).cos(), maybe * 2
+
+    graph = via(exported(function))
+    plan = graph.plan()
+    assert {"select", "expand", "t"} <= {view for view, _ in plan.views}
+    assert max(each.bytes for each in plan.tensors) == 64
+    assert "reshape" in [each.name for each in plan.tensors]
+    assert not graph.can_reuse("sin", "exp")  # the reshape may still be a view of it
+    assert not {"reshape", "t_1"} & {over for *_, over in plan.in_place}
+
+
+def test_reordering_respects_writes(via):
+    def function(m, x):
+        wide = [x.repeat(50, 1) + i for i in range(3)]
+        before = m.state * 2
+        m.state.add_(1)
+        return sum(each.sum() for each in wide), before, m.state * 3
+
+    program = exported(function)
+    graph = via(program)
+    reordered = graph.reordered()
+    assert reordered.plan(keep_order=True).arena_bytes < graph.plan(keep_order=True).arena_bytes
+    assert_alike(program, via.back(reordered), (X,))
+
+
+@pytest.mark.parametrize("seeds", [range(start, start + 10) for start in range(0, 40, 10)], ids=str)
+def test_random_programs(seeds, via):
+    removed = 0
+    for seed in seeds:
+        program = torch.export.export(RandomProgram(seed), (X.clone(), X * 2))
+        graph = via(program)
+        pruned = graph.prune()
+        removed += len(pruned.changes.nodes)
+        for result in (pruned, graph.reordered()):
+            assert_alike(program, via.back(result), (X, X * 2))
+    assert removed > 10
+
+
+def test_a_file_and_a_program_give_the_same_facts(tmp_path):
+    program = exported(
+        lambda m, x: [
+            branches(m, x).to(torch.float16),
+            x.clone(memory_format=torch.contiguous_format).split(2),
+            torch.ones(2, device="cpu"),
+        ]
+    )
+    torch.export.save(program, tmp_path / "a.pt2")
+    for relation in (
+        "node_op",
+        "node_input",
+        "node_attribute",
+        "value_shape",
+        "value_dtype",
+        "output_aliases",
+    ):
+        assert (
+            pyanalyzer.load(program)
+            .query(relation)
+            .equals(pyanalyzer.load(tmp_path / "a.pt2").query(relation))
+        ), relation
+
+
+def test_traced_modules():
+    def function(m, x):
+        m.spare(x).relu().t().add_(torch.tanh(x))
+        y = m.used(x)
+        y.view(-1)[:2].zero_()
+        F.relu(y, inplace=True)
+        m.state.add_(1)
+        torch.rand_like(x)
+        return {"y": y, "shape": x.shape[0]}
+
+    module = torch.fx.symbolic_trace(Function(function))
+    pruned = pyanalyzer.load(module).prune()
+    assert pruned.changes.nodes == ["spare", "relu", "t", "tanh", "add_"]
+    assert_alike(module, pruned.to_torch(), (X,))
+    assert [name for name, _ in pruned.to_torch().named_parameters()] == ["used.weight", "used.bias"]
+    with pytest.raises(InputError, match="to_torch"):
+        pruned.save("never.pt2")
+
+
+def test_the_module_of_a_program():
+    module = exported(lambda m, x: {"a": scribble(m, x), "b": branches(m, x)}).module()
+    graph = pyanalyzer.load(module)
+    assert_alike(module, graph.prune().to_torch(), (X,))
+    assert len(graph.prune().changes.nodes) == 6 and graph.plan().arena_bytes
+    assert "spread" not in graph.prune().to_torch().state_dict()
+    torch.testing.assert_close(graph.prune(keep="cos").to_torch()(X), (X.cos(),))
+
+
+def test_editing_the_source_later_changes_nothing():
+    module = torch.fx.symbolic_trace(lambda x: (x.cos(), x.sin())[1])
+    graph = pyanalyzer.load(module)
+    list(module.graph.nodes)[2].target = "exp"
+    torch.testing.assert_close(graph.prune().to_torch()(X), X.sin())
+
+
+def test_other_libraries_operators_stay():
+    @torch.library.custom_op("pyanalyzer_test::note", mutates_args=())
+    def note(x: torch.Tensor) -> torch.Tensor:
+        return x.clone()
+
+    note.register_fake(torch.empty_like)
+    graph = pyanalyzer.load(
+        exported(lambda m, x: [note(x), torch.ops._c10d_functional.all_reduce(x, "sum", "0"), x * 2][2])
+    )
+    assert graph.prune().changes.kept_unknown == {"pyanalyzer_test.note.default": ["note"]} and not ops(graph)
+
+
+def test_patterns(via):
+    graph = via(
+        exported(
+            lambda m, x: [
+                (x.exp() + x).softmax(0),
+                x.add(x.exp(), alpha=2).softmax(0),
+                (x + x.exp()).softmax(1),
+            ]
+        )
+    )
+    for pattern, roots in (
+        (lambda m, x: (x + x.exp()).softmax(0), ["softmax"]),
+        (lambda m, x: x.exp().add(x, alpha=2).softmax(0), []),
+    ):
+        program = pyanalyzer.load(exported(pattern)).prune().to_torch()
+        assert [each.root for each in graph.match(program)] == roots
+
+
+def test_commands_fact_folders_batches_and_audits(tmp_path):
+    (tmp_path / "zoo").mkdir()
+    torch.export.save(exported(scribble), path := tmp_path / "zoo" / "m.pt2")
+    graph = pyanalyzer.load(path)
+    graph.save_facts(tmp_path / "facts")
+    assert pyanalyzer.load(tmp_path / "facts").analyze()["liveness"] == graph.analyze()["liveness"]
+    assert "Removed 3 nodes" in cli("prune", path, "-o", tmp_path / "out.pt2.xz").stdout
+    run = pyanalyzer.run_batch(
+        path.parent, tmp_path / "run", analyses=["liveness", "plan"], write=["pruned"], jobs=1
+    )
+    assert run.summary[["status", "dead_nodes", "arena_bytes"]].to_numpy().tolist() == [["ok", 3, 64]]
+    (tmp_path / "my.dl").write_text('op_has_effect("aten.clone.default").')
+    audit = pyanalyzer.audit_rules(tmp_path / "my.dl", "default", path, cache=tmp_path / "cache", jobs=1)
+    assert audit.is_risky and audit.changes[0].rewrites[0].new == ["clone"]
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as file:
+        entries = {name: file.read(name) for name in file.namelist()}
+    with zipfile.ZipFile(path, "w") as file:
+        for name, data in entries.items():
+            file.writestr(name, change(name, data))
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_nothing_in_a_file_is_run(tmp_path):
+    path, sprung = tmp_path / "m.pt2", tmp_path / "sprung"
+    torch.export.save(exported(scribble, dims={0: Dim.AUTO}), path)
+
+    def change(name, data):
+        if name.endswith(".json"):
+            return data.replace(b'"use_pickle": false', b'"use_pickle": true').replace(
+                b"Symbol(", f"open('{sprung}', 'w') and Symbol(".encode()
+            )
+        return pickle.dumps(Trap(sprung)) if "/data/" in name else data
+
+    rewritten(path, change)
+    graph = pyanalyzer.load(path)
+    assert graph.analyze()["liveness"]["dead_nodes"] == 3
+    graph.prune().save(tmp_path / "out.pt2")
+    with pytest.raises(InputError, match="unpickles"):
+        graph.to_torch()
+    assert not sprung.exists()
+
+
+def test_bad_files(tmp_path):
+    path = tmp_path / "m.pt2"
+    for change, cause in (
+        (lambda document: document["schema_version"].update(major=9), "version 9"),
+        (lambda document: document["graph_module"]["graph"].pop("nodes"), "does not follow torch's schema"),
+        (lambda document: document["graph_module"]["graph"]["nodes"].reverse(), "is read before"),
+    ):
+        torch.export.save(exported(scribble), path)
+
+        def edit(name, data, change=change):
+            if not name.endswith("models/model.json"):
+                return data
+            change(document := json.loads(data))
+            return json.dumps(document)
+
+        rewritten(path, edit)
+        with pytest.raises(InputError, match=cause):
+            pyanalyzer.load(path)
+    torch.export.save(exported(scribble), path)
+    graph = pyanalyzer.load(path)
+    torch.export.save(exported(scribble), path)
+    with pytest.raises(InputError, match="has changed since"):
+        graph.prune().save(tmp_path / "out.pt2")
+    path.write_bytes(path.read_bytes()[:999])
+    with pytest.raises(InputError, match="damaged"):
+        pyanalyzer.load(path)
+    with pytest.raises(InputError, match="has no graph"):
+        pyanalyzer.load(torch.nn.ReLU())
+
+
+@pytest.mark.parametrize("source", SHARED, ids=lambda path: path.name)
+def test_reference_models(source, tmp_path):
+    (tmp_path / "m.pt2").write_bytes(lzma.decompress(source.read_bytes()))
+    program, graph = torch.export.load(tmp_path / "m.pt2"), pyanalyzer.load(source)
+    assert graph.analyze()["liveness"]["unknown_operators"] == {}
+    graph.prune().save(tmp_path / "out.pt2")
+    for pruned in (torch.export.load(tmp_path / "out.pt2"), pyanalyzer.load(program).prune().to_torch()):
+        assert_alike(program, pruned, *program.example_inputs)
