@@ -77,9 +77,8 @@ def main(options, scratch):
             "greedy": arena(program, MemoryPlanningAlgorithmSuite()),
         }
         for label, (size, seconds) in found.items():
-            print(
-                f"  {label}: {size:,} bytes, {size / planner.plans[0].lower_bound_bytes:.3f} of the bound, {seconds:.3f} s"
-            )
+            share = size / planner.plans[0].lower_bound_bytes
+            print(f"  {label}: {size:,} bytes, {share:.3f} of the bound, {seconds:.3f} s")
 
 
 if __name__ == "__main__":
