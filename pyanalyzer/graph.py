@@ -26,7 +26,7 @@ from pyanalyzer.formats.opening import open_model
 from pyanalyzer.inference.functions import collect_functions
 from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.inference.settings import Settings
-from pyanalyzer.memory.checking import check
+from pyanalyzer.memory.checking import under_test, verdict_on
 from pyanalyzer.memory.plans import read_plan
 from pyanalyzer.memory.requests import ELEMENTWISE, Request
 from pyanalyzer.memory.reuse import can_reuse
@@ -34,7 +34,9 @@ from pyanalyzer.memory.schedule import Schedule
 from pyanalyzer.memory.wording import Verdict
 from pyanalyzer.pruning import Changes, Pruning
 from pyanalyzer.reasoner import Reasoner
-from pyanalyzer.summary import summarise
+from pyanalyzer.report.checks import PlanVerdict
+from pyanalyzer.report.page import Page
+from pyanalyzer.summary import quick_plan, summarise
 
 if TYPE_CHECKING:
     import onnx
@@ -146,7 +148,31 @@ class Graph:
     @collector_paused()
     def analyze(self) -> dict[str, Any]:
         """A summary of every analysis, as `pyanalyzer analyze --json` prints it."""
-        return summarise(self.reasoner, self.inferred)
+        return summarise(self.inferred, self._quick_plan)
+
+    @cached_property
+    def _quick_plan(self) -> MemoryPlan | InputError:
+        return quick_plan(self.inferred)
+
+    @collector_paused()
+    def report(self, patterns: object = None) -> Page:
+        """The analyses as one page, with the matches of `patterns`: by default, of the format's library."""
+        from pyanalyzer.memory.results import confirm
+        from pyanalyzer.patterns.finding import library_of
+        from pyanalyzer.report.analysis import analysis_html
+
+        plan = None if isinstance(self._quick_plan, InputError) else self._quick_plan
+        if plan:
+            confirm(self.inferred.safe_reasoner, plan)
+        if patterns is None and library_of(self.reasoner.model.operators, self.settings.rules):
+            patterns = "all"
+        matches = None if patterns is None else self.match(patterns)
+        html = analysis_html(self._title, self.inferred.lenient.reasoner, self.analyze(), plan, matches)
+        return Page(html, self.files())
+
+    @property
+    def _title(self) -> str:
+        return self.source.path.name if self.source.path else self.reasoner.model.description
 
     @collector_paused()
     def prune(
@@ -191,13 +217,18 @@ class Graph:
         alignment: int | None = None,
         capacity: int | None = None,
         in_place: bool | Names = False,
-    ) -> Verdict:
+    ) -> PlanVerdict:
         """Is the plan, or else the model's own, safe? The answer is true or false, with a `reason`.
 
         `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
         """
         read = None if plan is None else read_plan(getattr(plan, "data", plan))
-        return check(self.reasoner, read, Request(_kernels(in_place), alignment=alignment, capacity=capacity))
+        reasoner = under_test(
+            self.reasoner, read, Request(_kernels(in_place), alignment=alignment, capacity=capacity)
+        )
+        return PlanVerdict(
+            **vars(verdict_on(reasoner)), title=self._title, reasoner=reasoner, protected=self.files()
+        )
 
     @collector_paused()
     def plan(
@@ -360,8 +391,7 @@ class Graph:
 
         It holds the shapes as they are inferred now.
         """
-        lenient = Inferred(self.reasoner, replace(self.settings, keep_going=True))
-        write_folder(self.reasoner.model, Path(folder), lenient.reasoner.rows)
+        write_folder(self.reasoner.model, Path(folder), self.inferred.lenient.reasoner.rows)
 
     def to_onnx(self) -> onnx.ModelProto:
         """A copy of the model. External weights still have their places beside the source file."""

@@ -60,6 +60,16 @@ class Changes:
             kept_unknown=unknown,
         )
 
+    def by_kind(self) -> dict[str, list[str]]:
+        return {
+            "node": self.nodes,
+            "initializer": self.initializers,
+            "input": self.inputs,
+            "function": self.functions,
+            "inner parameter": [f"{position} of {graph}" for graph, position in self.inner_parameters],
+            "inner result": [f"{position} of {graph}" for graph, position in self.inner_results],
+        }
+
     def __add__(self, later: Changes) -> Changes:
         names = [each.name for each in fields(self) if not isinstance(getattr(self, each.name), dict)]
         return replace(later, **{name: getattr(self, name) + getattr(later, name) for name in names})
@@ -122,7 +132,7 @@ class Pruning:
         settings = Settings(functions=self.settings.functions, keep_going=True)
         types = value_types(Inferred(self.reasoner, settings), values) if values else {}
         if open := _without_rank(values, types):
-            sized = value_types(Inferred(self.reasoner, replace(self.settings, keep_going=True)), open)
+            sized = value_types(Inferred(self.reasoner, self.settings).lenient, open)
             types |= {
                 value: type._replace(shape=type.shape and [None] * len(type.shape))
                 for value, type in sized.items()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.memory.checking import check
+from pyanalyzer.memory.planned import MemoryPlan
 from pyanalyzer.memory.requests import Request
 from pyanalyzer.pruning import REPORTED, Changes
 from pyanalyzer.reasoner import Reasoner
@@ -16,23 +16,30 @@ from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.shapes import shape_report
 
 
-def summarise(reasoner: Reasoner, inferred: Inferred) -> dict[str, Any]:
+def summarise(inferred: Inferred, plan: MemoryPlan | InputError) -> dict[str, Any]:
+    reasoner = inferred.reasoner
     reasoner.derive(*REPORTED, "unknown_op")
     summary = {"model": _model(reasoner), "liveness": _liveness(reasoner), "shapes": shape_report(inferred)}
     summary["memory"] = {"streams": len({stream for _, stream in reasoner.rows("on_stream")}), "plan": None}
     if reasoner.rows("placement"):
-        verdict = check(Inferred(reasoner, replace(inferred.settings, keep_going=True)).reasoner)
+        verdict = check(inferred.lenient.reasoner)
         summary["memory"]["plan"] = {"valid": verdict.holds, **verdict.details}
-    return summary | {"arena": _arena(inferred)}
+    return summary | {"arena": _arena(plan)}
 
 
-def _arena(inferred: Inferred) -> dict[str, Any]:
+def quick_plan(inferred: Inferred) -> MemoryPlan | InputError:
+    """With no search and no check; or why there is none."""
     from pyanalyzer.memory.results import unchecked_plan
 
     try:
-        plan = unchecked_plan(inferred.safe_reasoner, Request(seconds=0), inferred.settings.schedule)
+        return unchecked_plan(inferred.safe_reasoner, Request(seconds=0), inferred.settings.schedule)
     except InputError as error:
-        return {"reason": str(error)}
+        return error
+
+
+def _arena(plan: MemoryPlan | InputError) -> dict[str, Any]:
+    if isinstance(plan, InputError):
+        return {"reason": str(plan)}
     return {"bytes": plan.arena_bytes, "lower_bound_bytes": plan.lower_bound_bytes, "peak": dict(plan.peak)}
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from pyanalyzer.report.page import Page
+
 
 @dataclass
 class ListedEdit:
@@ -134,6 +136,11 @@ class Audit:
         from pyanalyzer.audit.wording import as_text
 
         return "\n".join(as_text(self))
+
+    def report(self) -> Page:
+        from pyanalyzer.audit.wording import as_html
+
+        return Page(as_html(self))
 
     def markdown(self) -> str:
         from pyanalyzer.audit.wording import as_markdown

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.errors import counted, printable
+from pyanalyzer.report.page import rendered
 
 if TYPE_CHECKING:
     from pyanalyzer.audit.findings import Audit, ModelChange, RewriteChange, RowChange, Search
@@ -29,6 +30,17 @@ def as_markdown(audit: Audit) -> Iterator[str]:
         text = "\n".join(map(printable, lines))
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
         yield f"\n### {title}\n\n{fence}text\n{text}\n{fence}"
+
+
+def as_html(audit: Audit) -> str:
+    return rendered(
+        "audit.html",
+        title=f"{audit.old} → {audit.new}",
+        audit=audit,
+        verdict=_verdict(audit),
+        change_lines=change_lines,
+        search_lines=search_lines,
+    )
 
 
 def _verdict(audit: Audit) -> str:

@@ -1,9 +1,7 @@
 """Commands that ask about a model."""
 
 import sys
-from collections.abc import Iterator
 from enum import StrEnum
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,9 +9,7 @@ from typer import Argument, Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.answers import Format, format_of, write_parquet, write_text
-from pyanalyzer.cli.display import size_text
-from pyanalyzer.cli.inference import shape_lines
-from pyanalyzer.cli.options import Json, Patterns, on_model
+from pyanalyzer.cli.options import Html, Json, Patterns, on_model
 from pyanalyzer.errors import InputError, counted
 from pyanalyzer.files import new_file, refuse_to_replace
 
@@ -22,56 +18,23 @@ if TYPE_CHECKING:
 
 
 @on_model
-def analyze(graph: "Graph", as_json: Json = False) -> None:
+def analyze(
+    graph: "Graph",
+    html: Html = None,
+    patterns: Annotated[
+        list[str] | None, Option("--pattern", metavar="PATTERN", help="For the page; by default all.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Summarise a model and what the rules find in it."""
+    from pyanalyzer.report.summary_lines import summary_lines
+
+    if patterns and not html:
+        raise InputError("--pattern goes with --html; match lists the matches")
     summary = graph.analyze()
-    if as_json:
-        display.write_json(summary)
-    else:
-        display.print_lines(_model_lines(summary["model"]))
-        display.print_lines(_liveness_lines(summary["liveness"]))
-        display.print_lines(shape_lines(summary["shapes"], most=3))
-        display.print_lines([_memory_line(summary["memory"]), _arena_line(summary["arena"])])
-
-
-def _model_lines(model: dict[str, Any]) -> Iterator[str]:
-    inner = [counted(model[f"{noun}s"], noun) for noun in ("subgraph", "function") if model[f"{noun}s"]]
-    sizes = [counted(model[f"{noun}s"], noun) for noun in ("node", "input", "output")]
-    commonest = ", ".join(f"{op} {number:,}" for op, number in islice(model["operators"].items(), 5))
-    yield f"Model      {model['description']}: {', '.join(sizes + inner)}"
-    weights = size_text(model["initializer_bytes"])
-    if model["initializers"]:
-        yield f"Weights    {counted(model['initializers'], 'initializer')}, {weights}"
-    yield f"Operators  {counted(len(model['operators']), 'kind')}; most used: {commonest}"
-
-
-def _memory_line(memory: dict[str, Any]) -> str:
-    plan, found = memory["plan"], "no plan in the model"
-    if plan:
-        found = f"its plan puts {counted(plan['tensors'], 'tensor')} in {plan['bytes']:,} bytes and "
-        found += "is valid" if plan["valid"] else "is invalid; check says why"
-    return f"Memory     {counted(memory['streams'], 'stream')}; {found}"
-
-
-def _arena_line(arena: dict[str, Any]) -> str:
-    if "reason" in arena:
-        return f"Arena      none: {arena['reason']}"
-    bound = f"the lower bound is {arena['lower_bound_bytes']:,}"
-    return f"Arena      {arena['bytes']:,} bytes in a quick plan; {bound}"
-
-
-def _liveness_lines(liveness: dict[str, Any]) -> Iterator[str]:
-    from pyanalyzer.pruning import declaration_of_purity
-
-    nouns = ("node", "initializer", "function", "inner parameter", "inner result")
-    dead = [
-        counted(number, noun) for noun in nouns if (number := liveness[f"dead_{noun.replace(' ', '_')}s"])
-    ]
-    weights = f"; {size_text(liveness['dead_weight_bytes'])} of weights"
-    yield f"Dead code  {', '.join(dead) + weights if dead else 'none'}"
-    for op, number in liveness["unknown_operators"].items():
-        cure = declaration_of_purity(op)
-        yield f"Unknown    {op} ({counted(number, 'node')}) may have an effect; if it has none: {cure}"
+    if html:
+        display.save(graph.report(patterns), html)
+    display.write_json(summary) if as_json else display.print_headed(summary_lines(summary))
 
 
 @on_model

@@ -41,6 +41,7 @@ def audit(
     cache: Annotated[Path | None, Option(metavar="DIR", help="Keeps results between audits.")] = None,
     profile: options.Profile = "default",
     engine: options.Engine = "auto",
+    html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what a change of rules does to models, which edit did it, and the smallest graph that shows it."""
@@ -62,6 +63,8 @@ def audit(
             progress=progress,
             dims=options.sizes(dims, "--dim"),
         )
+    if html:
+        display.save(found.report(), html)
     if as_json or format == Format.JSON:
         display.write_json(found.data)
     else:

@@ -3,17 +3,27 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
-from pyanalyzer.errors import counted, printable
+from pyanalyzer.errors import printable
 
 
 def print_lines(lines: Iterable[str]) -> None:
     sys.stdout.writelines(f"{printable(line)}\n" for line in lines)
 
 
+def print_headed(lines: Iterable[tuple[str, str]]) -> None:
+    print_lines(f"{heading:<11}{text}" for heading, text in lines)
+
+
 def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def save(result: Any, path: Path) -> None:
+    for note in (*(result.save(path) or ()), f"wrote {path}"):
+        tell(note)
 
 
 def write_json(data: object, out: TextIO | None = None) -> None:
@@ -24,8 +34,3 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[st
     cells = [header, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells]
-
-
-def size_text(size: int) -> str:
-    power = min((size.bit_length() - 1) // 10, 4) if size else 0
-    return f"{size / 1024**power:,.1f} {' KMGT'[power]}iB" if power else counted(size, "byte")

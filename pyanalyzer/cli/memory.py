@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from typer import Argument, Exit, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.options import Capacity, Json, on_model
+from pyanalyzer.cli.options import Capacity, Html, Json, on_model
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -38,10 +38,14 @@ def check(
         list[str] | None,
         Option(metavar="elementwise|norms|OP", help="Accept these in place where the plan does not list it."),
     ] = None,
+    html: Html = None,
     as_json: Json = False,
 ) -> None:
     """Check a memory plan, and report every clash and fault."""
-    _finish(graph.check(plan, alignment=alignment, capacity=capacity, in_place=in_place or False), as_json)
+    verdict = graph.check(plan, alignment=alignment, capacity=capacity, in_place=in_place or False)
+    if html:
+        display.save(verdict.report(), html)
+    _finish(verdict, as_json)
 
 
 def _finish(verdict: "Verdict", as_json: bool) -> NoReturn:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from pyanalyzer.batch.folder import is_run
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError
+from pyanalyzer.report.page import refuse_page_name
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -64,6 +65,14 @@ def _bytes(text: str) -> int:
     return int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper())
 
 
+def _page_name(text: str) -> Path:
+    refuse_page_name(Path(text))
+    return Path(text)
+
+
+Html = Annotated[
+    Path | None, Option(metavar="FILE.html", parser=_page_name, help="Also write a page that works offline.")
+]
 Capacity = Annotated[
     int | None, Option(metavar="BYTES", parser=_bytes, help="The memory there is, such as 1048576 or 1MiB.")
 ]

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.display import size_text
 from pyanalyzer.cli.options import Capacity, Json, on_model
 from pyanalyzer.cli.rewriting import finish
-from pyanalyzer.errors import AnalyzerError, InputError, counted
+from pyanalyzer.errors import AnalyzerError, InputError, counted, size_text
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -68,8 +67,7 @@ def plan(
     )
     finish(ordered, write_model)
     for path in outputs or ():
-        found.save(path)
-        display.tell(f"wrote {path}")
+        display.save(found, path)
     if as_json:
         display.write_json(found.data)
     else:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.display import size_text
 from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
-from pyanalyzer.errors import InputError, counted
+from pyanalyzer.errors import InputError, counted, size_text
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -69,19 +68,12 @@ def require_output(output: Path | None, dry_run: bool) -> None:
 def finish(graph: "Graph", output: Path | None, verify: bool = False) -> None:
     if verify:
         display.tell(f"verified: {graph.verify()}")
-    for note in (*graph.save(output), f"wrote {output}") if output else ():
-        display.tell(note)
+    if output:
+        display.save(graph, output)
 
 
 def _change_lines(changes: "Changes", dry_run: bool) -> Iterator[str]:
-    groups = {
-        "node": changes.nodes,
-        "initializer": changes.initializers,
-        "input": changes.inputs,
-        "function": changes.functions,
-        "inner parameter": [f"{position} of {graph}" for graph, position in changes.inner_parameters],
-        "inner result": [f"{position} of {graph}" for graph, position in changes.inner_results],
-    }
+    groups = changes.by_kind()
     if dry_run:
         yield from (f"{noun} {name}" for noun, names in groups.items() for name in names)
     totals = ", ".join(counted(len(names), noun) for noun, names in groups.items() if names)

@@ -31,8 +31,8 @@ _LIBRARIES = {
 
 
 class Inferred:
-    def __init__(self, reasoner: Reasoner, settings: Settings) -> None:
-        self.settings, self.model = settings, reasoner.model
+    def __init__(self, reasoner: Reasoner, settings: Settings, shared: Inferred | None = None) -> None:
+        self.settings, self.model, self._shared = settings, reasoner.model, shared
         plain = replace(reasoner, computers=(self, Order(self.model, settings.schedule)))
         self.reasoner = replace(plain, computers=(*plain.computers, Geometry(plain, self.model.alignment)))
         """One that can also ask about shapes, order and the model's own plan."""
@@ -54,6 +54,11 @@ class Inferred:
             return self.reasoner
         return replace(self.reasoner, program=load_rules(self.model.operators, paths=self.settings.rules))
 
+    @cached_property
+    def lenient(self) -> Inferred:
+        """Where inference fails, it leaves the shapes unknown. It shares the work of this one."""
+        return Inferred(self.reasoner, replace(self.settings, keep_going=True), self)
+
     def gives(self, relation: str) -> bool:
         declared = schema(self.model.operators).get(relation)
         is_table = relation in ("op_keeps_format", "op_reads_shape")
@@ -65,6 +70,8 @@ class Inferred:
         return self.rows_despite_failures(relation)
 
     def rows_despite_failures(self, relation: str) -> Rows:
+        if self._shared:
+            return self._shared.rows_despite_failures(relation)
         if relation not in self._tables:
             self._tables[relation] = self._compute(relation)
         return self._tables[relation]

@@ -100,7 +100,11 @@ def _refuse_other_turns(reasoner: Reasoner, order: list[int], source: str) -> No
 
 
 def check(reasoner: Reasoner, plan: Plan | None = None, request: Request | None = None) -> Verdict:
-    """The kernels in `request` may run in place where the plan does not list that."""
+    return verdict_on(under_test(reasoner, plan, request))
+
+
+def under_test(reasoner: Reasoner, plan: Plan | None, request: Request | None) -> Reasoner:
+    """With the plan as facts. The kernels in `request` may run in place where the plan does not list that."""
     request = request or Request(in_place=())
     if plan is None and not reasoner.rows("placement"):
         raise InputError(
@@ -117,7 +121,11 @@ def check(reasoner: Reasoner, plan: Plan | None = None, request: Request | None 
         **kernel_rows(reasoner, [*request.in_place, *(plan.in_place_kernels if plan else ())]),
     )
     geometry = Geometry(reasoner, request.alignment or (plan and plan.alignment) or reasoner.model.alignment)
-    reasoner = replace(reasoner, computers=(geometry, *reasoner.computers))
+    return replace(reasoner, computers=(geometry, *reasoner.computers))
+
+
+def verdict_on(reasoner: Reasoner) -> Verdict:
+    geometry = next(each for each in reasoner.computers if isinstance(each, Geometry))
     found = reasoner.derive("plan_fault", "plan_clash", "in_the_way")
     clashes, is_complete = _all_clashes(reasoner, geometry.layout, found)
     placements = {value: row for value, *row in reasoner.rows("placement")}

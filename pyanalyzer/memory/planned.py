@@ -45,6 +45,8 @@ class MemoryPlan:
     edits: Edits
     """What puts the order and the offsets into the model."""
     order: Sequence[int] = ()
+    steps: Sequence[int] = ()
+    """The node at each step, by id."""
     is_reordered: bool = False
     views: Sequence[tuple[str, str]] = ()
     """Each view, and its base."""

@@ -110,13 +110,7 @@ class Planner:
     @cached_property
     def timeline(self) -> Timeline:
         """In the order that the model or the schedule gives."""
-        runs, owner = (
-            {node for (node,) in self.found["runs"]},
-            {g: n for n, _, g in self.model.rows("subgraph")},
-        )
-        places = sorted(self.reasoner.rows("node_place"), key=lambda row: row[1])
-        owners = {node: owner[graph] for node, graph in self.model.rows("node_scope") if node in runs}
-        return Timeline([node for node, _ in places if node in runs], owners)
+        return Timeline.of(self.reasoner, {node for (node,) in self.found["runs"]})
 
     def search(self) -> tuple[Arrangement, dict[str, Packing]]:
         if self.found["runs_in_parallel"]:

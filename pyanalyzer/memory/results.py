@@ -110,6 +110,7 @@ def _named(planner: Planner, arrangement: Arrangement, packings: Mapping[str, Pa
         model,
         Edits(order=timeline.main_nodes if is_reordered else None, offsets=offsets, sizes=sizes),
         order=[] if planner.schedule.listed else [position[node] for node in timeline.main_nodes],
+        steps=timeline.nodes,
         is_reordered=is_reordered,
         views=[(names[view], names[base]) for base, view in sorted(planner.found["planned_view"])],
         in_place=[(nodes[node], names[output], names[input]) for node, input, output in arrangement.in_place],

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from operator import itemgetter
 
 import numpy as np
 
 from pyanalyzer.memory.blocks import Block, InPlace
 from pyanalyzer.packing.problem import Ints
+from pyanalyzer.reasoner import Reasoner
 
 
 class Timeline:
@@ -21,6 +23,17 @@ class Timeline:
         for node in reversed(nodes if owners else ()):
             if node in owners:
                 self.end[owners[node]] = max(self.end[owners[node]], self.end[node])
+
+    @classmethod
+    def of(cls, reasoner: Reasoner, runs: Container[int] | None = None) -> Timeline:
+        """Of the nodes that run, by default all, in the order of their places."""
+        rows = reasoner.rows
+        owner = {graph: node for node, _, graph in rows("subgraph")}
+        nodes = [x for x, _ in sorted(rows("node_place"), key=itemgetter(1)) if runs is None or x in runs]
+        held = (
+            (x, graph) for x, graph in rows("node_scope") if graph in owner and (runs is None or x in runs)
+        )
+        return cls(nodes, {node: owner[graph] for node, graph in held})
 
     @property
     def main_nodes(self) -> list[int]:

@@ -17,8 +17,7 @@ _SUFFIXES = (".onnxtxt", ".onnx", ".txt", ".air", ".pt2")
 
 def files_of(source: PathLike, operators: str, rules: Iterable[PathLike] = ()) -> list[Path]:
     """`source` is a name from the library, "all", a file or a folder. `rules` may bring another library."""
-    ours = {path.stem: path for path in _files_in(home_of(rules) / "facts" / operators / "patterns")}
-    path = Path(source)
+    ours, path = library_of(operators, rules), Path(source)
     if isinstance(source, str) and source in (*ours, ALL):
         paths = list(ours.values()) if source == ALL else [ours[source]]
     elif path.exists():
@@ -31,6 +30,10 @@ def files_of(source: PathLike, operators: str, rules: Iterable[PathLike] = ()) -
             f"there are no patterns in {'the library for this format' if source == ALL else path}"
         )
     return paths
+
+
+def library_of(operators: str, rules: Iterable[PathLike]) -> dict[str, Path]:
+    return {path.stem: path for path in _files_in(home_of(rules) / "facts" / operators / "patterns")}
 
 
 def format_of(source: object) -> str:

@@ -1,0 +1,1 @@
+"""Results for people: the summary in words, and pages that work offline."""

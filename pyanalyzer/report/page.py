@@ -1,0 +1,73 @@
+"""One HTML file with its style, script and data inside."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pyanalyzer.errors import InputError, counted, printable, size_text
+from pyanalyzer.files import PathLike, new_file, read_text, refuse_to_replace
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_TEMPLATES = Path(__file__).with_name("templates")
+MOST_ROWS = 2000
+
+
+@dataclass(frozen=True, repr=False)
+class Page:
+    html: str
+    protected: Sequence[Path] = ()
+
+    def __repr__(self) -> str:
+        return f"<pyanalyzer page: {size_text(len(self.html))} of HTML>"
+
+    def save(self, path: PathLike) -> None:
+        refuse_page_name(Path(path))
+        refuse_to_replace(Path(path), self.protected)
+        with new_file(Path(path)) as scratch:
+            scratch.write_text(self.html, encoding="utf-8", errors="backslashreplace")
+
+
+def refuse_page_name(path: Path) -> None:
+    """`--html` takes a value, so a forgotten one would otherwise make a page of the next model."""
+    if path.suffix.lower() not in (".html", ".htm") and not path.is_char_device() and not path.is_fifo():
+        raise InputError(f"a page is saved as .html, not as {path}")
+
+
+def rendered(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(content)
+
+
+@cache
+def _environment() -> Environment:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+    from markupsafe import Markup
+
+    def shown(value: object) -> object:
+        return value if isinstance(value, Markup) else printable(value)
+
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        finalize=shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script = read_text(_TEMPLATES / "map.js")
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {"counted": counted, "size": size_text, "number": "{:,}".format}
+    environment.globals |= {
+        "style": Markup(read_text(_TEMPLATES / "style.css")),
+        "script": Markup(script),
+        "script_digest": Markup(b64encode(sha256(script.encode()).digest()).decode()),
+        "most_rows": MOST_ROWS,
+    }
+    return environment
