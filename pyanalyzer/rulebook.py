@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache, lru_cache, partial
 from pathlib import Path
+from zlib import crc32
 
+from pyanalyzer.caching import remembered
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import Program, assemble, read_unit
 from pyanalyzer.datalog.syntax import Relation, Rule, Statement
@@ -115,4 +117,11 @@ def _program(home: Path, operators: str, profile: str) -> Program:
     return assemble([unit], NAME_RELATIONS)
 
 
-_our_program = cache(partial(_program, HOME))
+@cache
+def _our_program(operators: str, profile: str) -> Program:
+    """Parsing and checking it would be half of a small command."""
+    code = Path(__file__).parent
+    sources = [*_files(HOME, operators), *sorted(HOME.glob("logic/profiles/*.dl")), Path(__file__)]
+    sources += sorted(each for each in (code / "datalog").iterdir() if each.is_file())
+    name = f"rules-{operators}-{profile}-{crc32(bytes(HOME)):08x}"
+    return remembered(name, sources, partial(_program, HOME, operators, profile))

@@ -1,9 +1,15 @@
+import os
+import tempfile
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import pyanalyzer
 from pyanalyzer.engines import souffle_engine
 
+# Tests leave the user's cache alone.
+_CACHE = tempfile.TemporaryDirectory(prefix="pyanalyzer-tests-")
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -69,10 +69,11 @@ def _map(
     aliases: Iterable[tuple[str, str]],
 ) -> dict[str, Any]:
     """`counted` adds up to the live bytes. Each alias comes with the tensor whose memory it is."""
-    model, other_names = reasoner.model, defaultdict(list)
+    model, other_names = reasoner.model, defaultdict[str, list[str]](list)
     for alias, holder in aliases:
         other_names[holder] += [printable(alias)] * (alias != holder)
-    names, ops, nodes = model.names(VALUE), dict(model.rows("node_op")), model.names(NODE)
+    names, nodes = model.names(VALUE), model.names(NODE)
+    ops: dict[int, str] = dict(model.rows("node_op"))
     makers = {names[value]: ops[node] for node, _, value in model.rows("node_output")}
     shapes: dict[int, str] = dict(reasoner.rows("value_shape"))
     types = {

@@ -1,0 +1,168 @@
+"""One random graph of a given shape and size, written in each format."""
+
+import json
+import random
+import zipfile
+from typing import NamedTuple
+
+import onnx
+from onnx import TensorProto, helper
+
+import pyanalyzer
+
+SHAPES = ("deep", "wide", "nested")
+DEPTH = 25
+OPS = {
+    "Add": "aten.add.Tensor",
+    "Mul": "aten.mul.Tensor",
+    "Sigmoid": "aten.sigmoid.default",
+    "Relu": "aten.relu.default",
+}
+
+
+class Node(NamedTuple):
+    """An If has two branches, each a list of nodes that reads the If's input as `x`."""
+
+    op: str
+    name: str
+    inputs: tuple
+    branches: tuple = ()
+
+
+def _chain(draw, source, count, prefix):
+    """With skips, a SiLU now and then, and a dead end at every tenth node."""
+    nodes, names = [], [source]
+    for i in range(count - 1):
+        op = "Mul" if nodes and nodes[-1].op == "Sigmoid" else draw.choice(list(OPS))
+        other = names[-2:][0] if op == "Mul" else draw.choice(names[-8:])
+        nodes.append(Node(op, f"{prefix}{i}", (names[-1], other)[: 1 + (op in ("Add", "Mul"))]))
+        names += [nodes[-1].name] * (i % 10 != 9)
+    return [*nodes, Node("Relu", f"{prefix}end", (names[-1],))]
+
+
+def _nest(draw, source, depth, count, prefix):
+    nodes = _chain(draw, source, count, f"{prefix}_{depth}_")
+    if depth:
+        name, last = f"{prefix}_if{depth}", nodes[-1].name
+        branches = _nest(draw, last, depth - 1, count, prefix), _chain(draw, last, 1, f"{name}_")
+        nodes.append(Node("If", name, (last,), branches))
+    return nodes
+
+
+def nodes_of(shape, count):
+    """The last one gives the output."""
+    draw = random.Random(count)
+    if shape == "deep":
+        return _chain(draw, "x", count, "n")
+    if shape == "nested":
+        nodes = []
+        for tower in range(max(count // (DEPTH * 12), 1)):
+            nodes += _nest(
+                draw, nodes[-1].name if nodes else "x", DEPTH, min(count // DEPTH - 2, 10), f"t{tower}"
+            )
+        return nodes
+    towers = [_chain(draw, "x", 4, f"t{tower}_") for tower in range(count // 5)]
+    nodes, ends = (
+        [node for level in zip(*towers, strict=True) for node in level],
+        [x[-1].name for x in towers],
+    )
+    for i in range(len(towers) - 1):
+        nodes.append(Node("Add", f"sum{i}", (ends[2 * i], ends[2 * i + 1])))
+        ends.append(f"sum{i}")
+    return nodes
+
+
+def _typed(name, dtype=TensorProto.FLOAT, shape=(64,)):
+    return helper.make_tensor_value_info(name, dtype, shape)
+
+
+def _onnx_graph(nodes, inputs=()):
+    made = [
+        helper.make_node(
+            node.op,
+            ["flag"] if node.branches else node.inputs,
+            [node.name],
+            **dict(zip(("then_branch", "else_branch"), map(_onnx_graph, node.branches), strict=False)),
+        )
+        for node in nodes
+    ]
+    return helper.make_graph(made, nodes[-1].name, inputs, [_typed(nodes[-1].name)])
+
+
+def write_onnx(nodes, path):
+    graph = _onnx_graph(nodes, [_typed("x"), _typed("flag", TensorProto.BOOL, ())])
+    onnx.save(helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 24)]), path)
+
+
+def write_facts(nodes, path):
+    write_onnx(nodes, source := path.with_suffix(".onnx"))
+    pyanalyzer.load(source).save_facts(path)
+
+
+def _ge_op(name, op, inputs=(), more=""):
+    tensor = 'dtype: DT_FLOAT shape { dim: 64 } layout: "ND"'
+    edges = "".join(f'input: "{each}:0" input_desc {{ {tensor} }} ' for each in inputs)
+    return f'op {{ name: "{name}" type: "{op}" {edges}{more} output_desc {{ {tensor} size: 256 }} }}\n'
+
+
+def _ge_graphs(nodes, name):
+    slot = 'attr {{ key: "_parent_node_index" value {{ i: {} }} }}'.format
+    is_inner, inner = name != "main", []
+    text = _ge_op(nodes[0].inputs[0], "Data", more=slot(1) * is_inner)
+    for node in nodes:
+        names = [f"{node.name}_{side}" for side in range(len(node.branches))]
+        more = "".join(f'subgraph_name: "{each}" ' for each in names)
+        text += _ge_op(node.name, node.op, node.inputs * (1 + bool(names)), more)
+        inner += map(_ge_graphs, node.branches, names)
+    result = f'input: "{nodes[-1].name}:0" input_desc {{ {slot(0) * is_inner} }}'
+    text += f'op {{ name: "out" type: "NetOutput" {result} }}'
+    return "".join([f'graph {{ name: "{name}"\n{text}}}\n', *inner])
+
+
+def write_ge(nodes, path):
+    path.write_text(_ge_graphs(nodes, "main"))
+
+
+def _tensor(name):
+    return {"as_tensor": {"name": name}}
+
+
+def _torch_graph(nodes):
+    about = {"dtype": 7, "sizes": [{"as_int": 64}], "strides": [{"as_int": 1}], "layout": 7}
+    calls, source = [], nodes[0].inputs[0]
+    for node in nodes:
+        arguments = list(zip(("self", "other"), map(_tensor, node.inputs), strict=False))
+        if node.branches:
+            graphs = [
+                {"as_graph": {"name": f"g{i}", "graph": _torch_graph(x)}} for i, x in enumerate(node.branches)
+            ]
+            arguments = [
+                ("", x) for x in (arguments[0][1], *graphs, {"as_tensors": [{"name": node.inputs[0]}]})
+            ]
+        inputs = [{"name": name, "arg": argument, "kind": 1} for name, argument in arguments]
+        target = "torch.ops." + OPS.get(node.op, "higher_order.cond")
+        calls.append({"target": target, "inputs": inputs, "outputs": [_tensor(node.name)], "name": node.name})
+    tensors = dict.fromkeys([source, *(node.name for node in nodes)], about)
+    return {
+        "inputs": [_tensor(source)],
+        "outputs": [_tensor(nodes[-1].name)],
+        "nodes": calls,
+        "tensor_values": tensors,
+    }
+
+
+def write_torch(nodes, path):
+    """Only what pyanalyzer reads: torch would take many minutes to export the largest."""
+    signature = {"input_specs": [{"user_input": {}}], "output_specs": [{"user_output": {}}]}
+    module = {"graph": _torch_graph(nodes), "signature": signature, "module_call_graph": []}
+    document = {"graph_module": module, "range_constraints": {}, "schema_version": {"major": 8}}
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("model/models/model.json", json.dumps(document))
+
+
+WRITERS = {
+    "onnx": (".onnx", write_onnx),
+    "ge": (".txt", write_ge),
+    "torch": (".pt2", write_torch),
+    "facts": ("", write_facts),
+}
