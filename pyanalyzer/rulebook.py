@@ -83,7 +83,7 @@ def schema(operators: str = "onnx") -> dict[str, Relation]:
 
 
 def rule_files(program: Program) -> set[Path]:
-    return {Path(each.place.file) for items in (program.rules, program.relations.values()) for each in items}
+    return set(map(Path, {each.place.file for each in (*program.rules, *program.relations.values())}))
 
 
 def is_built_in(rule: Rule) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 from pyanalyzer.datalog.syntax import Atom, Rule, atoms, positive_atoms
@@ -39,7 +40,14 @@ def reachable(edges: Mapping[Vertex, Iterable[Vertex]], starts: Iterable[Vertex]
 def recursive_groups(rules: Iterable[Rule]) -> dict[str, set[str]]:
     """For each relation with rules, those that it is mutually recursive with; itself only if recursive."""
     uses = dependencies(rules)
-    below = {name: reachable(uses, used) for name, used in uses.items()}
+    return {name: set(group) for name, group in _groups(tuple((x, frozenset(uses[x])) for x in uses)).items()}
+
+
+@lru_cache(maxsize=256)
+def _groups(edges: tuple[tuple[str, frozenset[str]], ...]) -> dict[str, set[str]]:
+    """Each step of planning a question asks for these again."""
+    uses = dict(edges)
+    below = {name: reachable(uses, used) for name, used in edges}
     return {name: {other for other in below[name] if name in below.get(other, ())} for name in uses}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, pairwise
+from math import inf
 from typing import Any
 
 from pyanalyzer.datalog.syntax import Row, Rows
@@ -21,6 +22,7 @@ from pyanalyzer.rulebook import NODE, VALUE
 
 MOST_EXTRA_PAIRS = 100_000
 _MOST_SUSPECTS = 200
+_ALWAYS = -inf, inf
 
 
 @dataclass
@@ -161,12 +163,16 @@ def verdict_on(reasoner: Reasoner) -> Verdict:
 def _all_clashes(reasoner: Reasoner, layout: Layout, found: dict[str, Rows]) -> tuple[list[Row], bool]:
     """Neighbours show whether there is a clash. Where two are out of order, more may lie beyond them."""
     clashes, asked, followed = set(found["plan_clash"]), set(reasoner.rows("memory_neighbour")), set[int]()
-    room = MOST_EXTRA_PAIRS
+    room, windows = MOST_EXTRA_PAIRS, _windows(reasoner) if found["in_the_way"] else {}
     while suspects := sorted({value for pair in found["in_the_way"] for value in pair} - followed):
-        if clashes and (room <= 0 or len(followed) + len(suspects) > _MOST_SUSPECTS):
+        if clashes and (room <= 0 or len({*followed, *suspects} - windows.keys()) > _MOST_SUSPECTS):
             return sorted(clashes), False
         followed.update(suspects)
-        fresh = (pair for pair in layout.overlapping(suspects) if pair not in asked)
+        fresh = (
+            pair
+            for pair in layout.overlapping({x: windows.get(x, _ALWAYS) for x in suspects})
+            if pair not in asked
+        )
         pairs = set(islice(fresh, room if clashes else None))
         if not pairs:
             break
@@ -174,6 +180,22 @@ def _all_clashes(reasoner: Reasoner, layout: Layout, found: dict[str, Rows]) -> 
         found = reasoner.assuming(memory_neighbour=list(pairs)).derive("plan_clash", "in_the_way")
         clashes.update(found["plan_clash"])
     return sorted(clashes), room > 0 or not clashes
+
+
+def _windows(reasoner: Reasoner) -> dict[int, tuple[float, float]]:
+    """Where nodes take turns, a value can only be overwritten between these places."""
+    from pyanalyzer.memory.timeline import Timeline
+
+    found = reasoner.derive("runs_in_parallel", "occupant", "needed_by", "lasts", "goes_round")
+    if found["runs_in_parallel"]:
+        return {}
+    ends = Timeline.of(reasoner).ends_of(reasoner)
+    unbounded = {value for value, *_ in (*found["lasts"], *found["goes_round"])}
+    return {
+        value: (place, ends.get(value, inf))
+        for value, *_, place in found["occupant"]
+        if value not in unbounded
+    }
 
 
 def _fault_line(wording: Wording, value: int, fault: str, placement: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from operator import itemgetter
 
 from pyanalyzer.datalog.syntax import Rows
@@ -17,9 +17,11 @@ class Layout:
 
     def __init__(self, occupants: Rows) -> None:
         self.spaces: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
-        for value, space, offset, size, _ in sorted(occupants, key=itemgetter(4, 0)):
+        self.places: dict[str, list[int]] = defaultdict(list)
+        for value, space, offset, size, place in sorted(occupants, key=itemgetter(4, 0)):
             if size:
                 self.spaces[space].append((value, offset, offset + size))
+                self.places[space].append(place)
 
     def neighbours(self) -> set[Pair]:
         """Paint the tensors over the addresses in the order of writing. Each leaves at most two new edges."""
@@ -35,11 +37,22 @@ class Layout:
                 edges[first:last] = [start, end][: 1 + is_cut]
         return pairs
 
-    def overlapping(self, values: Iterable[int]) -> Iterator[Pair]:
-        """Every pair with one of `values` in it that shares a byte, the earlier first."""
-        wanted = set(values)
-        for tensors in self.spaces.values():
+    def overlapping(self, windows: Mapping[int, tuple[float, float]]) -> Iterator[Pair]:
+        """Each of these values with all that share a byte and are written in its window of places.
+
+        The earlier of the two comes first.
+        """
+        import numpy as np
+
+        for space, tensors in self.spaces.items():
+            places = self.places[space]
+            values, starts, ends = np.array(tensors, np.uint64).T
             for turn, (value, start, end) in enumerate(tensors):
-                for other_turn, (other, low, high) in enumerate(tensors if value in wanted else ()):
-                    if low < end and start < high and other != value:
-                        yield (value, other) if turn < other_turn else (other, value)
+                if value in windows:
+                    first, last = (
+                        bisect_left(places, windows[value][0]),
+                        bisect_right(places, windows[value][1]),
+                    )
+                    others = first + np.flatnonzero((starts[first:last] < end) & (start < ends[first:last]))
+                    yield from ((other, value) for other in values[others[others < turn]].tolist())
+                    yield from ((value, other) for other in values[others[others > turn]].tolist())

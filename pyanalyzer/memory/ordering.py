@@ -129,6 +129,11 @@ class _Search:
         place, best = np.arange(len(self.earlier)), None
         live = self.cost.live(place)
         lowest = live.max()
+        # Moves of one block each would take long to undo an order that starts many things at once.
+        ends = [step for step, readers in enumerate(self.later) if not readers]
+        on_demand = np.argsort(_with_the_rest(ends, dict(enumerate(self.earlier))))
+        if (after := self.cost.live(on_demand)).max() < lowest:
+            place, best, live, lowest = on_demand, on_demand, after, after.max()
         while self.work < _MOST_WORK and (found := self._improved(place, live)):
             place, live = found
             if live.max() < lowest:

@@ -45,6 +45,13 @@ class Timeline:
             [each for node in main_nodes for each in nodes[start[node] : end[node] + 1]], self.owners
         )
 
+    def ends_of(self, reasoner: Reasoner) -> dict[int, int]:
+        """For each origin, the step after the last that needs it."""
+        ends = {value: end for value, _, end in reasoner.rows("buffer_life")}
+        for value, node in reasoner.derive("needed_by")["needed_by"]:
+            ends[value] = max(ends.get(value, 0), self.end[node] + 1)
+        return ends
+
     def lifetimes(self, blocks: Sequence[Block]) -> tuple[Ints, Ints]:
         """The first step of each block, and the one after its last."""
         start, end, steps = self.start.__getitem__, self.end.__getitem__, len(self.nodes)

@@ -42,10 +42,7 @@ def map_of_check(reasoner: Reasoner) -> dict[str, Any]:
     """`reasoner` holds the plan under test."""
     found = reasoner.derive("occupant", "needed_by", "lasts", "runs_in_place", "holds")
     timeline, names = Timeline.of(reasoner), reasoner.model.names(VALUE)
-    ends = {value: end for value, _, end in reasoner.rows("buffer_life")}
-    for value, node in found["needed_by"]:
-        ends[value] = max(ends.get(value, 0), timeline.end[node] + 1)
-    ends |= {value: len(timeline.nodes) for value, _ in found["lasts"]}
+    ends = timeline.ends_of(reasoner) | {value: len(timeline.nodes) for value, _ in found["lasts"]}
     tensors = {
         value: Placed(names[value], offset, size, max(place, 0), max(ends.get(value, 0), place + 1), space)
         for value, space, offset, size, place in sorted(found["occupant"])

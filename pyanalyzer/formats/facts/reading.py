@@ -27,7 +27,7 @@ def from_folder(folder: Path) -> FactModel:
     relations = schema(operators)
     paths = {name: path for name in relations if (path := folder / f"{name}{SUFFIX}").is_file()}
     # A misnamed file would read as an empty relation, and so as a graph with fewer edges.
-    for path in folder.iterdir():
+    for path in sorted(set(folder.iterdir()) - {*paths.values(), folder / MANIFEST}):
         meant = get_close_matches(path.stem.lower(), relations, n=1, cutoff=0.85)
         if (
             meant
