@@ -61,7 +61,9 @@ def screen(
     for number, side in enumerate(sides):
         probes = {each.operators: tuple(_probes(each, number, numbers)) for each in differences}
         request = Request([*relations, PROBE], side.paths, side.patterns, side.profile, engine, probes)
-        folder = cache / digest(Path.cwd(), key, number, [request.digests(name) for name in relations])
+        folder = cache / digest(
+            Path.cwd(), key, number, [request.digests(name, probes) for name in relations]
+        )
         run(request, models, config, folder, jobs, None, progress)
         runs.append(Run(folder))
         failures.append({model: side.shown(error) for model, error in progress.failures.items()})

@@ -110,7 +110,7 @@ class Rules:
     def uses(self) -> dict[str, set[str]]:
         """Also what Python derives in order to give a relation, or to work out one of our own parts."""
         uses = defaultdict(set, {name: set(used) for name, used in self.program.uses.items()})
-        for name, relation in load_rules("none").relations.items():
+        for name, relation in load_rules(self.operators).relations.items():
             if relation.place.file == "facts/inference.dl":
                 uses[name].update(PICKS)
             elif name.startswith("candidate"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -73,6 +73,7 @@ class Request:
         ]
         for source in sources:
             finding.files_of(source, "onnx", paths)
+        self._has_users_files = bool(paths or sources)
         self.rules = cache(lambda table: rules_for(table, profile, paths, sources, extra.get(table)))
         self.digest = cache(lambda table, part: self.rules(table).digest(part))
         written = [name for name in (PRUNED, REWRITTEN) if name in parts]
@@ -83,8 +84,10 @@ class Request:
 
     def _columns(self, name: str) -> Columns:
         known: dict[str, Relation] = {}
-        for table in operator_tables():
-            known |= self.rules(table).program.relations
+        # Loading a format's rules takes time, so ours wait until a model needs them.
+        for table in sorted(operator_tables(), key=lambda table: table != "onnx"):
+            if name not in known or self._has_users_files:
+                known = {**self.rules(table).program.relations, **known}
         if name not in known:
             raise InputError(f"unknown relation {name}{suggestion(name, [*known, *OWN_COLUMNS])}")
         return [
@@ -92,5 +95,5 @@ class Request:
             for column, _, kind in known[name].columns
         ]
 
-    def digests(self, part: str) -> str:
-        return digest([self.digest(table, part) for table in operator_tables()])
+    def digests(self, part: str, tables: Iterable[str]) -> str:
+        return digest([self.digest(table, part) for table in sorted(tables)])

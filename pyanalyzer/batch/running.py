@@ -80,6 +80,7 @@ class _Run:
         self.request, self.job, self.config, self.folder = request, request.job, config, folder
         self.ledger, self.progress = ledger, progress
         self.started: dict[Future[dict[str, Any]], _Started] = {}
+        self.formats: set[str] = set()
         self.staging = folder / layout.STAGING / secrets.token_hex(6)
 
     def all(self, models: Sequence[str], workers: Executor, room: int) -> None:
@@ -102,7 +103,7 @@ class _Run:
             code=self.job.code,
             profile=self.job.profile,
             relations={name: dict(columns) for name, columns in self.job.data_sets.items()},
-            rules={part: self.request.digests(part) for part in self.job.parts},
+            rules={part: self.request.digests(part, self.formats) for part in self.job.parts},
             inputs=inputs,
         )
 
@@ -127,6 +128,7 @@ class _Run:
         ]
         entry = ledger.forget(model, entry, {*stale, *entry["parts"].keys() - self.job.parts})
         if not stale:
+            self.formats.add(entry["operators"])
             self.progress.count(worked=False)
             return None
         return _Started(
@@ -167,6 +169,7 @@ class _Run:
             model, entry, {part: folder / part for part, each in fresh.items() if each["has_file"]}
         )
         folder.rmdir()
+        self.formats.add(entry["operators"])
         self.progress.count(worked=True)
 
     def _fail(self, model: str, entry: Entry, outcome: Entry) -> None:
