@@ -1,6 +1,7 @@
 """Batch runs: results, isolation, resuming, and a cluster."""
 
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -254,6 +255,20 @@ def test_a_folder_that_is_no_run_is_left_alone(zoo):
     assert (
         result.returncode == 2 and "is not a batch run" in result.stderr and before == sorted(zoo.rglob("*"))
     )
+
+
+def test_written_models_are_neither_read_back_nor_removed_as_inputs(zoo):
+    for _ in range(2):
+        run = pyanalyzer.run_batch("zoo/**/*.onnx", "zoo/run", write="pruned", jobs=1)
+    assert run.models == ["zoo/c.onnx"]
+    with pytest.raises(InputError, match="would remove it"):
+        pyanalyzer.run_batch("zoo/run/models/*", "zoo/run")
+    assert Path("zoo/run", run.summary["pruned"][0]).exists()
+
+
+def test_a_pipe_among_the_models_costs_one_row(zoo):
+    os.mkfifo(zoo / "pipe.onnx")
+    assert list(batch(analyses="liveness")[1].failures) == ["zoo/pipe.onnx"]
 
 
 def test_a_cluster_gives_the_same_results_though_a_worker_dies(in_tmp):

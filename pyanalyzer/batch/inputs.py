@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -39,7 +40,14 @@ def find_models(paths: Iterable[PathLike]) -> list[str]:
             models = _within(Path(text)) if Path(text).is_dir() else [Path(text)]
         else:
             matched = map(Path, sorted(glob.glob(text, recursive=True)))  # noqa: PTH207 - it may be absolute
-            models = [model for path in matched for model in _within(path)]
+            # What a run has written is no part of the zoo, unless the glob starts inside that run.
+            named = Path(re.split(r"[*?[]", text)[0])
+            models = [
+                model
+                for path in matched
+                if not any(is_run(each) for each in path.parents if not named.is_relative_to(each))
+                for model in _within(path)
+            ]
         if not (models := list(models)):
             raise InputError(
                 f"there is no model in {text}" if os.path.lexists(text) else f"no model is at {text}"

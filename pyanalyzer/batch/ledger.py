@@ -56,6 +56,8 @@ class Ledger:
         path, stem = Path(model), stem_of(model)
         try:
             files = files_of(path)
+            if path.exists() and not (path.is_dir() or path.is_file()):
+                raise InputError(f"cannot read {model}: it is not a regular file")
             stamps = [stamp(each) or [0] * 4 for each in files]
             key = digest(stem, list(map(str, files)), stamps)
             for (known,) in self._database.execute("SELECT content FROM files WHERE stamp = ?", [key]):

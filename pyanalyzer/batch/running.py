@@ -62,6 +62,12 @@ def run(
 ) -> None:
     for options in (config.common, *config.sections.values()):
         limits_of(options)
+    if layout.is_run(folder):
+        home = folder.resolve()
+        for model in (each for each in models if Path(each).resolve().is_relative_to(home)):
+            raise InputError(
+                f"{model} is inside {folder}, where this run would remove it; choose another folder"
+            )
     try:
         with (
             executor(jobs, scheduler) as (workers, room),
