@@ -198,6 +198,26 @@ def test_a_revision_is_audited_and_the_working_tree_is_untouched(audit):
     assert broken.returncode == 2 and "rules/my.dl:1" in broken.stderr
 
 
+def test_a_revision_brings_its_links_and_the_files_that_its_rules_name(audit):
+    folder("rules", '.include "../hot.inc"\n.decl rare(op: symbol)\n.input rare(filename="ops.csv")')
+    Path("hot.inc").write_text(HOT)
+    Path("rules/ops.csv").write_text("Relu\n")
+    Path("rules/link.dl").symlink_to(f"../{folder('common', '.decl shared(n: Node)')}/my.dl")
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "rules")
+    assert not audit("HEAD", "rules").edits
+    with pytest.raises(pyanalyzer.InputError, match=r"neither HEAD nor \. has rule files"):
+        audit("HEAD", ".", "zoo")
+
+
+def test_a_folder_of_models_is_not_taken_for_rules(audit):
+    Path("zoo").rename("ge")
+    assert audit("default", "ge").edits
+    with pytest.raises(pyanalyzer.InputError, match="has rule files"):
+        audit("default", "./ge")
+
+
 def test_a_time_out_is_not_taken_for_equivalence(in_tmp):
     result = cli("audit", "default", edited(in_tmp, REFACTORINGS[3]), "--search", 12, "--search-seconds", 0.5)
     assert result.returncode == 3 and "Not settled" in result.stdout and "No change." not in result.stdout

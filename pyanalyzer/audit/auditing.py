@@ -15,7 +15,7 @@ from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import Audit, ListedEdit, ModelChange, Proofs, RewriteChange, RowChange, Search
 from pyanalyzer.audit.screening import default_cache, screen
 from pyanalyzer.audit.searching import Disagreement, Outcome, Searcher
-from pyanalyzer.audit.sides import Side, resolve
+from pyanalyzer.audit.sides import Side, resolve_both
 from pyanalyzer.batch.executors import executor
 from pyanalyzer.batch.inputs import Config, find_models
 from pyanalyzer.batch.isolating import limits_of, pool
@@ -56,9 +56,7 @@ def audit_rules(
     models, settings = find_models(listed(paths)), Config(config, options)
     searcher = None if search is None else Searcher(search, Limits(search_seconds))
     with TemporaryDirectory(prefix="pyanalyzer-") as scratch:
-        sides = [
-            resolve(str(one), str(other), profile, Path(scratch)) for one, other in ((old, new), (new, old))
-        ]
+        sides = resolve_both(str(old), str(new), profile, Path(scratch))
         auditor = _Auditor(_differences(*sides), engine)
         if models and auditor.report.edits:
             auditor.on_models(

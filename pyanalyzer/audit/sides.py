@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 
 from pyanalyzer.batch.digests import Rules, rules_for
@@ -23,6 +26,7 @@ class Side:
     patterns: tuple[str, ...] = ("all",)
     copy: str = ""
     """Where the files of a revision were put."""
+    has_files: bool = False
 
     def rules(self, operators: str) -> Rules:
         try:
@@ -38,14 +42,22 @@ class Side:
         return replace(self, patterns=())
 
 
-def resolve(text: str, other: str, profile: str, scratch: Path) -> Side:
+def resolve_both(old: str, new: str, profile: str, scratch: Path) -> tuple[Side, Side]:
+    sides = _resolve(old, new, profile, scratch), _resolve(new, old, profile, scratch)
+    # Otherwise a wrong path would pass for no change.
+    if not any(side.has_files for side in sides) and not (_is_profile(old) and _is_profile(new)):
+        raise InputError(f"neither {old} nor {new} has rule files; name the folder that holds them")
+    return sides
+
+
+def _resolve(text: str, other: str, profile: str, scratch: Path) -> Side:
     """A revision with no `:PATH` is one of what the `other` side names."""
     if _is_at_hand(text):
-        return _side(text, Path(text).absolute(), profile) if Path(text).exists() else Side(text, text)
+        return Side(text, text) if _is_profile(text) else _side(text, Path(text).absolute(), profile)
     revision, _, target = text.partition(":")
     if not target:
         target = other if _is_at_hand(other) else other.partition(":")[2] or "."
-    if not Path(target).exists() and target in profiles():
+    if _is_profile(target):
         profile, target = target, "."
     path = Path(target).resolve()
     folder = next(each for each in (path, *path.parents) if each.is_dir())
@@ -66,11 +78,21 @@ def _is_at_hand(text: str) -> bool:
     return Path(text).exists() or text in profiles()
 
 
+def _is_profile(text: str) -> bool:
+    """A folder of models may be called ge too."""
+    return text in profiles() and not _has_rules(Path(text))
+
+
+def _has_rules(path: Path) -> bool:
+    return path.is_file() or is_home(path) or any(path.glob("*.dl"))
+
+
 def _side(label: str, path: Path, profile: str) -> Side:
     """A folder with no rules adds none, as before a project's first rule."""
-    has_rules = path.is_file() or is_home(path) or any(path.glob("*.dl"))
+    has_rules = _has_rules(path)
     own = [str(path / PATTERNS)] * (path / PATTERNS).is_dir()
-    return Side(label, profile, (str(path),) * (has_rules and path.resolve() != HOME), ("all", *own))
+    paths = (str(path),) * (has_rules and path.resolve() != HOME)
+    return Side(label, profile, paths, ("all", *own), has_files=has_rules or bool(own))
 
 
 def _git(folder: Path, *arguments: str, input: bytes = b"") -> bytes:
@@ -85,16 +107,33 @@ def _git(folder: Path, *arguments: str, input: bytes = b"") -> bytes:
 
 def _extract(top: Path, tree: str, copy: Path) -> None:
     """Only objects are read, so the working tree and the index stay as they are."""
-    blobs = {}
+    left = set()
     for entry in filter(None, _git(top, "ls-tree", "-r", "-z", tree).split(b"\0")):
         about, _, name = entry.partition(b"\t")
         path = Path(os.fsdecode(name))
-        is_wanted = path.suffix in (".dl", ".lp", ".facts") or path.parent.name == PATTERNS
-        if is_wanted and about.startswith(b"100") and ".." not in path.parts:
-            blobs[copy / path] = about.split()[2]
-    data, at = _git(top, "cat-file", "--batch", input=b"".join(each + b"\n" for each in blobs.values())), 0
-    for path in blobs:
-        start = data.index(b"\n", at) + 1
-        at = start + int(data[at:start].split()[2]) + 1
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data[start : at - 1])
+        if about.split()[1] == b"blob" and ".." not in path.parts and b"\n" not in name:
+            left.add(path)
+    wanted = [x for x in left if x.suffix in (".dl", ".lp", ".facts") or x.parent.name == PATTERNS]
+    while wanted:
+        # Rules include and read files of any name.
+        quoted = set[str]()
+        for path, data in _contents(top, tree, wanted):
+            (copy / path).parent.mkdir(parents=True, exist_ok=True)
+            (copy / path).write_bytes(data)
+            if path.suffix == ".dl" or b".decl" in data:
+                quoted.update(Path(os.fsdecode(x)).name for x in re.findall(rb'"([^"\n]*)"', data))
+        left.difference_update(wanted)
+        wanted = [path for path in left if path.name in quoted]
+
+
+def _contents(top: Path, tree: str, paths: Sequence[Path]) -> Iterator[tuple[Path, bytes]]:
+    """A link stands for the file that it leads to in the same revision."""
+    names = b"".join(os.fsencode(f"{tree}:{path.as_posix()}\n") for path in paths)
+    replies = BytesIO(
+        _git(top, "cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", input=names)
+    )
+    for path in paths:
+        kind, _, size = replies.readline().rstrip().rpartition(b" ")
+        data = replies.read(int(size) + 1)[:-1] if size.isdigit() else b""
+        if kind == b"blob":
+            yield path, data
