@@ -141,6 +141,12 @@ def test_effects_on_pruning_reuse_and_the_arena(audit):
     assert blamed(found, found.changes[0])["may_reuse", "lost", ("y", "a")] == ['op_view("Softmax").']
 
 
+def test_a_row_about_an_operator_changes_only_the_models_that_have_it(audit):
+    found = audit("default", folder("new", 'op_has_effect("Softmax"). op_pure("vendor.Absent").'), "zoo")
+    assert [each.model for each in found.changes] == ["zoo/classifier.onnxtxt"]
+    assert [edit.name for edit in found.edits if not edit.is_exercised] == ['op_pure("vendor.Absent").']
+
+
 def test_pairs_of_a_large_model_are_sampled(audit):
     onnx.save(chain(400), "long.onnx")
     fault = next(each for each in FAULTS if each[-1] == "clobber.write")

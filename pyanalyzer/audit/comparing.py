@@ -93,6 +93,7 @@ class _Comparer:
         self.graphs = [loaded(model, side.paths, side.profile, subject.engine, options) for side in sides]
         self.patterns = found.old.patterns, found.new.patterns
         self.reasoners = list(map(Graph.with_patterns, self.graphs, self.patterns))
+        self.ops = {op for _, op in model.rows("node_op")}
         self.errors: list[str | None] = [None, None]
         self.sample: dict[str, Sequence[int]] = {}
 
@@ -177,8 +178,12 @@ class _Comparer:
         found, blame = self.difference, _Blame(self, {name for name, _ in changed})
         made = {value for _, _, value in self.model.rows("node_output")}
         is_partial = any(len(ids) < self.model.count(kind) for kind, ids in self.sample.items())
-        for (name, direction), rows in changed.items():
-            relation, groups = found.new.program.relations[name], defaultdict(list)
+        for (name, direction), differing in changed.items():
+            relation, groups, rows = found.new.program.relations[name], defaultdict(list), differing
+            if {NODE, VALUE}.isdisjoint(relation.kinds):
+                # A table differs for every model, but its row about an operator is only news to one that has it.
+                places = [i for i, column in enumerate(relation.columns) if column.name == "op"]
+                rows = {row for row in rows if all(row[i] in self.ops for i in places)}
             is_of_values, is_risky = relation.kinds == (VALUE, VALUE), found.risk(name) == direction
             for row, edits in zip(ordered := sorted(rows), blame.of(name, direction, ordered), strict=True):
                 # As in the search, nobody asks whether an input may be written, or a value into itself.
@@ -259,11 +264,7 @@ class _Blame:
     def _may_matter(self, edit: Edit) -> bool:
         """A row about an operator that the model lacks cannot."""
         op = edit.operator(self.difference.new.program)
-        return op is None or op in self._ops
-
-    @cached_property
-    def _ops(self) -> set[str]:
-        return {op for _, op in self.comparer.model.rows("node_op")}
+        return op is None or op in self.comparer.ops
 
     def of(self, relation: str, direction: str, rows: Sequence[Row]) -> Iterator[tuple[str, ...]]:
         upstream = self.difference.upstream(relation)
