@@ -49,6 +49,10 @@ holds(Graph, Node + 2) :- lies(Node, Graph).
 { dropped_output(Value) } :- extra(dropped_output), model_output(Value), not kept_value(_).
 { value_annotation(Value, 1) } :- extra(value_annotation), holds(main, Value), Value != 1.
 { node_batch(Node, Label) : label(Label) } 1 :- extra(node_batch), node(Node).
+{ possible_view(Node + 2, Value) } :-
+    extra(possible_view), node_input(Node, 0, Value), not subgraph(Node, _, _), not output_aliases(Node, 0, 0).
+{ draws_random(Node) } :- extra(draws_random), node(Node), not subgraph(Node, _, _).
+{ opaque_node(Node) } :- extra(opaque_node), node(Node), not subgraph(Node, _, _).
 { event(Before, After) : siblings(Before, After) } 1 :- extra(sends_event).
 sends_event(Before, 0) :- event(Before, _).
 awaits_event(After, 0) :- event(_, After).
@@ -81,5 +85,8 @@ stream_next_anywhere(Before, After) :-
     3, dropped, Value : dropped_output(Value);
     3, annotated, Value : value_annotation(Value, _);
     3, labelled, Node : node_batch(Node, _);
+    3, view, Value : possible_view(Value, _);
+    3, random, Node : draws_random(Node);
+    3, opaque, Node : opaque_node(Node);
     3, event : event(_, _)
 }.

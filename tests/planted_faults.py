@@ -45,6 +45,9 @@ FAULTS = [
         "live.subgraph",
     ),
     ("effects", "may_have_effect(Node) :- unknown_op(Node, _).", "", "effect.unknown"),
+    ("effects", "may_have_effect(Node) :- draws_random(Node).", "", "effect.random"),
+    ("effects", "open_view(View, Base) :- possible_view(View, Base).", "", "open.given"),
+    ("effects", "writes_to(Node, Value) :- is_unchecked(Node), node_input(Node, _, Value).", "", "write.unchecked"),
     ("effects", "outlives_run(Value) :- initializer(Value).", "", "outlives.stored"),
     ("effects", "writes_to(Node, Base) :- writes_to(Node, View), may_view(View, Base).", "", "write.base"),
     (

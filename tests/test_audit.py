@@ -147,6 +147,18 @@ def test_a_row_about_an_operator_changes_only_the_models_that_have_it(audit):
     assert [edit.name for edit in found.edits if not edit.is_exercised] == ['op_pure("vendor.Absent").']
 
 
+@pytest.mark.parametrize("body", ["!cold(N), !idle_node(N)", "(!cold(N) ; idle_node(N))"])
+def test_a_condition_that_never_has_rows_is_not_taken_for_harmless(audit, body):
+    found = audit(folder("old", HOT), folder("new", HOT.replace("!cold(N)", body)), "zoo", search=2)
+    assert found.is_changed and not found.has_effect and not found.edits[0].is_exercised
+
+
+def test_the_search_turns_to_the_format_that_puts_an_edit_to_use(audit):
+    rules = ".decl hot(n: Node)\nhot(N) :- node_op(N, Op), op_iterates(Op)%s."
+    found = audit(folder("old", rules % ""), folder("new", rules % ", dead_node(N)"), search=1)
+    assert found.has_effect and found.searches[-1].operators == "ge"
+
+
 def test_pairs_of_a_large_model_are_sampled(audit):
     onnx.save(chain(400), "long.onnx")
     fault = next(each for each in FAULTS if each[-1] == "clobber.write")

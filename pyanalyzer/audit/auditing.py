@@ -183,20 +183,20 @@ class _Auditor:
                 yield Proofs(model, atom, self.old.shown(old), self.new.shown(new))
 
     def search(self, searcher: Searcher, output: Path | None) -> None:
-        """A further format is searched only for edits of its own."""
-        covered: set[str] = set()
+        """A further format is searched only for edits of its own, and for those that only it puts to use."""
+        seen, covered = set[str](), set[str]()
         for each in sorted(self.differences, key=lambda each: each.operators != "onnx"):
             if covered >= (keys := {edit.key for edit in each.edits}):
                 continue
-            covered |= keys
             disagreement = Disagreement(
                 difference(each.operators, self.old.without_patterns(), self.new.without_patterns())
             )
+            if (reached := disagreement.reached()) <= covered and keys <= seen:
+                continue
+            seen, covered = seen | keys, covered | reached
             found = self._searched("difference", searcher.find(disagreement.any()), output)
             if not found.stopped:
-                self.exercised.update(
-                    self.numbers[key] for key in disagreement.reached() if key in self.numbers
-                )
+                self.exercised.update(self.numbers[key] for key in reached if key in self.numbers)
             cleared = found.cleared_nodes
             # One more graph for each analysis in which none so far shows the risky direction.
             while found.change and (names := self._not_shown(disagreement.risky_groups())):

@@ -15,10 +15,10 @@ from pyanalyzer.audit.sides import PATTERNS, Side
 from pyanalyzer.batch.digests import Rules, digest, file_digest
 from pyanalyzer.datalog.canonical import canonical
 from pyanalyzer.datalog.demand import pairwise_relations
-from pyanalyzer.datalog.printer import show_rule, signature
+from pyanalyzer.datalog.printer import show, show_rule, signature
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable, unstratified
-from pyanalyzer.datalog.syntax import Rule
+from pyanalyzer.datalog.syntax import Rule, atoms, positive_atoms
 from pyanalyzer.rulebook import home_of
 
 GAINED, LOST = "gained", "lost"
@@ -45,6 +45,15 @@ class Edit:
         rule, relation = self.rules[0] or self.rules[1], program.relations.get(self.relation)
         cells = zip(relation.columns, rule.row(), strict=False) if rule and rule.is_fact and relation else ()
         return next((str(cell) for column, cell in cells if column.name == "op"), None)
+
+    @property
+    def hinges_on(self) -> set[str]:
+        """The edit is not put to the test where one of these relations has no rows."""
+        old, new = self.rules
+        if old and new:
+            before, after = ({(x.relation, show(x)) for x in atoms(each.body)} for each in (old, new))
+            return {relation for relation, _ in before ^ after}
+        return {atom.relation for rule in self.rules if rule for atom in positive_atoms(rule.body)}
 
     @property
     def key(self) -> str:

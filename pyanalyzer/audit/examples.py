@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pyanalyzer.audit.space import ORDER
+from pyanalyzer.audit.space import EXTRAS, ORDER
 from pyanalyzer.datalog.explain.explanation import dot_text
 from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.files import new_file
@@ -17,16 +17,7 @@ from pyanalyzer.formats.facts.model import FactModel
 from pyanalyzer.formats.facts.reading import from_tables
 
 _FLAGS = {"output_aliases": "aliases its first input", "node_writes": "writes its first input"}
-_NOTES = (
-    "model_output",
-    "pinned_value",
-    "kept_value",
-    "dropped_output",
-    "value_annotation",
-    "node_batch",
-    "sends_event",
-    "awaits_event",
-)
+_NOTES = ("model_output", *EXTRAS, "sends_event", "awaits_event")
 
 
 @dataclass(frozen=True)

@@ -68,9 +68,10 @@ def screen(
         runs.append(Run(folder))
         failures.append({model: side.shown(error) for model, error in progress.failures.items()})
         progress.failures.clear()
-        screened.exercised.update(row[1] for answer in runs[-1].answers(PROBE) for row in answer.rows)
     _trim(cache)
     for model in models:
+        probed = {number for each in runs for (number,) in Stored(each, model).rows(PROBE)}
+        screened.exercised.update(number for number in probed if -number not in probed and number > 0)
         if any(model in each for each in failures):
             screened.errors[model] = failures[0].get(model), failures[1].get(model)
         elif frontier & unseen or any(_differ(runs, model, name) for name in relations):
@@ -79,7 +80,11 @@ def screen(
 
 
 def _probes(difference: Difference, side: int, numbers: dict[str, int]) -> Iterator[Rule]:
-    """A rule that derives the number of each edit whose body holds, as far as that is cheap to tell."""
+    """Rules that derive the number of each edit whose body holds, as far as that is cheap to tell.
+
+    They derive its negative if the model has nothing for an altered condition to work on.
+    """
+    relations = difference.programs[side].relations
     for edit in difference.edits:
         head, rule = Atom(PROBE, (Constant(numbers[edit.key], NUMBER),)), edit.rules[side]
         if rule and (op := edit.operator(difference.programs[side])):
@@ -90,6 +95,11 @@ def _probes(difference: Difference, side: int, numbers: dict[str, int]) -> Itera
             ]
             bound = bound_by(body)
             yield replace(rule, head=head, body=tuple(x for x in body if needs(x) <= bound))
+        if rule and side and edit.action == "altered":
+            head = Atom(PROBE, (Constant(-numbers[edit.key], NUMBER),))
+            for name in sorted(edit.hinges_on & relations.keys() - difference.pairwise):
+                empty = Atom(name, (Wildcard(),) * len(relations[name].columns), negated=True)
+                yield replace(rule, head=head, body=(empty,), kinds={})
 
 
 def _differ(runs: Sequence[Run], model: str, relation: str) -> bool:

@@ -122,6 +122,7 @@ class Disagreement:
         return {
             edit.key
             for edit in self.difference.edits
+            if edit.hinges_on <= self.space.filled
             for rule in edit.rules
             if rule and (edit.relation in used if rule.is_fact else (rule.place, rule.id) in places)
             if edit.operator(self.program) in (None, *question.ops)

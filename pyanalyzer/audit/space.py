@@ -29,14 +29,12 @@ _STRUCTURE = (
     *("parameter_slot", "result_port", "result_carried"),
 )
 ORDER = ("node_place", "on_stream", "stream_next", "stream_next_anywhere")
-# Each of these multiplies the graphs, so it is there only if a rule in question names it.
-_EXTRAS = {
-    **{
-        name: (name,)
-        for name in ("pinned_value", "kept_value", "dropped_output", "value_annotation", "node_batch")
-    },
-    "sends_event": ("sends_event", "awaits_event"),
-}
+# Each of these multiplies the graphs, so it is there only if a rule in question needs it.
+EXTRAS = (
+    *("pinned_value", "kept_value", "dropped_output", "value_annotation", "node_batch"),
+    *("possible_view", "draws_random", "opaque_node"),
+)
+_EXTRAS = {**{name: (name,) for name in EXTRAS}, "sends_event": ("sends_event", "awaits_event")}
 _OWNERS = {
     "onnx": ("If", "Loop", "local.F"),
     "ge": ("If", "While", "PartitionedCall"),
@@ -53,8 +51,20 @@ class Space:
     def __init__(self, operators: str, programs: Sequence[Program], focus: Sequence[Rule]) -> None:
         self.operators, self.programs, self.focus = operators, programs, focus
         named = {name for rule in focus for name in rule.uses}
-        self.extras = [extra for extra, names in _EXTRAS.items() if not named.isdisjoint(names)]
+        if lacking := named - self._with_extras(named):
+            lacking &= self._with_extras(_EXTRAS)
+            self._with_extras(named.union(*(reachable(each.uses, lacking) for each in programs)))
+
+    def _with_extras(self, named: Collection[str]) -> set[str]:
+        """Returns the relations that can then have rows."""
+        self.extras = [extra for extra, names in _EXTRAS.items() if any(name in named for name in names)]
         self.given = {*_STRUCTURE, *ORDER, *(name for extra in self.extras for name in _EXTRAS[extra])}
+        self.filled = set(self.given)
+        for program in self.programs:
+            names = list(program.relations)
+            rules = self.possible(program, program.rules_for(names), names)
+            self.filled.update(program.facts, (rule.head.relation for rule in rules))
+        return self.filled
 
     def possible(self, program: Program, rules: Sequence[Rule], outputs: Sequence[str]) -> list[Rule]:
         return possible_rules(
