@@ -159,6 +159,28 @@ def test_the_search_turns_to_the_format_that_puts_an_edit_to_use(audit):
     assert found.has_effect and found.searches[-1].operators == "ge"
 
 
+def test_an_edit_to_another_profile_is_listed(audit):
+    path = edited(Path("new")) / "logic/profiles/ge.dl"
+    path.write_text(path.read_text() + '\nop_pure("vendor.Log").\n')
+    found = audit("default", "new", "zoo", search=1)
+    assert found.is_changed and [edit.name for edit in found.edits] == ['op_pure("vendor.Log").']
+
+
+def test_an_input_file_gets_only_its_own_blame(audit):
+    rules = ".decl ops(name: symbol)\n.input ops\n.decl hot(n: Node)\nhot(N) :- node_op(N, Op), ops(Op).\n"
+    Path(folder("old", rules), "ops.facts").write_text("Abs\n")
+    Path(folder("new", rules + '// [more]\nhot(N) :- node_op(N, "Abs").'), "ops.facts").write_text("Exp\n")
+    found = audit("old", "new", "zoo/two_streams.txt")
+    assert blamed(found, found.changes[0])["hot", "gained", ("side",)] == ["ops"]
+
+
+def test_a_model_that_cannot_be_compared_leaves_the_audit_unsettled(audit):
+    Path("zoo/pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1")
+    sides = folder("old", HOT), folder("new", HOT.replace("dead_node(N)", "dead_node(N), node(N)"))
+    result = cli("audit", *sides, "zoo", "--cache", "cache", "--fail-on", "risky", "-j", 1)
+    assert result.returncode == 3 and "not every model could be compared" in result.stdout
+
+
 def test_pairs_of_a_large_model_are_sampled(audit):
     onnx.save(chain(400), "long.onnx")
     fault = next(each for each in FAULTS if each[-1] == "clobber.write")

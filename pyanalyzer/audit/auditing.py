@@ -10,7 +10,7 @@ from typing import Any
 
 from pyanalyzer.audit import comparing
 from pyanalyzer.audit.comparing import Comparison, Subject
-from pyanalyzer.audit.edits import DECLARATION, Difference, difference, pattern_texts
+from pyanalyzer.audit.edits import DECLARATION, Difference, difference, edits_of_other_profiles, pattern_texts
 from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import Audit, ListedEdit, ModelChange, Proofs, RewriteChange, RowChange, Search
 from pyanalyzer.audit.screening import default_cache, screen
@@ -84,6 +84,7 @@ class _Auditor:
         self.differences, self.engine = differences, engine
         self.old, self.new = differences[0].sides
         edits = {edit.key: edit for each in reversed(differences) for edit in each.edits}
+        edits |= {x.key: x for x in edits_of_other_profiles(self.old, self.new) if x.key not in edits}
         self.numbers = {key: number for number, key in enumerate(edits, 1)}
         self.exercised: set[int] = set()
         self.report = Audit(self.old.label, self.new.label)
@@ -135,9 +136,11 @@ class _Auditor:
             self.report.proofs = list(
                 self._proofs([changes[x] for x in sorted(sizes, key=sizes.__getitem__)], subjects, workers)
             )
-        self.report.changes = [
-            changes[x] for x in sorted(changes) if changes[x].is_changed or changes[x].new_error
-        ]
+        # The report is cut short, so the risky ones come first.
+        self.report.changes = sorted(
+            (each for each in changes.values() if each.is_changed or each.new_error),
+            key=lambda each: (not each.is_risky, each.model),
+        )
 
     def _change(self, model: str, comparison: Comparison) -> ModelChange:
         rows = [

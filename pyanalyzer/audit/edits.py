@@ -23,6 +23,7 @@ from pyanalyzer.rulebook import home_of
 
 GAINED, LOST = "gained", "lost"
 RULE, ROW, DECLARATION, FILE, PATTERN = "rule", "row", "declaration", "input file", "pattern"
+_PROFILES = "logic/profiles/"
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,12 @@ class Difference:
         rules = [*(rule for rule in old.rules if id(rule) not in gone), *(rule for _, rule in pairs if rule)]
         if unstratified([rule for rule in rules if not rule.is_fact]):
             return None
-        return replace(new, relations={**old.relations, **new.relations}, rules=rules)
+        unread = {x.relation for x in self.edits if x.kind == FILE and x not in applied}
+        directives = [
+            *(x for x in old.directives if x.relation in unread or x.relation not in new.relations),
+            *(x for x in new.directives if x.relation not in unread),
+        ]
+        return replace(new, relations={**old.relations, **new.relations}, rules=rules, directives=directives)
 
     def _declarations(self) -> Iterator[Edit]:
         def spelled(program: Program, name: str) -> str | None:
@@ -176,8 +182,13 @@ class Difference:
                 yield Edit(kind, name, relation, old_text, new_text, self._shown(rule.place), (before, after))
 
     def _files(self) -> Iterator[Edit]:
+        def content(rules: Rules, name: str) -> str:
+            files = [file_digest(path) for relation, path in rules.users_inputs if relation == name]
+            inputs = [x for x in rules.program.directives if x.action == "input" and x.relation == name]
+            return digest(files, [{**x.options, "filename": ""} for x in inputs])
+
         old, new = (
-            {name: file_digest(path) for name, path in each.users_inputs} for each in (self.old, self.new)
+            {name: content(each, name) for name, _ in each.users_inputs} for each in (self.old, self.new)
         )
         for name in sorted(name for name in old.keys() & new.keys() if old[name] != new[name]):
             yield Edit(FILE, name, name, old[name], new[name], "")
@@ -219,6 +230,22 @@ def pattern_texts(side: Side) -> list[tuple[str, str]]:
         *(path for folder in folders for path in sorted(folder.glob("*.*"))),
     ]
     return [(path.name, file_digest(path)) for path in files if path.is_file()]
+
+
+def edits_of_other_profiles(old: Side, new: Side) -> Iterator[Edit]:
+    """Nothing tries these, but they must not pass for no change."""
+    files = [
+        {path.stem: file_digest(path) for path in home_of(side.paths).glob(f"{_PROFILES}*.dl")}
+        for side in (old, new)
+    ]
+    for name in sorted(
+        {name for name, _ in files[0].items() ^ files[1].items()} - {old.profile, new.profile}
+    ):
+        sides = (
+            replace(side, profile=name if name in own else "default", patterns=())
+            for side, own in zip((old, new), files, strict=True)
+        )
+        yield from (edit for edit in difference("onnx", *sides).edits if edit.place.startswith(_PROFILES))
 
 
 def difference(operators: str, old: Side, new: Side) -> Difference:

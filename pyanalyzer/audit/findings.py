@@ -120,8 +120,9 @@ class Audit:
 
     @property
     def is_settled(self) -> bool:
-        """False if a search ended early."""
-        return not any(each.stopped for each in self.searches)
+        """False if a search ended early, or a model could not be compared."""
+        is_skipped = any(each.old_error and each.new_error for each in self.changes)
+        return not (is_skipped or any(each.stopped for each in self.searches))
 
     @property
     def data(self) -> dict[str, Any]:

@@ -29,7 +29,8 @@ def as_markdown(audit: Audit) -> Iterator[str]:
     for title, lines in [("Sides", [f"old: {audit.old}", f"new: {audit.new}"]), *_sections(audit)]:
         text = "\n".join(map(printable, lines))
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-        yield f"\n### {title}\n\n{fence}text\n{text}\n{fence}"
+        heading = re.sub(r"[^\w ,-]", "?", title)  # it can hold the name of a rule file
+        yield f"\n### {heading}\n\n{fence}text\n{text}\n{fence}"
 
 
 def as_html(audit: Audit) -> str:
@@ -47,7 +48,9 @@ def _verdict(audit: Audit) -> str:
     if audit.is_risky:
         return "A risky change."
     if not audit.is_settled:
-        return f"{'A change' if audit.has_effect else 'No change so far'}; the search did not finish."
+        is_stopped = any(each.stopped for each in audit.searches)
+        cause = "the search did not finish" if is_stopped else "not every model could be compared"
+        return f"{'A change' if audit.has_effect else 'No change so far'}; {cause}."
     if audit.has_effect:
         return "A change, and none in a risky direction was found."
     return (
