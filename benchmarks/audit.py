@@ -52,7 +52,8 @@ def main(options, scratch):
         side, cache = edited(scratch / name, faults[name]), scratch / f"cache of {name}"
         for state in ("not cached", "cached"):
             timed(f"audit of {name}, old side {state}", "audit", "default", side, *models, "--cache", cache)
-            shutil.rmtree(max(cache.iterdir(), key=lambda run: run.stat().st_mtime))  # that of the new side
+            newest = max(cache.iterdir(), key=lambda run: (run / "run.json").stat().st_mtime)
+            shutil.rmtree(newest)  # that of the new side
 
 
 if __name__ == "__main__":

@@ -214,6 +214,23 @@ def test_the_old_side_is_cached_and_an_edit_with_no_effect_ends_early(audit):
         assert not found.is_changed and progress.worked_on == worked_on
 
 
+def test_what_is_kept_of_the_old_side_follows_its_rules_and_the_model(audit):
+    def lost(op):
+        old = HOT.replace("MatMul", op)
+        found = audit(folder("old", old), folder("new", old.replace("dead_node(N)", "node(N)")), "m.onnx")
+        return sorted(row for name, _, (row,) in blamed(found, found.changes[0]) if name == "hot")
+
+    onnx.save(model("g (float[2] x) => (float[2] y) { a = Abs(x) y = Neg(a) }"), "m.onnx")
+    assert (lost("Abs"), lost("Neg")) == (["a"], ["y"])
+    (kept,) = Path("cache").glob("*/compared/*/rows")
+    before = kept.stat().st_ino
+    assert lost("Neg") == ["y"] and kept.stat().st_ino == before
+    kept.write_bytes(kept.read_bytes()[:40])
+    assert lost("Neg") == ["y"]
+    onnx.save(model("g (float[2] x) => (float[2] y) { a = Neg(x) y = Abs(a) }"), "m.onnx")
+    assert lost("Neg") == ["a"]
+
+
 def git(*arguments):
     settings = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
     return subprocess.run(["git", *settings, *arguments], check=True, capture_output=True).stdout

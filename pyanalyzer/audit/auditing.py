@@ -16,10 +16,10 @@ from pyanalyzer.audit.findings import Audit, ListedEdit, ModelChange, Proofs, Re
 from pyanalyzer.audit.screening import default_cache, screen
 from pyanalyzer.audit.searching import Disagreement, Outcome, Searcher
 from pyanalyzer.audit.sides import Side, resolve_both
-from pyanalyzer.batch.executors import executor
+from pyanalyzer.batch.executors import Workers, executor
 from pyanalyzer.batch.inputs import Config, find_models
 from pyanalyzer.batch.isolating import limits_of, pool
-from pyanalyzer.batch.running import Progress
+from pyanalyzer.batch.running import Progress, largest_first
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import AnalyzerError, EngineError, listed
@@ -59,9 +59,9 @@ def audit_rules(
         sides = resolve_both(str(old), str(new), profile, Path(scratch))
         auditor = _Auditor(_differences(*sides), engine)
         if models and auditor.report.edits:
-            auditor.on_models(
-                models, settings, Path(cache or default_cache()), jobs, progress or Progress(), listed(paths)
-            )
+            folder = Path(cache or default_cache())
+            with executor(jobs, None) as workers:
+                auditor.on_models(models, settings, folder, workers, progress or Progress(), listed(paths))
         auditor.report.models = len(models)
         if searcher and auditor.report.edits:
             auditor.search(searcher, None if output is None else Path(output))
@@ -113,29 +113,37 @@ class _Auditor:
         models: Sequence[str],
         config: Config,
         cache: Path,
-        jobs: int | None,
+        workers: Workers,
         progress: Progress,
         key: object,
     ) -> None:
         config.common = config.common | {"keep_going": True, "time_limit": 0}
         screened = screen(
-            self.differences, self.numbers, models, config, cache, key, self.engine, jobs, progress
+            self.differences, self.numbers, models, config, cache, key, self.engine, workers, progress
         )
         self.exercised |= screened.exercised
         changes = {model: ModelChange(model, [], [], *errors) for model, errors in screened.errors.items()}
         subjects = {
-            x: Subject(Path(x).absolute(), config.options(x), self.old, self.new, self.engine)
-            for x in sorted(screened.suspects)
+            x: Subject(
+                Path(x).absolute(),
+                config.options(x),
+                self.old,
+                self.new,
+                self.engine,
+                kept,
+                screened.arenas[x],
+            )
+            for x, kept in screened.suspects.items()
         }
         progress.total += len(subjects)
-        with executor(jobs, None) as (workers, _):
-            sizes = {}
-            for model, comparison in zip(subjects, workers.map(_compared, subjects.values()), strict=True):
-                changes[model], sizes[model] = self._change(model, comparison), comparison.nodes
-                progress.count(worked=True)
-            self.report.proofs = list(
-                self._proofs([changes[x] for x in sorted(sizes, key=sizes.__getitem__)], subjects, workers)
-            )
+        order, sizes = largest_first(subjects), {}
+        for model, comparison in zip(
+            order, workers[0].map(_compared, map(subjects.__getitem__, order)), strict=True
+        ):
+            changes[model], sizes[model] = self._change(model, comparison), (comparison.nodes, model)
+            progress.count(worked=True)
+        smallest = [changes[x] for x in sorted(sizes, key=sizes.__getitem__)]
+        self.report.proofs = list(self._proofs(smallest, subjects, workers[0]))
         # The report is cut short, so the risky ones come first.
         self.report.changes = sorted(
             (each for each in changes.values() if each.is_changed or each.new_error),

@@ -6,13 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, TypeVar
 
 from pyanalyzer.audit.edits import GAINED, LOST, Edit, difference
+from pyanalyzer.audit.keeping import Kept
 from pyanalyzer.audit.sides import Side
-from pyanalyzer.batch.job import PLAN
+from pyanalyzer.batch.job import MATCHES, PLAN, REWRITTEN
+from pyanalyzer.batch.ledger import stamp
 from pyanalyzer.batch.working import loaded
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.datalog.explain.questions import Extension
@@ -40,6 +42,9 @@ class Subject:
     old: Side
     new: Side
     engine: str
+    kept: Kept | None = None
+    arenas: Sequence[int | str] = ()
+    """On each side, if they are known."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,7 @@ def old_rows(subject: Subject, relations: Sequence[str]) -> dict[str, Rows]:
 
 class _Comparer:
     def __init__(self, subject: Subject) -> None:
+        self.subject = subject
         self.model = model = open_model(subject.source)
         self.difference = found = difference(model.operators, subject.old, subject.new)
         sides, options = (subject.old, subject.new), {**subject.options, "keep_going": True}
@@ -101,29 +107,42 @@ class _Comparer:
         found = self.difference
         # The ids of candidates mean something else on each side; matches stand for them.
         compared = found.downstream & found.common - reachable(found.users, ["candidate"])
-        changed = self._changed(compared - found.pairwise)
+        changed = self._changed("rows", compared - found.pairwise)
         self.sample = self._sampled(changed)
         pairs = {
             x for x in compared & found.pairwise if x in found.frontier or found.risk(x) or not found.users[x]
         }
         if changed or found.frontier & found.pairwise:
-            changed |= self._changed(pairs)
+            changed |= self._changed("pairs", pairs)
         effects = list(self._effects(changed))
         rewrites = {name: pair for name, pair in self._rewrites(changed) if pair and pair[0] != pair[1]}
         return Comparison(self.model.count(NODE), effects, rewrites, (self.errors[0], self.errors[1]))
 
-    def _both(self, work: Callable[[int], T]) -> tuple[T, T] | None:
-        results = []
+    def _both(self, name: str, parts: Sequence[str], work: Callable[[int], T]) -> tuple[T, T] | None:
+        """`parts` are those of the rules that the work depends on."""
+        results, kept = [], self.subject.kept
         for side in (0, 1):
             try:
-                results.append(work(side))
+                if kept and side == 0:
+                    sample = self.difference.pairwise.isdisjoint(parts) or self.sample
+                    depends_on = parts, self.difference.old.digest(*parts), sample, self._weights
+                    results.append(kept.result(name, depends_on, partial(work, side)))
+                else:
+                    results.append(work(side))
             except AnalyzerError as error:
                 self.errors[side] = self.errors[side] or str(error)
         return (results[0], results[1]) if len(results) == 2 else None
 
-    def _changed(self, relations: Collection[str]) -> dict[tuple[str, str], set[Row]]:
+    @cached_property
+    def _weights(self) -> object:
+        """Only patterns read them."""
+        return list(map(stamp, self.model.data_files())) if self.patterns[0] else []
+
+    def _changed(self, what: str, relations: Collection[str]) -> dict[tuple[str, str], set[Row]]:
         if not relations or not (
-            tables := self._both(lambda side: self.rows(self.reasoners[side], relations))
+            tables := self._both(
+                what, sorted(relations), lambda side: self.rows(self.reasoners[side], relations)
+            )
         ):
             return {}
         old, new = tables
@@ -178,12 +197,12 @@ class _Comparer:
         found, blame = self.difference, _Blame(self, {name for name, _ in changed})
         made = {value for _, _, value in self.model.rows("node_output")}
         is_partial = any(len(ids) < self.model.count(kind) for kind, ids in self.sample.items())
+        # A table differs for every model, but a row about an operator is news only to one that has it.
+        absent = {edit.operator(found.new.program) for edit in found.edits} - {None, *self.ops}
         for (name, direction), differing in changed.items():
             relation, groups, rows = found.new.program.relations[name], defaultdict(list), differing
-            if {NODE, VALUE}.isdisjoint(relation.kinds):
-                # A table differs for every model, but its row about an operator is only news to one that has it.
-                places = [i for i, column in enumerate(relation.columns) if column.name == "op"]
-                rows = {row for row in rows if all(row[i] in self.ops for i in places)}
+            if absent and {NODE, VALUE}.isdisjoint(relation.kinds):
+                rows = {row for row in rows if absent.isdisjoint(row)}
             is_of_values, is_risky = relation.kinds == (VALUE, VALUE), found.risk(name) == direction
             for row, edits in zip(ordered := sorted(rows), blame.of(name, direction, ordered), strict=True):
                 # As in the search, nobody asks whether an input may be written, or a value into itself.
@@ -209,13 +228,15 @@ class _Comparer:
         gone = [changed.get(("removed_node", direction), ()) for direction in (LOST, GAINED)]
         yield "removed", (*([nodes[node] for (node,) in sorted(each)] for each in gone),)  # type: ignore[misc]
         if PLAN in self.difference.downstream:
-            arenas = self._both(self._arena)
+            arenas = self._both("arena", [PLAN], self._arena)
             yield "arena", arenas if any(isinstance(each, int) for each in arenas or ()) else None
         if any(self.patterns):
-            yield "fusions", _apart(self._both(self._matches))
-            yield "rewritten", self._both(self._rewritten)
+            yield "fusions", _apart(self._both("matches", [MATCHES], self._matches))
+            yield "rewritten", self._both("rewritten", [REWRITTEN], self._rewritten)
 
     def _arena(self, side: int) -> int | str:
+        if self.subject.arenas:
+            return self.subject.arenas[side]
         try:
             return self.graphs[side].plan(time_limit=0).arena_bytes
         except InputError as error:

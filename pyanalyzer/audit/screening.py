@@ -8,18 +8,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pyarrow import parquet
+
 from pyanalyzer.audit.edits import Difference
+from pyanalyzer.audit.keeping import Kept
 from pyanalyzer.batch.digests import digest
-from pyanalyzer.batch.folder import is_run
+from pyanalyzer.batch.executors import Workers
+from pyanalyzer.batch.folder import SUMMARY, is_run, stem_of
 from pyanalyzer.batch.inputs import Config
 from pyanalyzer.batch.job import PLAN, PROBE
 from pyanalyzer.batch.requests import Request
 from pyanalyzer.batch.results import Run, Stored
-from pyanalyzer.batch.running import Progress, run
+from pyanalyzer.batch.running import Progress, key_of, run
+from pyanalyzer.batch.tables import storable
 from pyanalyzer.datalog.schedule import bound_by, needs
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import NUMBER, SYMBOL, Atom, Constant, Rule, Wildcard, atoms
 
+Arena = int | str
+"""Its bytes, or why there is none."""
 _MOST_KEPT_RUNS = 40
 # Only a request to plan gives these rows, so a model as it is loaded does not show what depends on them.
 _OF_A_PLAN = ("plan_setting", "memory_neighbour", "listed_in_place", "listed_view")
@@ -27,7 +34,9 @@ _OF_A_PLAN = ("plan_setting", "memory_neighbour", "listed_in_place", "listed_vie
 
 @dataclass
 class Screened:
-    suspects: set[str] = field(default_factory=set)
+    suspects: dict[str, Kept] = field(default_factory=dict)
+    arenas: dict[str, tuple[Arena, ...]] = field(default_factory=dict)
+    """On each side, if the runs made plans."""
     exercised: set[int] = field(default_factory=set)
     """The numbers of the edits whose body holds on some model."""
     errors: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
@@ -45,7 +54,7 @@ def screen(
     cache: Path,
     key: object,
     engine: str,
-    jobs: int | None,
+    workers: Workers,
     progress: Progress,
 ) -> Screened:
     """`key` tells one collection of models from another in the cache."""
@@ -64,18 +73,22 @@ def screen(
         folder = cache / digest(
             Path.cwd(), key, number, [request.digests(name, probes) for name in relations]
         )
-        run(request, models, config, folder, jobs, None, progress)
+        run(request, models, config, folder, workers, progress)
         runs.append(Run(folder))
         failures.append({model: side.shown(error) for model, error in progress.failures.items()})
         progress.failures.clear()
     _trim(cache)
+    arenas = list(map(_arenas, runs)) if PLAN in relations else []
     for model in models:
         probed = {number for each in runs for (number,) in Stored(each, model).rows(PROBE)}
         screened.exercised.update(number for number in probed if -number not in probed and number > 0)
         if any(model in each for each in failures):
             screened.errors[model] = failures[0].get(model), failures[1].get(model)
         elif frontier & unseen or any(_differ(runs, model, name) for name in relations):
-            screened.suspects.add(model)
+            content = runs[0].manifest["inputs"][storable(model)]
+            place = runs[0].path.absolute() / "compared" / stem_of(model)
+            screened.suspects[model] = Kept(place, key_of(content, config.options(model)))
+            screened.arenas[model] = tuple(each[storable(model)] for each in arenas)
     return screened
 
 
@@ -100,6 +113,11 @@ def _probes(difference: Difference, side: int, numbers: dict[str, int]) -> Itera
             for name in sorted(edit.hinges_on & relations.keys() - difference.pairwise):
                 empty = Atom(name, (Wildcard(),) * len(relations[name].columns), negated=True)
                 yield replace(rule, head=head, body=(empty,), kinds={})
+
+
+def _arenas(run: Run) -> dict[str, Arena]:
+    table = parquet.ParquetFile(run.path / SUMMARY).read(["model", "arena_bytes", "no_arena_reason"])
+    return {model: why or size for model, size, why in zip(*table.to_pydict().values(), strict=True)}
 
 
 def _differ(runs: Sequence[Run], model: str, relation: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.batch.executors import executor
 from pyanalyzer.batch.inputs import Config, find_models
 from pyanalyzer.batch.requests import Request, chosen_parts
 from pyanalyzer.batch.results import Run
@@ -49,5 +50,6 @@ def run_batch(
     models, settings = find_models(listed(paths)), Config(config, options)
     for pattern in settings.unused(models):
         warnings.warn(f'no model is covered by [models."{pattern}"] in {config}', stacklevel=2)
-    run(request, models, settings, Path(output), jobs, scheduler, progress or Progress())
+    with executor(jobs, scheduler) as workers:
+        run(request, models, settings, Path(output), workers, progress or Progress())
     return Run(output)

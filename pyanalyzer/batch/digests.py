@@ -103,8 +103,8 @@ class Rules:
             parts[each.pattern.name] += [replacement.text for replacement in each.pattern.replacements]
         return {name: digest(each) for name, each in parts.items()}
 
-    def digest(self, part: str) -> str:
-        return digest(self._written(part), list(map(file_digest, self._inputs(part))))
+    def digest(self, *parts: str) -> str:
+        return digest(self._written(parts), list(map(file_digest, self._inputs(parts))))
 
     @cached_property
     def uses(self) -> dict[str, set[str]]:
@@ -121,8 +121,8 @@ class Rules:
         uses["memory_neighbour"].add("occupant")
         return uses
 
-    def _written_digest(self, part: str) -> str:
-        program, needed = self.program, reachable(self.uses, [part])
+    def _written_digest(self, parts: tuple[str, ...]) -> str:
+        program, needed = self.program, reachable(self.uses, parts)
         rules = sorted(show_rule(rule, str) for rule in program.rules if rule.head.relation in needed)
         relations = [signature(program.relations[name]) for name in sorted(needed & program.relations.keys())]
         inputs = sorted(
@@ -133,12 +133,12 @@ class Rules:
         patterns = [] if needed.isdisjoint(["candidate", "constant_fits"]) else self.pattern_digests
         # A plan is made without the profile, and checked with it.
         return digest(
-            rules, relations, inputs, patterns, part == PLAN and self._safe and self._safe.digest(part)
+            rules, relations, inputs, patterns, PLAN in parts and self._safe and self._safe.digest(PLAN)
         )
 
-    def _inputs(self, part: str) -> list[Path]:
+    def _inputs(self, parts: Sequence[str]) -> list[Path]:
         """The files that the user's rules read."""
-        needed = reachable(self.uses, [part]) if self.users_inputs else set()
+        needed = reachable(self.uses, parts) if self.users_inputs else set()
         return [path for relation, path in self.users_inputs if relation in needed]
 
     @cached_property

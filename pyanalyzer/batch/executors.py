@@ -11,11 +11,12 @@ from pyanalyzer.batch.isolating import pool
 from pyanalyzer.errors import InputError, one_line
 
 _LEAST_ON_A_CLUSTER = 16
+Workers = tuple[Executor, int]
+"""With how many tasks to keep in it. That keeps the parent's memory flat."""
 
 
 @contextmanager
-def executor(jobs: int | None, scheduler: str | None) -> Iterator[tuple[Executor, int]]:
-    """With how many tasks to keep in it. That keeps the parent's memory flat."""
+def executor(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
     if jobs is not None and jobs < 1:
         raise InputError("the number of jobs must be 1 or more")
     if scheduler is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch import folder as layout
-from pyanalyzer.batch.digests import digest, file_digest
-from pyanalyzer.batch.executors import executor
-from pyanalyzer.batch.inputs import Config
+from pyanalyzer.batch.digests import code_digest, digest, file_digest
+from pyanalyzer.batch.executors import Workers
+from pyanalyzer.batch.inputs import Config, Options
 from pyanalyzer.batch.isolating import limits_of, run_task
 from pyanalyzer.batch.job import Task
 from pyanalyzer.batch.ledger import Entry, Ledger, files_of, stamp
@@ -56,8 +56,7 @@ def run(
     models: Sequence[str],
     config: Config,
     folder: Path,
-    jobs: int | None,
-    scheduler: str | None,
+    workers: Workers,
     progress: Progress,
 ) -> None:
     for options in (config.common, *config.sections.values()):
@@ -69,12 +68,8 @@ def run(
                 f"{model} is inside {folder}, where this run would remove it; choose another folder"
             )
     try:
-        with (
-            executor(jobs, scheduler) as (workers, room),
-            layout.claimed(folder),
-            closing(Ledger(folder, request.job)) as ledger,
-        ):
-            _Run(request, config, folder.absolute(), ledger, progress).all(models, workers, room)
+        with layout.claimed(folder), closing(Ledger(folder, request.job)) as ledger:
+            _Run(request, config, folder.absolute(), ledger, progress).all(models, *workers)
     except sqlite3.Error as error:
         raise AnalyzerError(f"cannot keep the ledger of {folder}: {error}") from None
 
@@ -94,8 +89,7 @@ class _Run:
         self.staging.mkdir(parents=True)
         self.ledger.sweep(models)
         self.progress.total += len(models)
-        # The largest go first, so that no core is left waiting for one at the end.
-        for model in sorted(models, key=lambda model: stamp(Path(model)) or [], reverse=True):
+        for model in largest_first(models):
             if started := self._left_to_do(model):
                 self.started[workers.submit(run_task, started.task)] = started
                 self._take_in(room - 1)
@@ -118,13 +112,7 @@ class _Run:
         entry, stamps = ledger.entry(model), _stamps(path)
         try:
             content = ledger.content(model)
-            files = [*options.get("functions", ()), *{options.get("schedule", "any")} - {"any"}]
-            key = digest(
-                self.job.code,
-                content,
-                {x: options[x] for x in options if x not in _NO_PART_OF_A_KEY},
-                list(map(file_digest, files)),
-            )
+            key = key_of(content, options)
         except InputError as error:
             self._fail(model, entry, {"status": "failed", "error": str(error)})
             return None
@@ -184,6 +172,18 @@ class _Run:
         self.ledger.write(model, entry := {"content": entry.get("content"), **outcome, "parts": {}})
         self.progress.failures[model] = entry["error"]
         self.progress.count(worked=True)
+
+
+def largest_first(models: Iterable[str]) -> list[str]:
+    """So that no core is left waiting for one at the end."""
+    return sorted(models, key=lambda model: stamp(Path(model)) or [], reverse=True)
+
+
+def key_of(content: str, options: Options) -> str:
+    """A digest of all that a model's results depend on, other than rules and external weights."""
+    files = [*options.get("functions", ()), *{options.get("schedule", "any")} - {"any"}]
+    telling = {key: value for key, value in options.items() if key not in _NO_PART_OF_A_KEY}
+    return digest(code_digest(), content, telling, list(map(file_digest, files)))
 
 
 def _stamps(model: Path) -> object:
