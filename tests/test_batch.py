@@ -266,6 +266,12 @@ def test_written_models_are_neither_read_back_nor_removed_as_inputs(zoo):
     assert Path("zoo/run", run.summary["pruned"][0]).exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs any bytes in a file's name")
+def test_a_query_finds_the_rows_of_a_model_whose_name_is_not_utf8(zoo):
+    path = (zoo / "c.onnx").rename(os.fsdecode(b"caf\xe9.onnx"))
+    assert len(batch(path, analyses="liveness")[0]["dead_node"]) == 3
+
+
 def test_a_pipe_among_the_models_costs_one_row(zoo):
     os.mkfifo(zoo / "pipe.onnx")
     assert list(batch(analyses="liveness")[1].failures) == ["zoo/pipe.onnx"]

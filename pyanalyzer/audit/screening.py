@@ -14,13 +14,12 @@ from pyanalyzer.audit.edits import Difference
 from pyanalyzer.audit.keeping import Kept
 from pyanalyzer.batch.digests import digest
 from pyanalyzer.batch.executors import Workers
-from pyanalyzer.batch.folder import SUMMARY, is_run, stem_of
+from pyanalyzer.batch.folder import SUMMARY, is_run, stem_of, storable
 from pyanalyzer.batch.inputs import Config
 from pyanalyzer.batch.job import PLAN, PROBE
 from pyanalyzer.batch.requests import Request
 from pyanalyzer.batch.results import Run, Stored
 from pyanalyzer.batch.running import Progress, key_of, run
-from pyanalyzer.batch.tables import storable
 from pyanalyzer.datalog.schedule import bound_by, needs
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import NUMBER, SYMBOL, Atom, Constant, Rule, Wildcard, atoms

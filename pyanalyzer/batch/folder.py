@@ -25,10 +25,16 @@ def is_run(path: Path) -> bool:
     return (path / MANIFEST).is_file() and (path / RELATIONS).is_dir()
 
 
+def storable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def stem_of(model: str) -> str:
-    """Names the files of a model."""
+    """Names the files of a model, given its path or what the summary calls it."""
+    model = storable(model)
     readable = re.sub("[^A-Za-z0-9]+", "_", Path(model).name).strip("_")[:60]
-    return f"{readable}-{sha256(model.encode(errors='surrogateescape')).hexdigest()[:16]}"
+    return f"{readable}-{sha256(model.encode()).hexdigest()[:16]}"
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

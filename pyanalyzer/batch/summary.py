@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from pyanalyzer.batch.folder import EMPTY, RELATIONS, SUMMARY
+from pyanalyzer.batch.folder import EMPTY, RELATIONS, SUMMARY, storable
 from pyanalyzer.batch.ledger import Ledger
-from pyanalyzer.batch.tables import storable, write_rows
+from pyanalyzer.batch.tables import write_rows
 from pyanalyzer.files import new_file
 
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()

@@ -15,8 +15,3 @@ from pyanalyzer.reasoner import Answer
 def write_rows(path: Path, model: str, columns: Columns, rows: Sequence[Row]) -> None:
     relation = Relation("", tuple(Column(name, kind, kind) for name, kind in [("model", "symbol"), *columns]))
     parquet.write_table(Answer(relation, [(model, *row) for row in rows]).table(), path)
-
-
-def storable(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch.digests import code_digest, rules_for
+from pyanalyzer.batch.folder import storable
 from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN, Task
 from pyanalyzer.batch.ledger import stamp
-from pyanalyzer.batch.tables import storable, write_rows
+from pyanalyzer.batch.tables import write_rows
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import AnalyzerError, InputError, LimitError, one_line
