@@ -67,7 +67,7 @@ def stamps(relation):
 def test_a_zoo_becomes_tables_that_other_tools_read(zoo):
     pyanalyzer.load(zoo / "c.onnx").save_facts(zoo / "d")
     Path("run.toml").write_bytes(
-        b'\xef\xbb\xbfdims = {seq = 3}\r\n[models."a.*"]\r\ndims = {batch = 64}\r\n[models.x]\r\n'
+        b'\xef\xbb\xbfdims = {seq = 3}\r\n[models."./zoo/a.*"]\r\ndims = {batch = 64}\r\n[models.x]\r\n'
     )
     result = cli("batch", "zoo/*", "-o", "run", "--config", "run.toml")
     assert (result.returncode, result.stdout) == (0, "4 models: 4 analysed, 0 up to date, 0 failed.\n")
@@ -240,6 +240,9 @@ def test_a_run_that_could_not_write_is_finished_by_the_next(in_tmp):
         ({"write": "rewritten"}, "needs a pattern"),
         ({"dim": {"batch": 1}}, "did you mean 'dims'"),
         ({"dims": {"batch": -1}}, "whole number"),
+        ({"functions": ["absent.py"]}, "cannot read"),
+        ({"time_limit": -1}, "0 seconds or more"),
+        ({"max_seconds": True}, "wrong type"),
         ({"config": "zoo/notes.txt"}, "is not TOML"),
     ],
 )

@@ -54,6 +54,7 @@ def audit_rules(
     """
     Solver(engine)
     models, settings = find_models(listed(paths)), Config(config, options)
+    settings.warn_of_unused(models)
     searcher = None if search is None else Searcher(search, Limits(search_seconds))
     with TemporaryDirectory(prefix="pyanalyzer-") as scratch:
         sides = resolve_both(str(old), str(new), profile, Path(scratch))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -48,8 +47,7 @@ def run_batch(
     parts = chosen_parts(listed(analyses), listed(relations), listed(write), rules, patterns, profile)
     request = Request(parts, rules, patterns, profile, engine)
     models, settings = find_models(listed(paths)), Config(config, options)
-    for pattern in settings.unused(models):
-        warnings.warn(f'no model is covered by [models."{pattern}"] in {config}', stacklevel=2)
+    settings.warn_of_unused(models)
     with executor(jobs, scheduler) as workers:
         run(request, models, settings, Path(output), workers, progress or Progress())
     return Run(output)

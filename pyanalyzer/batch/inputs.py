@@ -6,16 +6,18 @@ import glob
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch.folder import is_run
 from pyanalyzer.errors import InputError, suggestion
-from pyanalyzer.files import PathLike, read_text, uncompressed_name
+from pyanalyzer.files import PathLike, read_bytes, read_text, uncompressed_name
 from pyanalyzer.formats.opening import MODEL_SUFFIXES, is_fact_folder, is_ge
 from pyanalyzer.inference.settings import Settings
+from pyanalyzer.memory.requests import Request
 
 Options = dict[str, Any]
 _TYPES: Mapping[str, Any] = {
@@ -111,13 +113,20 @@ class Config:
                 and isinstance(value, dict)
                 and not all(isinstance(x, list | tuple) for x in value.values())
             )
-            if not isinstance(value, _TYPES[key]) or is_shapeless:
+            if is_shapeless:
+                raise InputError(f'{start}shapes {where} takes lists, such as "input.1" = [1, 3]')
+            if not isinstance(value, _TYPES[key]) or isinstance(value, bool) != (key == "keep_going"):
                 raise InputError(f"{start}{key} {where} has the wrong type of value")
+        options = _absolute(options, path.parent if path else Path())
+        # Left to each model, a slip here would cost a finished run all its rows.
         try:
             Settings(*(options.get(key, {}) for key in ("dims", "shapes", "bounds")))
+            Request(seconds=options.get("time_limit"))
+            for file in named_files(options):
+                read_bytes(Path(file))
         except InputError as error:
             raise InputError(f"{start}{error}") from None
-        return _absolute(options, path.parent if path else Path())
+        return options
 
     def options(self, model: str) -> Options:
         options = self.common
@@ -125,12 +134,18 @@ class Config:
             options = _merged(options, section) if _covers(pattern, model) else options
         return options
 
-    def unused(self, models: Iterable[str]) -> list[str]:
-        models = list(models)
-        return [pattern for pattern in self.sections if not any(_covers(pattern, model) for model in models)]
+    def warn_of_unused(self, models: Sequence[str]) -> None:
+        for pattern in self.sections:
+            if not any(_covers(pattern, model) for model in models):
+                warnings.warn(f'no model is covered by [models."{pattern}"] in {self.path}', stacklevel=3)
+
+
+def named_files(options: Options) -> list[str]:
+    return [*options.get("functions", ()), *{options.get("schedule", "any")} - {"any"}]
 
 
 def _covers(pattern: str, model: str) -> bool:
+    pattern = pattern.removeprefix("./")
     return (
         f"/{model}".endswith(f"/{pattern}")
         or fnmatchcase(model, pattern)

@@ -16,7 +16,7 @@ from typing import Any
 from pyanalyzer.batch import folder as layout
 from pyanalyzer.batch.digests import code_digest, digest, file_digest
 from pyanalyzer.batch.executors import Workers
-from pyanalyzer.batch.inputs import Config, Options
+from pyanalyzer.batch.inputs import Config, Options, named_files
 from pyanalyzer.batch.isolating import limits_of, run_task
 from pyanalyzer.batch.job import Task
 from pyanalyzer.batch.ledger import Entry, Ledger, files_of, stamp
@@ -181,9 +181,8 @@ def largest_first(models: Iterable[str]) -> list[str]:
 
 def key_of(content: str, options: Options) -> str:
     """A digest of all that a model's results depend on, other than rules and external weights."""
-    files = [*options.get("functions", ()), *{options.get("schedule", "any")} - {"any"}]
     telling = {key: value for key, value in options.items() if key not in _NO_PART_OF_A_KEY}
-    return digest(code_digest(), content, telling, list(map(file_digest, files)))
+    return digest(code_digest(), content, telling, list(map(file_digest, named_files(options))))
 
 
 def _stamps(model: Path) -> object:
