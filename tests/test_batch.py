@@ -275,6 +275,16 @@ def test_a_query_finds_the_rows_of_a_model_whose_name_is_not_utf8(zoo):
     assert len(batch(path, analyses="liveness")[0]["dead_node"]) == 3
 
 
+def test_the_parent_does_without_pandas(zoo):
+    code = "import sys, pyanalyzer; pyanalyzer.run_batch('zoo/c.onnx', 'run'); exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+    assert duckdb.sql("FROM 'run/relations/value_bytes/schema.parquet'").types == [
+        "VARCHAR",
+        "VARCHAR",
+        "BIGINT",
+    ]
+
+
 def test_a_pipe_among_the_models_costs_one_row(zoo):
     os.mkfifo(zoo / "pipe.onnx")
     assert list(batch(analyses="liveness")[1].failures) == ["zoo/pipe.onnx"]
