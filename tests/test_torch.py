@@ -289,6 +289,20 @@ def test_traced_modules():
         pruned.save("never.pt2")
 
 
+def compiled(function):
+    """The graph that dynamo hands to a backend."""
+    graphs = []
+    torch._dynamo.reset()
+    torch.compile(function, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)(X.clone())
+    return graphs[0]
+
+
+@pytest.mark.parametrize("write", [lambda y: F.relu(y, True), lambda y: torch.relu_(input=y)])
+def test_a_traced_write_stays_however_it_is_spelled(write):
+    module = compiled(lambda x: [y := x * 2, write(y)][0])
+    assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
+
+
 def test_the_module_of_a_program():
     module = exported(lambda m, x: {"a": scribble(m, x), "b": branches(m, x)}).module()
     graph = pyanalyzer.load(module)

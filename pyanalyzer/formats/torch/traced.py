@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -104,6 +105,8 @@ def _example(node: fx.Node) -> Any:
 def _call(node: fx.Node, traced: Traced, taken: set[str]) -> Call:
     positional = [_decoded(each, traced) for each in node.args]
     named = {name: _decoded(each, traced) for name, each in node.kwargs.items()}
+    if not positional and "input" in named:  # Python's name for what a schema calls self
+        positional = [named.pop("input")]
     if node.op == "call_module":
         path, module = traced.attributes[node]
         held = [*module.named_parameters(path), *module.named_buffers(path)]
@@ -163,7 +166,8 @@ def _op(node: fx.Node, traced: Traced) -> str:
     name = name.replace("_operator.", "operator.").replace("torch._C._nn.", "torch.nn.functional.")
     if node.kwargs.get("out") is not None:
         return f"{name} with out"
-    return name + "_" * bool(node.kwargs.get("inplace"))
+    names = target.__code__.co_varnames if inspect.isfunction(target) else ()
+    return name + "_" * bool({**dict(zip(names, node.args, strict=False)), **node.kwargs}.get("inplace"))
 
 
 def _decoded(argument: Any, traced: Traced) -> Any:
