@@ -303,6 +303,11 @@ def test_a_traced_write_stays_however_it_is_spelled(write):
     assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
 
 
+def test_a_constant_does_not_become_a_buffer():
+    module = exported(lambda m, x: [x.cos(), x + torch.tensor([1.0, 2, 3, 4])][1]).module()
+    assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
+
+
 def test_the_module_of_a_program():
     module = exported(lambda m, x: {"a": scribble(m, x), "b": branches(m, x)}).module()
     graph = pyanalyzer.load(module)

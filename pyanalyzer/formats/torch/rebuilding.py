@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from torch import fx
@@ -53,7 +54,7 @@ class Rebuilder:
         new = fx.GraphModule(self.held, self.graph)
         new.training = old.training
         new.meta.update(old.meta)
-        _keep_buffer_kinds(old, new)
+        _keep_buffer_kinds(old, new, self.held.keys() & self.traced.weights.keys())
         return new
 
     def mapped(self, argument: Any) -> Any:
@@ -132,11 +133,14 @@ def _drop_ports(meta: dict[str, Any], ports: Collection[int]) -> None:
         }
 
 
-def _keep_buffer_kinds(old: Any, new: Any) -> None:
+def _keep_buffer_kinds(old: Any, new: Any, paths: Collection[str]) -> None:
     """A GraphModule takes every tensor that it is given for a buffer that belongs in the state dict."""
-    saved, modules = set(old.state_dict(keep_vars=True)), dict(new.named_modules())
-    for path, _ in list(new.named_buffers(remove_duplicate=False)):
-        if path not in saved:
-            owner, _, name = path.rpartition(".")
-            if owner in modules:
-                modules[owner]._non_persistent_buffers_set.add(name)
+    for path in paths:
+        *owner, name = path.split(".")
+        before, after = (reduce(getattr, owner, module) for module in (old, new))
+        if before is after or name not in getattr(after, "_buffers", ()):
+            continue
+        if name not in getattr(before, "_buffers", ()):
+            vars(after)[name] = after._buffers.pop(name)
+        elif name in before._non_persistent_buffers_set:
+            after._non_persistent_buffers_set.add(name)
