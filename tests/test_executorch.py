@@ -13,6 +13,7 @@ from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.runtime import Runtime
 
+import pyanalyzer
 from pyanalyzer.executorch import Planner
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -61,6 +62,12 @@ def test_branches_state_and_dynamic_sizes(in_place):
     assert verify(manager) and len(planner.plans) == 3
     with torch.no_grad():
         torch.testing.assert_close(outputs(manager, *calls), [net(*each) for each in calls])
+
+
+def test_a_lowered_program_is_not_edited():
+    program = lowered(torch.export.export(Net(), (torch.rand(4, 8),)), Planner()).exported_program()
+    with pytest.raises(pyanalyzer.InputError, match="edited before"):
+        pyanalyzer.load(program).prune()
 
 
 def test_the_runtime_does_use_the_offsets():

@@ -11,10 +11,11 @@ from typing import Any, NoReturn
 
 import torch
 from torch import fx
+from torch._export.verifier import SpecViolationError
 from torch.export import ExportedProgram, ExportGraphSignature, graph_signature
 from torch.utils import _pytree as pytree
 
-from pyanalyzer.errors import InputError
+from pyanalyzer.errors import InputError, one_line
 from pyanalyzer.files import compressed, new_file, uncompressed_name
 from pyanalyzer.formats.torch.program import Program, Revision, Signature, without
 from pyanalyzer.formats.torch.rebuilding import Rebuilder
@@ -95,7 +96,7 @@ class LiveProgram(Program):
             flat = pytree.tree_structure(tuple(range(len(nodes))))
             calls[0] = replace(calls[0], signature=replace(calls[0].signature, out_spec=flat))
         module, gone = rebuilder.module(results), {self._inputs[position].target for position in dropped}
-        new = ExportedProgram(
+        arguments = (
             module,
             module.graph,
             ExportGraphSignature(without(old.graph_signature.input_specs, dropped), list(specs)),
@@ -104,8 +105,14 @@ class LiveProgram(Program):
             calls,
             old.example_inputs,
             {path: held for path, held in old.constants.items() if path not in gone},
-            verifiers=old.verifiers,
         )
+        try:
+            new = ExportedProgram(*arguments, verifiers=old.verifiers)
+        except SpecViolationError as error:
+            raise InputError(
+                f"torch's verifier refuses the edited program: {one_line(error)}; "
+                "one that is lowered for a runtime must be edited before that"
+            ) from error
         new._guards_code = old._guards_code
         return LiveProgram(new)
 
