@@ -203,6 +203,19 @@ def test_symbolic_sizes(via):
         via(bounded, dims=dict.fromkeys(via(bounded).reasoner.model.dim_names(), 51)).plan()
 
 
+def test_sizes_from_scale_factors(via):
+    def function(m, x):
+        wide = F.interpolate(x.t()[None], scale_factor=1.7)
+        return wide, x.new_ones(torch.sym_int(x.shape[0] / 2.5))
+
+    program = exported(function, torch.ones(20, 4), {0: Dim.AUTO(min=10, max=50)})
+    (name,) = via(program).reasoner.model.dim_names()
+    for size, dims in ((17, {name: 17}), (50, {})):
+        found = via(program, dims=dims).shapes().set_index("value")["most_bytes"]
+        wanted = [each.nbytes for each in function(None, torch.ones(size, 4))]
+        assert list(found[["upsample_nearest1d", "new_ones"]]) == wanted
+
+
 def test_views_in_plans(via):
     def function(m, x):
         base = x.exp()

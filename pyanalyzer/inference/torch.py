@@ -3,15 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import reduce
+from math import ceil, floor, inf, trunc
 
 from pyanalyzer.formats.torch.formulas import Formula, parsed, symbols_in
 from pyanalyzer.formats.torch.model import TorchModel
-from pyanalyzer.inference.dims import Dim, Interval, Unknown, function_of, interval, larger, product, smaller
+from pyanalyzer.inference.dims import (
+    Dim,
+    Interval,
+    Unknown,
+    add_intervals,
+    function_of,
+    interval,
+    larger,
+    multiply_intervals,
+    product,
+    smaller,
+)
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.library import Library
 
 _MOST_POWER = 8
+_ROUNDINGS: dict[str, Callable[[float], int]] = {
+    "TruncToInt": trunc,
+    "FloorToInt": floor,
+    "CeilToInt": ceil,
+    "RoundToInt": round,
+}
 
 
 class TorchLibrary(Library):
@@ -45,7 +64,30 @@ def _value(formula: Formula, dims: Mapping[str, Dim]) -> Dim:
             return _value(("CeilDiv" if rounding == "CeilToInt" else "FloorDiv", (above, below)), dims)
         case str(function), arguments if function in _FOLDS and arguments:
             return reduce(_FOLDS[function], [_value(each, dims) for each in arguments])
-    return function_of([dims.get(name, Unknown()) for name in symbols_in(formula)] or [Unknown()])
+    symbols = [dims.get(name, Unknown()) for name in symbols_in(formula)] or [Unknown()]
+    match formula:
+        case str(function), [real] if function in _ROUNDINGS:
+            with suppress(OverflowError):
+                low, high = _real(real, dims)
+                rounded = _ROUNDINGS[function]
+                return function_of(symbols, rounded(low), high if high == inf else rounded(high))
+    return function_of(symbols)
+
+
+def _real(formula: Formula, dims: Mapping[str, Dim]) -> Interval:
+    """In floating point, as torch works out a size from a scale factor."""
+    match formula:
+        case float(number):
+            return number, number
+        case "ToFloat", [whole]:
+            return _real(whole, dims)
+        case "Add" | "Mul" as function, arguments if arguments:
+            fold = add_intervals if function == "Add" else multiply_intervals
+            return reduce(fold, [_real(each, dims) for each in arguments])
+        case "FloatTrueDiv" | "IntTrueDiv", [above, below]:
+            (low, high), (least, most) = _real(above, dims), _real(below, dims)
+            return (low / most, high / least) if 0 <= low < inf and 0 < least < inf else (-inf, inf)
+    return interval(_value(formula, dims))
 
 
 def _quotient(above: Dim, below: Dim) -> Dim:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from functools import lru_cache
+from math import isfinite
 
-Formula = int | str | tuple[str, tuple["Formula", ...]]
+Formula = int | float | str | tuple[str, tuple["Formula", ...]]
 """A number, a symbol's name, or a function with its arguments."""
 _LONGEST = 10_000
 
@@ -25,6 +26,8 @@ def _formula(tree: ast.expr) -> Formula:
             return name
         case ast.Call(ast.Name("Integer"), [number]) if isinstance(found := ast.literal_eval(number), int):
             return found
+        case ast.Call(ast.Name("Float"), [ast.Constant(str(digits))]) if isfinite(float(digits)):
+            return float(digits)
         case ast.Call(ast.Name(function), arguments):
             return function, tuple(map(_formula, arguments))
     return "", ()
