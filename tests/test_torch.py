@@ -216,6 +216,15 @@ def test_sizes_from_scale_factors(via):
         assert list(found[["upsample_nearest1d", "new_ones"]]) == wanted
 
 
+def test_a_number_among_the_inputs_is_a_dim(via):
+    class Repeat(torch.nn.Module):
+        def forward(self, x, times):
+            return x.repeat(times, 1)
+
+    program = torch.export.export(Repeat(), (X, 3), dynamic_shapes=(None, Dim.DYNAMIC))
+    assert via(program, dims=dict.fromkeys(map(str, program.range_constraints), 5)).plan().arena_bytes == 320
+
+
 def test_views_in_plans(via):
     def function(m, x):
         base = x.exp()

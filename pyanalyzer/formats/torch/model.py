@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -61,10 +61,11 @@ class TorchModel(Model):
             return list(map(self.export.layout, range(self.count(VALUE))))
 
     def dim_names(self) -> Sequence[str]:
+        """A number among the inputs has no axes. Its symbol, unlike one for data, starts with s."""
+        inputs = (self.layouts[value] for (value,) in self.table("model_input"))
         with _reading(self.label):
-            layouts = filter(None, (self.export.layout(value) for (value,) in self.table("model_input")))
-            formulas = [parsed(size) for each in layouts for size in each.shape if isinstance(size, str)]
-        return list(dict.fromkeys(name for formula in formulas for name in symbols_in(formula)))
+            given = (name for name in _symbols(self.layouts) if name.startswith("s"))
+            return list(dict.fromkeys([*_symbols(inputs), *given]))
 
     def count(self, kind: str) -> int:
         export = self.export
@@ -112,6 +113,11 @@ class TorchModel(Model):
 
     def in_memory(self, library: str) -> Any:
         return self.program.in_memory() if library == "torch" else super().in_memory(library)
+
+
+def _symbols(layouts: Iterable[Layout | None]) -> list[str]:
+    sizes = dict.fromkeys(size for each in layouts if each for size in each.shape if isinstance(size, str))
+    return [name for size in sizes for name in symbols_in(parsed(size))]
 
 
 @contextmanager
