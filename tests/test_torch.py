@@ -12,6 +12,7 @@ import pyanalyzer
 from pyanalyzer import InputError
 
 torch = pytest.importorskip("torch")
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch_programs import RandomProgram, assert_alike  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -328,6 +329,18 @@ def test_a_traced_write_stays_however_it_is_spelled(write):
 def test_a_constant_does_not_become_a_buffer():
     module = exported(lambda m, x: [x.cos(), x + torch.tensor([1.0, 2, 3, 4])][1]).module()
     assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
+
+
+def test_nothing_moves_across_a_change_of_mode():
+    def function(x):
+        wide = [x.repeat(50, 1) + i for i in range(3)]
+        with torch.no_grad():
+            sums = [each.sum() for each in wide]
+        return sums
+
+    module = make_fx(function, pre_dispatch=True)(X)
+    found = pyanalyzer.load(module).reordered().to_torch()(X.clone().requires_grad_())
+    assert not any(each.requires_grad for each in found)
 
 
 def test_the_module_of_a_program():
