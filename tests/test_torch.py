@@ -13,6 +13,7 @@ from pyanalyzer import InputError
 
 torch = pytest.importorskip("torch")
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+from torch.fx.passes.shape_prop import ShapeProp  # noqa: E402
 from torch_programs import RandomProgram, assert_alike  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -341,6 +342,21 @@ def test_nothing_moves_across_a_change_of_mode():
     module = make_fx(function, pre_dispatch=True)(X)
     found = pyanalyzer.load(module).reordered().to_torch()(X.clone().requires_grad_())
     assert not any(each.requires_grad for each in found)
+
+
+def test_plans_of_traced_graphs():
+    def function(x):
+        wide = [x.repeat(50, 1) + i for i in range(3)]
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+            tops = [(each @ x).max(0).values for each in wide]
+        x[0] = 1
+        return tops
+
+    module = compiled(function)
+    assert_alike(module, pyanalyzer.load(module).reordered().to_torch(), (X,))
+    module = torch.fx.symbolic_trace(lambda x: x.sin().view(x.shape[0] * x.size(1)))
+    ShapeProp(module).propagate(X)
+    assert pyanalyzer.load(module).plan().arena_bytes
 
 
 def test_the_module_of_a_program():

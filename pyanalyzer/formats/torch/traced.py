@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 import sympy
 import torch
 from torch import fx
+from torch.fx.passes.shape_prop import TensorMetadata
 
 from pyanalyzer.edits import fresh_name
 from pyanalyzer.formats.torch.formulas import simplified
 from pyanalyzer.formats.torch.program import Body, Call, Layout, Ref, Size, leaves
 
 _GUARDS = "_guards_fn"
+_STATEMENTS = (_GUARDS, operator.setitem, torch._C._set_grad_enabled, torch.amp._exit_autocast)
 _NUMBERS = (
     ((bool, torch.SymBool), "bool"),
     ((int, torch.SymInt), "int64"),
@@ -58,7 +60,7 @@ class Traced:
         if isinstance(example, torch.Tensor) and not example.is_nested:
             strides = list(map(_size, example.stride())) if example.layout == torch.strided else None
             return Layout(_dtype(example.dtype), list(map(_size, example.shape)), strides)
-        if isinstance(example, fx.passes.shape_prop.TensorMetadata):
+        if isinstance(example, TensorMetadata):
             return Layout(
                 _dtype(example.dtype), list(map(_size, example.shape)), list(map(_size, example.stride))
             )
@@ -99,7 +101,14 @@ def _weight(path: str, held: Any, traced: Traced) -> Ref:
 
 
 def _example(node: fx.Node) -> Any:
-    return next((node.meta[key] for key in ("val", "example_value", "tensor_meta") if key in node.meta), None)
+    found = next(
+        (node.meta[key] for key in ("val", "example_value", "tensor_meta") if key in node.meta), None
+    )
+    # Sizes and autocast's handle have no example, and take no more memory than a number.
+    is_small = (
+        node.meta.get("type") in (int, float, bool, torch.Size) or node.target is torch.amp._enter_autocast
+    )
+    return 0 if found is None and is_small else found
 
 
 def _call(node: fx.Node, traced: Traced, taken: set[str]) -> Call:
@@ -119,13 +128,11 @@ def _outputs(node: fx.Node, traced: Traced, taken: set[str]) -> list[str | None]
     if (
         not node.users
         and example is None
-        and (node.target == _GUARDS or "val" in node.meta or (schema and not schema.returns))
+        and (node.target in _STATEMENTS or "val" in node.meta or (schema and not schema.returns))
     ):
         return []
-    if not (
-        type(example) in (tuple, list, fx.immutable_collections.immutable_list)
-        and all(map(_is_port, node.users))
-    ):
+    is_many = isinstance(example, tuple | list) and not isinstance(example, TensorMetadata)
+    if not (is_many and all(map(_is_port, node.users))):
         traced.names[node], traced.examples[node.name] = node.name, example
         return [node.name]
     names: dict[int, str] = {}
