@@ -359,6 +359,11 @@ def test_plans_of_traced_graphs():
     assert pyanalyzer.load(module).plan().arena_bytes
 
 
+def test_reading_an_attribute_is_pure_and_may_give_a_view():
+    module = torch.fx.symbolic_trace(lambda x: [y := x * 2, y.T.zero_(), x.cos().shape[0]][0])
+    assert pyanalyzer.load(module).prune().changes.nodes == ["cos", "getattr_2", "getitem"]
+
+
 def test_the_module_of_a_program():
     module = exported(lambda m, x: {"a": scribble(m, x), "b": branches(m, x)}).module()
     graph = pyanalyzer.load(module)
