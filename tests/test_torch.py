@@ -364,6 +364,15 @@ def test_reading_an_attribute_is_pure_and_may_give_a_view():
     assert pyanalyzer.load(module).prune().changes.nodes == ["cos", "getattr_2", "getitem"]
 
 
+def test_a_called_module_is_shared_as_it_is():
+    net = Function(lambda m, x: m.used(x) + m.used.shift + m.used.scale)
+    net.used.shift = torch.ones(4)
+    net.used.register_buffer("scale", torch.ones(4), persistent=False)
+    module = torch.fx.symbolic_trace(net)
+    assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
+    assert list(net.used.state_dict()) == ["weight", "bias"]
+
+
 def test_the_module_of_a_program():
     module = exported(lambda m, x: {"a": scribble(m, x), "b": branches(m, x)}).module()
     graph = pyanalyzer.load(module)

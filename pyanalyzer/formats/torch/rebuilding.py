@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Mapping, Sequence
-from functools import reduce
 from typing import Any
 
-from torch import fx
+from torch import fx, nn
 from torch.utils import _pytree as pytree
 
 from pyanalyzer.edits import fresh_name
@@ -21,6 +20,7 @@ class Rebuilder:
         self.traced: Traced = body.source
         self.nodes: dict[str, fx.Node] = {}
         self.held: dict[str, Any] = {}
+        self.graph_paths = set(self.traced.weights)
         self.graph._codegen = self.traced.module.graph._codegen
         for step in without(self.traced.placeholders, revision.dropped_parameters(body)):
             self.nodes[step.node.name] = self._copy(step, step.args, step.kwargs)
@@ -51,10 +51,11 @@ class Rebuilder:
             output.meta = {"val": fx.map_arg(output.args[0], lambda node: node.meta.get("val"))}
         else:
             output.meta = dict(self.traced.output.node.meta)
-        new = fx.GraphModule(self.held, self.graph)
-        new.training = old.training
+        new = fx.GraphModule({}, fx.Graph())
+        for path in sorted(self.held, key=lambda path: path.count(".")):
+            _install(old, new, path, self.held[path])
+        new.graph, new.training = self.graph, old.training
         new.meta.update(old.meta)
-        _keep_buffer_kinds(old, new, self.held.keys() & self.traced.weights.keys())
         return new
 
     def mapped(self, argument: Any) -> Any:
@@ -115,7 +116,7 @@ class Rebuilder:
 
     def _subgraph(self, old: fx.Node, body: Body, ports: Collection[int]) -> fx.Node:
         """Each use of a graph gets its own, since each is pruned for itself."""
-        path = fresh_name(body.name, set(self.held))
+        path = fresh_name(body.name, self.graph_paths)
         self.held[path] = Rebuilder(body, self.revision).module(dropped=ports)
         new = self.graph.create_node("get_attr", path, name=old.name if path == body.name else path)
         new.meta = dict(old.meta)
@@ -133,14 +134,16 @@ def _drop_ports(meta: dict[str, Any], ports: Collection[int]) -> None:
         }
 
 
-def _keep_buffer_kinds(old: Any, new: Any, paths: Collection[str]) -> None:
-    """A GraphModule takes every tensor that it is given for a buffer that belongs in the state dict."""
-    for path in paths:
-        *owner, name = path.split(".")
-        before, after = (reduce(getattr, owner, module) for module in (old, new))
-        if before is after or name not in getattr(after, "_buffers", ()):
-            continue
-        if name not in getattr(before, "_buffers", ()):
-            vars(after)[name] = after._buffers.pop(name)
-        elif name in before._non_persistent_buffers_set:
-            after._non_persistent_buffers_set.add(name)
+def _install(old: Any, new: Any, path: str, held: Any) -> None:
+    """GraphModule's own way makes each tensor a persistent buffer, even in a module shared with `old`."""
+    *owners, name = path.split(".")
+    for owner in owners:
+        if not hasattr(new, owner):
+            new.add_module(owner, nn.Module())
+        old, new = getattr(old, owner, None), getattr(new, owner)
+        if new is old:
+            return
+    if name in getattr(old, "_buffers", ()):
+        new.register_buffer(name, held, name not in old._non_persistent_buffers_set)
+    else:
+        setattr(new, name, held)
