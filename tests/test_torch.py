@@ -167,6 +167,13 @@ def test_keep(via):
         graph.prune(keep="linear")
 
 
+def test_no_file_is_written_that_torch_cannot_load(via, tmp_path):
+    graph = via(exported(lambda m, x: x[x > 0]))
+    (name,) = graph.query('node_op(_N, "operator.ge"), node_output(_N, _, V)')["V"]
+    with pytest.raises(InputError, match="torch cannot"):
+        graph.prune(keep=name).save(tmp_path / "out.pt2")
+
+
 def test_an_input_stays_even_if_unread(via):
     program = exported(lambda m, x: m.used.bias.exp() + x)
     (value,) = via.back(via(program).prune(keep="exp")).module()(X)

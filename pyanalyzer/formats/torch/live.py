@@ -110,8 +110,8 @@ class LiveProgram(Program):
             new = ExportedProgram(*arguments, verifiers=old.verifiers)
         except SpecViolationError as error:
             raise InputError(
-                f"torch's verifier refuses the edited program: {one_line(error)}; "
-                "one that is lowered for a runtime must be edited before that"
+                f"torch's verifier refuses the edited program: {one_line(error).rstrip('.')}; "
+                "if it was lowered or unflattened, it must be edited before that"
             ) from error
         new._guards_code = old._guards_code
         return LiveProgram(new)
@@ -119,7 +119,10 @@ class LiveProgram(Program):
     def save(self, path: Path) -> None:
         with new_file(path) as scratch, scratch.open("wb") as file:
             is_plain = uncompressed_name(path) == path
-            torch.export.save(self.exported, target := file if is_plain else io.BytesIO())
+            try:
+                torch.export.save(self.exported, target := file if is_plain else io.BytesIO())
+            except (AssertionError, RuntimeError) as error:
+                raise InputError(f"torch cannot save this program: {one_line(error)}") from error
             if isinstance(target, io.BytesIO):
                 file.write(compressed(target.getvalue(), path))
 

@@ -29,11 +29,7 @@ _ENUMS = {
     "as_memory_format": dict(enumerate(_MEMORY_FORMATS, 1)),
 }
 _NUMBERS = {"sym_int_values": "int64", "sym_bool_values": "bool", "sym_float_values": "float64"}
-_AS_ARGUMENT = {
-    "sym_int_values": "as_sym_int",
-    "sym_bool_values": "as_sym_bool",
-    "sym_float_values": "as_sym_float",
-}
+_AS_ARGUMENT = {"sym_int_values": "as_sym_int", "sym_float_values": "as_sym_float"}
 _TARGETS = ("parameter_name", "buffer_name", "tensor_constant_name", "custom_obj_name", "user_input_name")
 _KEYWORD = 2
 
@@ -170,6 +166,8 @@ def _size(size: Any) -> int | Size:
 
 
 def _as_argument(name: str, graph: Any) -> Any:
+    if name in graph.get("sym_bool_values", ()):
+        raise InputError(f"{name} is a symbolic bool, and torch cannot load a program that returns one")
     kind = next((kind for table, kind in _AS_ARGUMENT.items() if name in graph.get(table, ())), None)
     return {kind: {"as_name": name}} if kind else {"as_tensor": {"name": name}}
 
