@@ -250,6 +250,11 @@ def test_views_in_plans(via):
     assert not {"reshape", "t_1"} & {over for *_, over in plan.in_place}
 
 
+def test_gaps_between_elements_get_memory(via):
+    graph = via(exported(lambda m, x: torch.empty_strided((4, 4), (100, 1)).copy_(x).sum()))
+    assert graph.plan().tensors[0].bytes == 304 * 4 and graph.check(graph.plan())
+
+
 def test_reordering_respects_writes(via):
     def function(m, x):
         wide = [x.repeat(50, 1) + i for i in range(3)]

@@ -212,6 +212,12 @@ class Export:
             if (layout := self.layout(value)) and not (elements := layout.elements)[1]:
                 yield value, byte_size(layout.dtype, elements[0]) or 0
 
+    def reservation(self) -> Iterator[Row]:
+        """Strides that are asked for may leave gaps between the elements."""
+        for node, _, value in self.tables["node_output"]:
+            if "empty_strided" in self.calls[node].op and (layout := self.layout(value)) and layout.span:
+                yield value, "main", byte_size(layout.dtype, layout.span) or 0
+
     def strided_value(self) -> Iterator[Row]:
         layouts, bases = list(map(self.layout, range(len(self.values)))), dict(self.views)
         for value, new in enumerate(layouts):
@@ -227,7 +233,7 @@ class Export:
 
 ON_REQUEST = (
     *("op_pure", "op_has_effect", "op_may_alias", "op_in_place", "op_default"),
-    *("node_attribute", "stored_bytes", "strided_value"),
+    *("node_attribute", "stored_bytes", "strided_value", "reservation"),
 )
 
 

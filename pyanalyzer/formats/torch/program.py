@@ -41,6 +41,13 @@ class Layout(NamedTuple):
         return prod(x for x in shape if isinstance(x, int)), sorted(x for x in shape if isinstance(x, str))
 
     @property
+    def span(self) -> int:
+        """The elements from its first to its last, with the gaps. It is 0 if a symbol has a say."""
+        axes: list[Any] = list(zip(self.sizes, self.strides or (), strict=False))
+        is_fixed = all(isinstance(size, int) and isinstance(step, int) and size for size, step in axes)
+        return 1 + sum((size - 1) * step for size, step in axes) if is_fixed else 0
+
+    @property
     def is_contiguous(self) -> bool:
         """The example tells, since export gives a symbol no example of 0 or 1."""
         if self.strides is None:
