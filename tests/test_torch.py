@@ -348,8 +348,7 @@ def test_nothing_moves_across_a_change_of_mode():
     def function(x):
         wide = [x.repeat(50, 1) + i for i in range(3)]
         with torch.no_grad():
-            sums = [each.sum() for each in wide]
-        return sums
+            return [each.sum() for each in wide]
 
     module = make_fx(function, pre_dispatch=True)(X)
     found = pyanalyzer.load(module).reordered().to_torch()(X.clone().requires_grad_())
