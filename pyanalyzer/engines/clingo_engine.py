@@ -30,6 +30,7 @@ from pyanalyzer.engines.clingo_terms import add_bytes, extreme, extreme_bytes
 from pyanalyzer.engines.joins import Order, early_links
 from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, from_limbs, to_limbs
 from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.splitting import without_cycles
 from pyanalyzer.engines.translation import FAULT, Computation, Group, RangeError, Translation, texts_of
 from pyanalyzer.errors import InputError
 
@@ -38,7 +39,7 @@ _RUN_LENGTH = 64
 
 
 def run(job: Job, limits: Limits) -> dict[str, Rows]:
-    text = ClingoText(job)
+    text = ClingoText(without_cycles(job))
     shown, made, complaints = worker.call(
         TASK_MODULE, "evaluate", (text.program(), text.needed_symbols()), limits
     )
