@@ -6,7 +6,7 @@ from support import ROOT
 
 FAULTS = [
     ("liveness", "live_node(Before) :- live_node(After), control_edge(Before, After).", "", "live.control"),
-    ("liveness", "live_node(Node) :- live_value(Value), writes_to(Node, Value).", "", "live.write"),
+    ("liveness", "live_node(Node) :- live_memory(Value), writes_input(Node, Value).", "", "live.write"),
     (
         "liveness",
         "node_input(Node, Slot, Value), !passes_slot(Node, Slot).",
@@ -47,9 +47,9 @@ FAULTS = [
     ("effects", "may_have_effect(Node) :- unknown_op(Node, _).", "", "effect.unknown"),
     ("effects", "may_have_effect(Node) :- draws_random(Node).", "", "effect.random"),
     ("effects", "open_view(View, Base) :- possible_view(View, Base).", "", "open.given"),
-    ("effects", "writes_to(Node, Value) :- is_unchecked(Node), node_input(Node, _, Value).", "", "write.unchecked"),
+    ("effects", "writes_input(Node, Value) :- is_unchecked(Node), node_input(Node, _, Value).", "", "write.unchecked"),
     ("effects", "outlives_run(Value) :- initializer(Value).", "", "outlives.stored"),
-    ("effects", "writes_to(Node, Base) :- writes_to(Node, View), may_view(View, Base).", "", "write.base"),
+    ("effects", "may_share(View, Base) :- may_view(View, Base).", "", "share.base"),
     (
         "signatures",
         "live_parameter(Graph, Parameter) :- live_result(Graph, Position), result_carried(Graph, Position, Parameter).",
