@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyanalyzer import rulebook
 from pyanalyzer import shapes as shape_results
+from pyanalyzer.arguments import listed
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.cutting import Cutting
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
@@ -18,7 +19,7 @@ from pyanalyzer.datalog.strings import quote
 from pyanalyzer.edits import Edits
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.errors import InputError, listed, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike, refuse_to_replace
 from pyanalyzer.formats.facts.folder import write_folder
 from pyanalyzer.formats.model import Model
@@ -37,6 +38,7 @@ from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
 from pyanalyzer.summary import quick_plan, summarise
+from pyanalyzer.texts import suggestion
 
 if TYPE_CHECKING:
     import onnx

@@ -83,7 +83,8 @@ def schema(operators: str = "onnx") -> dict[str, Relation]:
 
 
 def rule_files(program: Program) -> set[Path]:
-    return set(map(Path, {each.place.file for each in (*program.rules, *program.relations.values())}))
+    places = [each.place for items in (program.rules, program.relations.values()) for each in items]
+    return set(map(Path, {place.file for place in places}))
 
 
 def is_built_in(rule: Rule) -> bool:

@@ -47,7 +47,12 @@ FAULTS = [
     ("effects", "may_have_effect(Node) :- unknown_op(Node, _).", "", "effect.unknown"),
     ("effects", "may_have_effect(Node) :- draws_random(Node).", "", "effect.random"),
     ("effects", "open_view(View, Base) :- possible_view(View, Base).", "", "open.given"),
-    ("effects", "writes_input(Node, Value) :- is_unchecked(Node), node_input(Node, _, Value).", "", "write.unchecked"),
+    (
+        "effects",
+        "writes_input(Node, Value) :- is_unchecked(Node), node_input(Node, _, Value).",
+        "",
+        "write.unchecked",
+    ),
     ("effects", "outlives_run(Value) :- initializer(Value).", "", "outlives.stored"),
     ("effects", "may_share(View, Base) :- may_view(View, Base).", "", "share.base"),
     (

@@ -384,6 +384,13 @@ def test_a_called_module_is_shared_as_it_is():
     assert list(net.used.state_dict()) == ["weight", "bias"]
 
 
+def test_a_traced_write_through_joined_tuples():
+    module = torch.fx.symbolic_trace(
+        lambda x: [y := x * 2, (y.split(2) + y.split(1) + y.split(4))[0].zero_()][0]
+    )
+    assert not pyanalyzer.load(module).prune().changes.nodes
+
+
 def test_the_module_of_a_program():
     module = exported(lambda m, x: {"a": scribble(m, x), "b": branches(m, x)}).module()
     graph = pyanalyzer.load(module)

@@ -8,21 +8,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from pyanalyzer.arguments import listed
 from pyanalyzer.audit import comparing
 from pyanalyzer.audit.comparing import Comparison, Subject
 from pyanalyzer.audit.edits import DECLARATION, Difference, difference, edits_of_other_profiles, pattern_texts
 from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import Audit, ListedEdit, ModelChange, Proofs, RewriteChange, RowChange, Search
-from pyanalyzer.audit.screening import default_cache, screen
+from pyanalyzer.audit.screening import screen
 from pyanalyzer.audit.searching import Disagreement, Outcome, Searcher
 from pyanalyzer.audit.sides import Side, resolve_both
 from pyanalyzer.batch.executors import Workers, executor
 from pyanalyzer.batch.inputs import Config, find_models
 from pyanalyzer.batch.isolating import limits_of, pool
 from pyanalyzer.batch.running import Progress, largest_first
+from pyanalyzer.caching import cache_folder
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.errors import AnalyzerError, EngineError, listed
+from pyanalyzer.errors import AnalyzerError, EngineError
 from pyanalyzer.files import PathLike
 from pyanalyzer.rulebook import operator_tables
 
@@ -60,7 +62,7 @@ def audit_rules(
         sides = resolve_both(str(old), str(new), profile, Path(scratch))
         auditor = _Auditor(_differences(*sides), engine)
         if models and auditor.report.edits:
-            folder = Path(cache or default_cache())
+            folder = Path(cache or cache_folder() / "audit")
             with executor(jobs, None) as workers:
                 auditor.on_models(models, settings, folder, workers, progress or Progress(), listed(paths))
         auditor.report.models = len(models)

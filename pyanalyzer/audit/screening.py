@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,10 +38,6 @@ class Screened:
     exercised: set[int] = field(default_factory=set)
     """The numbers of the edits whose body holds on some model."""
     errors: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
-
-
-def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pyanalyzer" / "audit"
 
 
 def screen(

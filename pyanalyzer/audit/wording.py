@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pyanalyzer.datalog.strings import quote
-from pyanalyzer.errors import counted, printable
 from pyanalyzer.report.page import rendered
+from pyanalyzer.texts import counted, printable
 
 if TYPE_CHECKING:
     from pyanalyzer.audit.findings import Audit, ModelChange, RewriteChange, RowChange, Search

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.arguments import listed
 from pyanalyzer.batch.executors import executor
 from pyanalyzer.batch.inputs import Config, find_models
 from pyanalyzer.batch.requests import Request, chosen_parts
 from pyanalyzer.batch.results import Run
 from pyanalyzer.batch.running import Progress, run
-from pyanalyzer.errors import listed
 from pyanalyzer.files import PathLike
 
 Paths = PathLike | Iterable[PathLike]

@@ -8,7 +8,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from pyanalyzer.batch.isolating import pool
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
+from pyanalyzer.texts import one_line
 
 _LEAST_ON_A_CLUSTER = 16
 Workers = tuple[Executor, int]

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch.folder import is_run
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike, read_bytes, read_text, uncompressed_name
 from pyanalyzer.formats.opening import MODEL_SUFFIXES, is_fact_folder, is_ge
 from pyanalyzer.inference.settings import Settings
 from pyanalyzer.memory.requests import Request
+from pyanalyzer.texts import suggestion
 
 Options = dict[str, Any]
 _TYPES: Mapping[str, Any] = {

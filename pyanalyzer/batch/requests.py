@@ -10,10 +10,11 @@ from pyanalyzer.batch.digests import code_digest, digest, rules_for
 from pyanalyzer.batch.job import ANALYSES, MATCHES, OWN_COLUMNS, PRUNED, REWRITTEN, Columns, Job
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, Relation, Rule
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike
 from pyanalyzer.patterns import finding
 from pyanalyzer.rulebook import home_of, load_rules, operator_tables
+from pyanalyzer.texts import suggestion
 
 
 def chosen_parts(

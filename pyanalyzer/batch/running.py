@@ -22,7 +22,8 @@ from pyanalyzer.batch.job import Task
 from pyanalyzer.batch.ledger import Entry, Ledger, files_of, stamp
 from pyanalyzer.batch.requests import Request
 from pyanalyzer.batch.summary import write_summary
-from pyanalyzer.errors import AnalyzerError, InputError, one_line
+from pyanalyzer.errors import AnalyzerError, InputError
+from pyanalyzer.texts import one_line
 
 _NO_PART_OF_A_KEY = ("max_seconds", "max_memory")
 

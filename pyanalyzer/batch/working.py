@@ -15,13 +15,14 @@ from pyanalyzer.batch.ledger import stamp
 from pyanalyzer.batch.tables import write_rows
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.datalog.syntax import Row
-from pyanalyzer.errors import AnalyzerError, InputError, LimitError, one_line
+from pyanalyzer.errors import AnalyzerError, InputError, LimitError
 from pyanalyzer.files import uncompressed_name
 from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.opening import open_model
 from pyanalyzer.graph import Graph, load
 from pyanalyzer.rulebook import NODE, VALUE, load_rules
 from pyanalyzer.shapes import shape_report
+from pyanalyzer.texts import one_line
 
 Figures = dict[str, Any]
 

@@ -10,8 +10,9 @@ from typer import Argument, Option
 from pyanalyzer.cli import display
 from pyanalyzer.cli.answers import Format, format_of, write_parquet, write_text
 from pyanalyzer.cli.options import Html, Json, Patterns, on_model
-from pyanalyzer.errors import InputError, counted
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import new_file, refuse_to_replace
+from pyanalyzer.texts import counted
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from pyanalyzer.cli import display, options
-from pyanalyzer.errors import counted
+from pyanalyzer.texts import counted
 
 if TYPE_CHECKING:
     from pyanalyzer.batch.running import Progress

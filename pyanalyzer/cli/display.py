@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from pyanalyzer.errors import printable
+from pyanalyzer.texts import printable
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -9,7 +9,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from pyanalyzer.cli import analysis, audit, batch, inference, memory, patterns, planning, rewriting, rules
-from pyanalyzer.errors import AnalyzerError, one_line, printable
+from pyanalyzer.errors import AnalyzerError
+from pyanalyzer.texts import one_line, printable
 
 app = typer.Typer(
     help="Analyze and rewrite machine-learning computation graphs with Datalog rules.",

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
 from pyanalyzer.cli.rewriting import finish, require_output
-from pyanalyzer.errors import counted
+from pyanalyzer.texts import counted
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph

@@ -11,7 +11,8 @@ from typer import Exit, Option
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Capacity, Json, on_model
 from pyanalyzer.cli.rewriting import finish
-from pyanalyzer.errors import AnalyzerError, InputError, counted, size_text
+from pyanalyzer.errors import AnalyzerError, InputError
+from pyanalyzer.texts import counted, size_text
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph

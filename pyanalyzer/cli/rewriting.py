@@ -9,7 +9,8 @@ from typer import Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
-from pyanalyzer.errors import InputError, counted, size_text
+from pyanalyzer.errors import InputError
+from pyanalyzer.texts import counted, size_text
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph

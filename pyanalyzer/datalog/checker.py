@@ -31,7 +31,7 @@ from pyanalyzer.datalog.syntax import (
     walk,
 )
 from pyanalyzer.datalog.types import Types
-from pyanalyzer.errors import suggestion
+from pyanalyzer.texts import suggestion
 
 
 def _divide(a: int, b: int) -> int:

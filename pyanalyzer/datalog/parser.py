@@ -37,7 +37,8 @@ from pyanalyzer.datalog.syntax import (
     Variable,
     Wildcard,
 )
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
+from pyanalyzer.texts import suggestion
 
 MOST_ALTERNATIVES = 4096
 MOST_NESTING = 100

@@ -13,8 +13,9 @@ from pyanalyzer.datalog.printer import signature
 from pyanalyzer.datalog.strata import check_stratified, dependencies, reachable
 from pyanalyzer.datalog.syntax import Directive, Include, Relation, Row, Rule, Statement, TypeDeclaration
 from pyanalyzer.datalog.types import Types
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_text
+from pyanalyzer.texts import suggestion
 
 
 @dataclass(frozen=True, eq=False)

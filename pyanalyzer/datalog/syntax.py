@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
+from pyanalyzer.texts import one_line
 
 # A kind is how a column is stored: one of these three, or the name of a type whose ids have names.
 NUMBER, SYMBOL, BYTES = "number", "symbol", "Bytes"

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from pyanalyzer.datalog import subset
 from pyanalyzer.datalog.syntax import BYTES, MOST_BYTES, NUMBER, Directive, Place, Relation, Row, Rows
-from pyanalyzer.errors import suggestion
 from pyanalyzer.files import read_text
+from pyanalyzer.texts import suggestion
 
 _OPTIONS = ("IO", "filename", "delimiter", "headers", "rfc4180", "columns")
 

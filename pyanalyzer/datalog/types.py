@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from pyanalyzer.datalog import subset
 from pyanalyzer.datalog.syntax import BYTES, NOWHERE, NUMBER, SYMBOL, Place, TypeDeclaration
-from pyanalyzer.errors import suggestion
+from pyanalyzer.texts import suggestion
 
 
 class Types:

@@ -32,7 +32,8 @@ from pyanalyzer.engines import worker
 from pyanalyzer.engines.joins import Order, souffle_plan
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.translation import FAULT, Computation, Group, Translated, Translation, texts_of
-from pyanalyzer.errors import EngineError, InputError, one_line
+from pyanalyzer.errors import EngineError, InputError
+from pyanalyzer.texts import one_line
 
 SETTING = "PYANALYZER_SOUFFLE"
 INSTALL_PAGE = "https://souffle-lang.github.io/install"

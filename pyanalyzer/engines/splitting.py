@@ -31,7 +31,9 @@ def without_cycles(job: Job) -> Job:
             rest = [literal for literal in rule.body if not any(literal is each for each in start)]
             later = set(variables([rule.head, *rest]))
             names = [name for name in dict.fromkeys(variables(start)) if name in later]
-            head = Atom(f"{rule.head.relation}#start{len(kinds)}", tuple(map(Variable, names)), place=rule.place)
+            head = Atom(
+                f"{rule.head.relation}#start{len(kinds)}", tuple(map(Variable, names)), place=rule.place
+            )
             kinds[head.relation] = tuple(rule.kinds[name] for name in names)
             rules.append(replace(rule, head=head, body=tuple(start)))
             rule = replace(rule, body=(head, *rest))

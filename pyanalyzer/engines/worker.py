@@ -20,7 +20,8 @@ from typing import Any
 
 from pyanalyzer.engines import peaks
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.errors import EngineError, one_line
+from pyanalyzer.errors import EngineError
+from pyanalyzer.texts import one_line
 
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; import pyanalyzer.engines.worker_loop as w; w.serve({})"
 # Each of these would otherwise reserve address space, which the memory limit counts.

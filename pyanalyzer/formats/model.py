@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.edits import Edits, ValueType
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
+from pyanalyzer.texts import suggestion
 
 _ID_RELATIONS = {kind.lower(): kind for kind in NAME_RELATIONS}
 _NAMED_KINDS = {relation: kind for kind, relation in NAME_RELATIONS.items()}

@@ -34,6 +34,8 @@ class Explainer:
         kind, subject, axis = cause
         if kind == "dim":
             return f"the dim {subject} has no size", f"give it one with --dim {shlex.quote(f'{subject}=N')}"
+        if kind == "function" and self.model.operators == "torch":
+            return f"a node of {subject} has no shapes", "run torch.fx's ShapeProp first, or use torch.export"
         if kind == "function":
             return (
                 f"no function infers the shapes of {subject}",

@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
+from pyanalyzer.texts import one_line
 
 if TYPE_CHECKING:
     from pyanalyzer.inference.info import Info

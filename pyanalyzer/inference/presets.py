@@ -9,11 +9,12 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Symbol, Unknown, causes_of, interval
 from pyanalyzer.inference.info import Info, array_of
 from pyanalyzer.inference.library import Library
 from pyanalyzer.inference.settings import Settings
+from pyanalyzer.texts import suggestion
 
 
 class ContradictionError(ValueError):

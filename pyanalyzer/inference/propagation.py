@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyanalyzer.dtypes import element_bits
-from pyanalyzer.errors import AnalyzerError, InputError, one_line
+from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.formats.structure import run_order
 from pyanalyzer.inference.control import ControlFlow
 from pyanalyzer.inference.dims import Cause, Polynomial, Unknown
@@ -21,6 +21,7 @@ from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.library import Library
 from pyanalyzer.inference.presets import ContradictionError, Presets
 from pyanalyzer.inference.settling import Interner, Settling, clipped
+from pyanalyzer.texts import one_line
 
 MOST_ROUNDS = 10
 NO_INPUT, NO_OUTPUT = -1, -2

@@ -7,12 +7,13 @@ from functools import cache, cached_property
 from typing import Any
 
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.inference.causes import Explainer
 from pyanalyzer.inference.dims import Dim, Polynomial, most
 from pyanalyzer.inference.functions import Split
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.propagation import Propagation
+from pyanalyzer.texts import one_line
 
 _MOST_NUMBER = 2**31 - 1
 _MOST_ELEMENTS = 16

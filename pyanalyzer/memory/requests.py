@@ -9,8 +9,9 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from pyanalyzer.datalog.syntax import MOST_BYTES, Rows
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.texts import suggestion
 
 if TYPE_CHECKING:
     from pyanalyzer.packing.problem import Buffers, Packing

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike
 from pyanalyzer.formats.opening import is_ge, is_torch
 from pyanalyzer.rulebook import home_of
+from pyanalyzer.texts import suggestion
 
 ALL = "all"
 CHOICE = "logic/choice.lp"

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pyanalyzer.errors import printable
 from pyanalyzer.formats.buffers import BufferList
 from pyanalyzer.memory.planned import MemoryPlan, Placed
 from pyanalyzer.memory.plans import MAIN
 from pyanalyzer.memory.timeline import Timeline, live_bytes
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, VALUE
+from pyanalyzer.texts import printable
 
 
 def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:

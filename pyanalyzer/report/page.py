@@ -10,8 +10,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.errors import InputError, counted, printable, size_text
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike, new_file, read_text, refuse_to_replace
+from pyanalyzer.texts import counted, printable, size_text
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -11,12 +11,13 @@ from typing import Any
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import NOWHERE, Directive, Row
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import files_in, read_text
 from pyanalyzer.formats.facts.model import FactModel
 from pyanalyzer.formats.facts.reading import typed_rows
 from pyanalyzer.formats.model import Model
 from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.texts import suggestion
 
 _KEYS = {"claim": str, "given": dict, "expect": dict, "profile": str, "operators": str}
 _MOST_SHOWN = 5

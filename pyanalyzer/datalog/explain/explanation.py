@@ -15,7 +15,8 @@ from pyanalyzer.datalog.explain.steps import Absence, Fact, Miss, Proof, Step, T
 from pyanalyzer.datalog.parser import parse_goal
 from pyanalyzer.datalog.slicing import with_ids
 from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Variable, Wildcard, variables
-from pyanalyzer.errors import InputError, printable
+from pyanalyzer.errors import InputError
+from pyanalyzer.texts import printable
 
 DEPTH = 3
 

@@ -10,11 +10,12 @@ from typing import Any
 
 from pyanalyzer.datalog.syntax import Relation, Row
 from pyanalyzer.datalog.tables import QUOTED_TABS, parse_rows, records
-from pyanalyzer.errors import InputError, suggestion
+from pyanalyzer.errors import InputError
 from pyanalyzer.formats.facts.folder import MANIFEST, SUFFIX, read_manifest
 from pyanalyzer.formats.facts.model import FactModel
 from pyanalyzer.formats.structure import check_structure
 from pyanalyzer.rulebook import load_rules, schema
+from pyanalyzer.texts import suggestion
 
 _REQUIRED = ("node_op", "model_output")
 _TRIMMED = {"op", "dtype", "format"}

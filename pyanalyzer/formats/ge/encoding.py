@@ -12,9 +12,10 @@ from typing import Any
 from google.protobuf import text_encoding, text_format
 from google.protobuf.message import DecodeError
 
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
 from pyanalyzer.formats.ge.schema import UNKNOWN_TEXT, ModelDef
+from pyanalyzer.texts import one_line
 
 _TOKEN = re.compile(r"""\#[^\n]*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}\[\]]|[^\s{}\[\]:,;"'#]+)""")
 _HELD = re.compile(rf'^(\s*){UNKNOWN_TEXT}: "(.*)"$', re.MULTILINE)

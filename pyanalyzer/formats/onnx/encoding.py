@@ -7,9 +7,10 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError, EncodeError, Message
 
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
 from pyanalyzer.formats.onnx.protos import ModelProto, TensorProto
+from pyanalyzer.texts import one_line
 
 
 def _text_form(path: Path) -> str | None:

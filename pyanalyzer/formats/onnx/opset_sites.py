@@ -11,11 +11,12 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from pyanalyzer.edits import ValueType
-from pyanalyzer.errors import RewriteError, one_line
+from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.export import Export, Scope
 from pyanalyzer.formats.onnx.naming import node_and_graph_names
 from pyanalyzer.formats.onnx.protos import AttributeProto, NodeProto, TensorProto
+from pyanalyzer.texts import one_line
 
 Step = Callable[["Site"], object]
 OPEN = object()

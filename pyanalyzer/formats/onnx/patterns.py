@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import checker, defs, helper
 
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.onnx.bodies import op_name, text
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
@@ -21,6 +21,7 @@ from pyanalyzer.formats.pattern import (
     Replacement,
     Spelling,
 )
+from pyanalyzer.texts import one_line
 
 _NUMBER = "pattern.Number"
 

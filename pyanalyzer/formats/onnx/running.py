@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from pyanalyzer.errors import AnalyzerError, InputError, RewriteError, one_line
+from pyanalyzer.errors import AnalyzerError, InputError, RewriteError
 from pyanalyzer.formats.onnx.protos import ModelProto, TypeProto
+from pyanalyzer.texts import one_line
 
 _RUNS = 2
 _TOLERANCE = {2: 2e-2, 4: 1e-4}

@@ -79,9 +79,20 @@ class Export:
             if graph is not None:
                 self.add("node_scope", len(self.calls), graph)
             self._call(call, body, ids, depth)
+        self._joined_tuples(body, ids)
         results = [(graph, position, ids[name]) for position, name in enumerate(body.results) if name]
         self.tables["graph_result"] += results * (graph is not None)
         return ids
+
+    def _joined_tuples(self, body: Body, ids: Mapping[str, int]) -> None:
+        """With no metadata, a sum that is indexed may be a tuple that holds what its operands hold."""
+        indexed: set[str] = set()
+        for call in reversed(body.calls):
+            is_sum = call.op in ("operator.add", "operator.mul") and not indexed.isdisjoint(call.outputs)
+            if call.op == "operator.getitem" or (is_sum and not body.layout(call.name)):
+                operands = [each for each in leaves(list(call.positional)) if isinstance(each, Ref)]
+                indexed.update(operands)
+                self.tables["possible_view"] += [(ids[call.name], ids[each]) for each in operands if is_sum]
 
     def _call(self, call: Call, body: Body, ids: dict[str, int], depth: int) -> None:
         node = len(self.calls)

@@ -15,12 +15,13 @@ from torch._export.verifier import SpecViolationError
 from torch.export import ExportedProgram, ExportGraphSignature, graph_signature
 from torch.utils import _pytree as pytree
 
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file, uncompressed_name
 from pyanalyzer.formats.torch.program import Program, Revision, Signature, without
 from pyanalyzer.formats.torch.rebuilding import Rebuilder
 from pyanalyzer.formats.torch.signatures import CALLER_OUTPUTS, Entry, signature_of
 from pyanalyzer.formats.torch.traced import read_body, weight_name
+from pyanalyzer.texts import one_line
 
 _ARGUMENTS = (
     (torch.SymBool, graph_signature.SymBoolArgument),

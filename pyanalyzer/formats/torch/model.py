@@ -13,7 +13,7 @@ import torch
 
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.edits import Edits
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import uncompressed_name
 from pyanalyzer.formats.model import Model, made_unique
 from pyanalyzer.formats.torch.archive import Archive
@@ -22,6 +22,7 @@ from pyanalyzer.formats.torch.formulas import parsed, symbols_in
 from pyanalyzer.formats.torch.program import Layout, Program, Revision
 from pyanalyzer.formats.torch.stored import StoredProgram
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+from pyanalyzer.texts import one_line
 
 
 class TorchModel(Model):

@@ -10,7 +10,7 @@ from typing import Any
 from onnx import AttributeProto, GraphProto, NodeProto, helper
 
 from pyanalyzer.datalog.syntax import Row
-from pyanalyzer.errors import InputError, one_line
+from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.borders import scan_states
 from pyanalyzer.formats.onnx.export import Scope
@@ -20,6 +20,7 @@ from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.library import Library
 from pyanalyzer.inference.onnx import contents, contrib, layouts, operators, ranges, schemas, slices
 from pyanalyzer.inference.onnx.types import info_of_tensor, info_of_type
+from pyanalyzer.texts import one_line
 
 
 class OnnxLibrary(Library):

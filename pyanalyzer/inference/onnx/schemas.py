@@ -9,12 +9,12 @@ import onnx
 from onnx import NodeProto, TypeProto, ValueInfoProto, checker, helper, numpy_helper
 from onnx.defs import OpSchema, SchemaError, get_schema
 
-from pyanalyzer.errors import one_line
 from pyanalyzer.formats.onnx.value_types import type_proto
 from pyanalyzer.inference.dims import Dim, Polynomial, Unknown
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.onnx.types import info_of_type
+from pyanalyzer.texts import one_line
 
 ERRORS = (checker.ValidationError, onnx.shape_inference.InferenceError)
 
