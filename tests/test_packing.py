@@ -11,6 +11,7 @@ import pytest
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.packing import greedy, search
+from pyanalyzer.packing.concurrent import Lifetimes
 from pyanalyzer.packing.gaps import lowest_offset
 from pyanalyzer.packing.problem import FREE, Buffers
 from pyanalyzer.packing.search import pack
@@ -247,3 +248,23 @@ def test_lowest_offset_is_the_first_that_is_clear():
         ends = np.array([at + row[2] for row, at in placed], dtype=np.int64)
         clear = (at for at in itertools.count(0, alignment) if not collides((0, 1, size), at, placed))
         assert lowest_offset(size, alignment, starts, ends) == next(clear)
+
+
+def test_partly_ordered_lifetimes_against_brute_force():
+    draw, count = random.Random(0), 300
+    starts = [{clock: max(i - draw.randrange(20), -1) for clock in range(3)} for i in range(count)]
+    ends = [
+        [
+            {clock: i + draw.choice([1, 9, 150]) for clock in draw.sample(range(3), 2)}
+            for _ in range(draw.randrange(3))
+        ]
+        for i in range(count)
+    ]
+
+    def precedes(i, j):
+        return any(all(starts[j][clock] >= tick for clock, tick in way.items()) for way in ends[i])
+
+    lifetimes = Lifetimes(starts, ends)
+    for i in range(count):
+        expected = [j for j in range(count) if not precedes(i, j) and not precedes(j, i)]
+        assert lifetimes.overlapping(i, np.ones(count, bool)).tolist() == expected

@@ -12,6 +12,8 @@ from pyanalyzer.packing.problem import Buffers, Ints, Packing
 Ticks = Mapping[int, int]
 """A tick for each of some clocks."""
 _NEVER = np.iinfo(np.int32).max
+_RUN = 64
+"""This many buffers in a row are passed over at once if all of them have ended."""
 
 
 class Lifetimes:
@@ -32,12 +34,35 @@ class Lifetimes:
             for way, ticks in enumerate(ways):
                 self._clock[way, : len(ticks), buffer] = list(ticks)
                 self._tick[way, :, buffer] = [*ticks.values(), *[-1] * (width - len(ticks))]
+        self._horizon = self._horizons()
+        self._farthest = np.maximum.reduceat(self._horizon, np.arange(0, len(ends), _RUN))
 
-    def overlapping(self, buffer: int) -> NDArray[np.bool_]:
-        apart = (self._known[:, buffer][self._clock] >= self._tick).all(axis=1).any(axis=0)
+    def _horizons(self) -> Ints:
+        """For each buffer, a later one from which on all start after it has ended."""
+        least = np.minimum.accumulate(self._known[:, ::-1], axis=1)[:, ::-1]
+        first = np.zeros(self._tick.shape, np.int64)
+        for clock, ticks in enumerate(least):
+            is_own = self._clock == clock
+            first[is_own] = np.searchsorted(ticks, self._tick[is_own])
+        horizons = first.max(axis=1, initial=0).min(axis=0, initial=len(self.ends))
+        return np.asarray(np.maximum(horizons, np.arange(len(self.ends)) + 1))
+
+    def overlapping(self, buffer: int, among: NDArray[np.bool_]) -> Ints:
+        """Those of `among` that may be in use at the same time."""
+        runs = np.flatnonzero(self._farthest[: (self._horizon[buffer] - 1) // _RUN + 1] > buffer)
+        near = (runs[:, None] * _RUN + np.arange(_RUN)).ravel()
+        near = near[near < self._horizon[buffer]]
+        near = near[among[near] & (self._horizon[near] > buffer)]
+        apart = (
+            (self._known[:, buffer][self._clock[:, :, near]] >= self._tick[:, :, near])
+            .all(axis=1)
+            .any(axis=0)
+        )
         for ticks in self.ends[buffer]:
-            apart |= np.logical_and.reduce([self._known[clock] >= tick for clock, tick in ticks.items()])
-        return np.asarray(~apart)
+            apart |= np.logical_and.reduce(
+                [self._known[clock, near] >= tick for clock, tick in ticks.items()]
+            )
+        return np.asarray(near[~apart])
 
 
 def pack_concurrent(buffers: Buffers, lifetimes: Lifetimes, packed: Callable[[Buffers], Packing]) -> Packing:
@@ -58,7 +83,7 @@ def pack_concurrent(buffers: Buffers, lifetimes: Lifetimes, packed: Callable[[Bu
 def _first_fit(buffers: Buffers, lifetimes: Lifetimes, order: Ints) -> Packing:
     size, offsets, is_placed = buffers.size, np.zeros_like(buffers.size), np.zeros(len(order), bool)
     for buffer in order.tolist():
-        near = np.flatnonzero(lifetimes.overlapping(buffer) & is_placed)
+        near = lifetimes.overlapping(buffer, is_placed)
         starts = offsets[near]
         offsets[buffer] = lowest_offset(size[buffer], buffers.alignment[buffer], starts, starts + size[near])
         is_placed[buffer] = True
@@ -68,9 +93,9 @@ def _first_fit(buffers: Buffers, lifetimes: Lifetimes, order: Ints) -> Packing:
 def _clique(size: Ints, lifetimes: Lifetimes) -> int:
     """The bytes of some large buffers that all overlap each other."""
     left, total = size > 0, 0
-    while left.any():
-        buffer = int((size * left).argmax())
-        total += int(size[buffer])
-        left &= lifetimes.overlapping(buffer)
-        left[buffer] = False
+    for buffer in np.argsort(-size, kind="stable").tolist():
+        if left[buffer]:
+            total += int(size[buffer])
+            near = lifetimes.overlapping(buffer, left)
+            left[:], left[near] = False, True
     return total
