@@ -1,20 +1,25 @@
 """Reading users' files with clear errors, and writing results all at once or not at all."""
 
 import gzip
+import json
 import lzma
 import os
 import secrets
 import shutil
+import tomllib
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from pyanalyzer.errors import InputError
+from pyanalyzer.texts import printable
 
 PathLike = str | os.PathLike[str]
 
 MOST_FILE_BYTES = 2**31 - 1
+MOST_NESTING = 100
 _COMPRESSIONS = {".xz": lzma, ".gz": gzip}
 
 
@@ -35,8 +40,9 @@ def read_bytes(path: Path) -> bytes:
             return path.read_bytes()
         with _COMPRESSIONS[path.suffix].open(path) as file:
             data: bytes = file.read(MOST_FILE_BYTES + 1)
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    except (OSError, ValueError, EOFError, lzma.LZMAError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {printable(path)}: {cause}") from error
     if len(data) > MOST_FILE_BYTES:
         raise InputError(f"{path} unpacks to more than 2 GiB")
     return data
@@ -47,6 +53,43 @@ def read_text(path: Path) -> str:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+
+
+def read_json(path: Path) -> Any:
+    with _parsing(path):
+        return json.loads(read_text(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with _parsing(path):
+        table = tomllib.loads(read_text(path))
+        _check_size(table, 0)
+    return table
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg})") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested more than {MOST_NESTING} deep") from None
+    except ValueError:  # Python refuses to convert thousands of digits
+        raise InputError(f"{path} holds a number of more than 64 bits") from None
+
+
+def _check_size(value: object, depth: int) -> None:
+    """tomllib takes dotted keys of any depth, and hex numbers of any length."""
+    if depth > MOST_NESTING:
+        raise RecursionError
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise ValueError
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_size(inner, depth + 1)
 
 
 def files_in(path: Path, pattern: str) -> list[Path]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import new_file, read_text
+from pyanalyzer.files import new_file, read_json
 
 FORMAT = 1
 MANIFEST, SUMMARY, RELATIONS, WRITTEN = "run.json", "summary.parquet", "relations", "models"
@@ -38,10 +38,7 @@ def stem_of(model: str) -> str:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    try:
-        manifest = json.loads(read_text(folder / MANIFEST)) if (folder / MANIFEST).is_file() else None
-    except json.JSONDecodeError:
-        manifest = None
+    manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
     if not isinstance(manifest, dict) or manifest.get("kind") != "pyanalyzer run":
         raise InputError(f"{folder} is not a batch run")
     if manifest.get("format") != FORMAT:

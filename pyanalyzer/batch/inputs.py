@@ -5,7 +5,6 @@ from __future__ import annotations
 import glob
 import os
 import re
-import tomllib
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -14,7 +13,7 @@ from typing import Any
 
 from pyanalyzer.batch.folder import is_run
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike, read_bytes, read_text, uncompressed_name
+from pyanalyzer.files import PathLike, read_bytes, read_toml, uncompressed_name
 from pyanalyzer.formats.opening import MODEL_SUFFIXES, is_fact_folder, is_ge
 from pyanalyzer.inference.settings import Settings
 from pyanalyzer.memory.requests import Request
@@ -84,10 +83,7 @@ class Config:
 
     def __init__(self, path: PathLike | None, given: Options) -> None:
         self.path = None if path is None else Path(path)
-        try:
-            table = tomllib.loads(read_text(self.path)) if self.path else {}
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not TOML: {error}") from None
+        table = read_toml(self.path) if self.path else {}
         sections = table.pop("models", {})
         if not isinstance(sections, dict) or not all(isinstance(each, dict) for each in sections.values()):
             raise InputError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pyanalyzer.datalog.syntax import Place
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import read_text, uncompressed_name
+from pyanalyzer.files import read_json, uncompressed_name
 from pyanalyzer.sheets import read_sheet, whole_number
 
 FORMAT = 1
@@ -60,10 +59,7 @@ def read_plan(source: Any) -> Plan:
     path = Path(source)
     if uncompressed_name(path).suffix.lower() != ".json":
         return _from_sheet(path)
-    try:
-        return _from_json(json.loads(read_text(path)), str(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg})") from None
+    return _from_json(read_json(path), str(path))
 
 
 def _from_sheet(path: Path) -> Plan:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import NOWHERE, Directive, Row
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import files_in, read_text
+from pyanalyzer.files import files_in, read_toml
 from pyanalyzer.formats.facts.model import FactModel
 from pyanalyzer.formats.facts.reading import typed_rows
 from pyanalyzer.formats.model import Model
@@ -57,15 +56,12 @@ def read_cases(paths: Iterable[Path], rules_for: Callable[[str, str], Program]) 
     """A file is one case, or a list of `[[case]]`. `rules_for` takes an operator table and a profile."""
     cases = []
     for file in (file for path in paths for file in files_in(path, "**/*.toml")):
-        try:
-            data = tomllib.loads(read_text(file))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{file}: {error}") from None
+        data = read_toml(file)
         listed = data["case"] if data.keys() == {"case"} and isinstance(data["case"], list) else [data]
         for number, entry in enumerate(listed, 1):
             _check_keys(entry, f"{file}, case {number}")
-            program = rules_for(entry.get("operators", "onnx"), entry.get("profile", "default"))
             try:
+                program = rules_for(entry.get("operators", "onnx"), entry.get("profile", "default"))
                 cases.append(_case(file, entry, program))
             except InputError as error:
                 raise InputError(f"{file}, case {number}: {error}") from None

@@ -11,7 +11,7 @@ from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.datalog.tables import QUOTED_TABS, format_rows
 from pyanalyzer.engines.export import declaration_lines, type_lines
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import new_folder, read_text
+from pyanalyzer.files import new_folder, read_json
 from pyanalyzer.formats.model import Model
 from pyanalyzer.rulebook import load_rules, schema
 
@@ -22,10 +22,7 @@ MANIFEST, SCHEMA, SUFFIX = "manifest.json", "schema.dl", ".facts"
 def read_manifest(folder: Path) -> dict[str, Any]:
     """A folder with no manifest is of format 1, now and in every later release."""
     path = folder / MANIFEST
-    try:
-        manifest = json.loads(read_text(path)) if path.exists() else {"format": 1}
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg})") from None
+    manifest = read_json(path) if path.exists() else {"format": 1}
     if not isinstance(manifest, dict) or type(manifest.get("format")) is not int:
         raise InputError(f'{path} needs a version number, as in {{"format": {FORMAT}}}')
     if manifest["format"] != FORMAT:
