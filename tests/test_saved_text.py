@@ -53,3 +53,16 @@ def test_an_impossible_path_is_named_on_one_line(name):
 def test_a_case_with_an_unknown_profile_is_named():
     with pytest.raises(InputError, match=r"case\.toml, case 1: unknown profile"):
         read("case.toml", 'profile = "gee"\n[expect]\nnode = []')
+
+
+def test_includes_nest_only_so_deep():
+    for number in range(102):
+        Path(f"{number}.dl").write_text(f'.include "{number + 1}.dl"')
+    with pytest.raises(InputError, match=r"100\.dl:1: includes are nested more than 100 deep"):
+        load_rules(paths=["0.dl"])
+
+
+def test_a_loop_of_links_is_no_rule_file():
+    Path("loop.dl").symlink_to("loop.dl")
+    with pytest.raises(InputError, match=r"cannot read loop\.dl"):
+        load_rules(paths=["loop.dl"])

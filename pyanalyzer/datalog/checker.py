@@ -6,8 +6,9 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from pyanalyzer.datalog.printer import show, written_name
 from pyanalyzer.datalog.scopes import scoped
-from pyanalyzer.datalog.strings import quote, regex
+from pyanalyzer.datalog.strings import regex
 from pyanalyzer.datalog.syntax import (
     BYTES,
     MOST_BYTES,
@@ -82,6 +83,14 @@ def check_atom(atom: Atom, relations: Mapping[str, Relation]) -> None:
         )
 
 
+def _folded(op: str, a: int, b: int) -> int:
+    """A step may pass 64 bits, as in 2^63 - 1, but a tower of powers must not fill the memory."""
+    result = _ARITHMETIC[op](a, b)
+    if result.bit_length() > 256:
+        raise OverflowError
+    return result
+
+
 def _simplified(term: Term, place: Place, types: Types) -> Term:
     """Fold constant arithmetic, exactly, and give every function a fixed number of arguments."""
     if not isinstance(term, Call):
@@ -89,7 +98,7 @@ def _simplified(term: Term, place: Place, types: Types) -> Term:
     match term:
         case Call(op, (Constant(int(a)), Constant(int(b)))) if op in _ARITHMETIC:
             try:
-                return Constant(_ARITHMETIC[op](a, b))
+                return Constant(_folded(op, a, b))
             except ArithmeticError:
                 raise place.error(f"{a} {op} {b} is no number of up to 64 bits") from None
         case Call("as", (value, Variable(type))):
@@ -138,7 +147,9 @@ class _Typing:
         sides = [pair for x in equalities for pair in ((x.left, x.right), (x.right, x.left))]
         # Literals fit several kinds, so they settle a variable only when nothing else does.
         for guess in (False, True):
-            for _ in equalities:
+            known = -1
+            while known < len(self.kinds):
+                known = len(self.kinds)
                 for side, other in sides:
                     if isinstance(side, Variable) and (kind := self.kind(other, guess)):
                         self.kinds.setdefault(side.name, kind)
@@ -193,7 +204,7 @@ class _Typing:
             return self.constant(term.value, wanted)
         found = self.kind(term, guess=False) or wanted
         if by_name and wanted == SYMBOL and found in self.types.named and isinstance(term, Variable):
-            name = Variable(f"{term.name.partition('#')[0]}Name#{len(self.kinds)}")
+            name = Variable(f"{written_name(term.name)}Name#{len(self.kinds)}")
             self.kinds[name.name] = SYMBOL
             self.lookups.append(Atom(self.types.named[found], (term, name), False, self.place))
             return name
@@ -240,8 +251,4 @@ class _Typing:
 
 
 def _shown(term: Term) -> str:
-    if isinstance(term, Variable):
-        return term.name.partition("#")[0]
-    if isinstance(term, Constant):
-        return quote(term.value) if isinstance(term.value, str) else str(term.value)
-    return f"the result of {term.op}" if isinstance(term, Call | Aggregate) else "_"
+    return f"the result of {term.op}" if isinstance(term, Call | Aggregate) else show(term)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from functools import cache
-from itertools import product
-from math import prod
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,10 +37,11 @@ from pyanalyzer.datalog.syntax import (
     Wildcard,
 )
 from pyanalyzer.errors import InputError
+from pyanalyzer.files import MOST_NESTING
 from pyanalyzer.texts import suggestion
 
 MOST_ALTERNATIVES = 4096
-MOST_NESTING = 100
+MOST_CONDITIONS = 1000
 
 Node = Tree[Token]
 Conjunction = tuple[Literal, ...]
@@ -76,12 +76,14 @@ class _Source:
     def __init__(self, text: str, file: str) -> None:
         self.text, self.file = re.sub(r"\r\n?", "\n", text), file
         self.lines = self.text.split("\n")
+        if unsupported := subset.first_unsupported(self.text):
+            raise self.at(unsupported[0]).error(unsupported[1])
         self.comments = {}  # those that start a line, by their last line
         line, position = 1, 0
         for found in re.finditer(r"^[ \t]*(?://+([^\n]*)|/\*+([\s\S]*?)\*/)", self.text, re.MULTILINE):
             line += self.text.count("\n", position, found.start())
             position = found.start()
-            words = re.sub(r"\n\s*\*", "\n", found[1] or found[2] or "").split()
+            words = re.sub(r"\n[ \t]*\*", "\n", found[1] or found[2] or "").split()
             self.comments[line + found[0].count("\n")] = _Comment(line, " ".join(words))
 
     def at(self, line: int) -> Place:
@@ -100,8 +102,6 @@ class _Source:
         return " ".join(texts)
 
     def parse(self, start: str) -> Any:
-        if unsupported := subset.first_unsupported(self.text):
-            raise self.at(unsupported[0]).error(unsupported[1])
         try:
             return _lark().parse(self.text, start=start)
         except UnexpectedInput as error:
@@ -170,6 +170,7 @@ class _Source:
         label = re.search(r"\[([\w.-]+)\]\s*(.*)", self.comment_above(place.line))
         id, note = label.groups() if label else ("", "")
         heads = [self.atom(head, 0) for head in items[0].children]
+        self.limit_alternatives(items[0], len(heads) * len(bodies))
         return [Rule(head, body, id, note, place) for head in heads for body in bodies]
 
     def alternatives(self, node: Any, *, negated: bool, depth: int = 0) -> list[Conjunction]:
@@ -184,12 +185,17 @@ class _Source:
             elif negated and isinstance(literal, Comparison):
                 literal = replace(literal, op=OPPOSITE[literal.op])
             return [(literal,)]
-        choices = [self.alternatives(child, negated=negated, depth=depth + 1) for child in node.children]
-        if (node.data == "disjunction") != negated:
-            return [conjunction for choice in choices for conjunction in choice]
-        if prod(map(len, choices)) > MOST_ALTERNATIVES:
-            raise self.place(node).error(f"the ';' in this rule give over {MOST_ALTERNATIVES} alternatives")
-        return [sum(chosen, ()) for chosen in product(*choices)]
+        is_choice = (node.data == "disjunction") != negated
+        choices, number = [], 0 if is_choice else 1
+        for child in node.children:
+            choices.append(self.alternatives(child, negated=negated, depth=depth + 1))
+            number = number + len(choices[-1]) if is_choice else number * len(choices[-1])
+            self.limit_alternatives(node, number)
+        if is_choice:
+            return list(chain(*choices))
+        if sum(max(map(len, choice)) for choice in choices) > MOST_CONDITIONS:
+            raise self.place(node).error(f"this rule has more than {MOST_CONDITIONS} conditions")
+        return [tuple(chain(*chosen)) for chosen in product(*choices)]
 
     def literal(self, node: Any, depth: int) -> Literal:
         place, items = self.place(node), node.children
@@ -227,6 +233,7 @@ class _Source:
             case "operation":
                 return Call(str(items[1]), (self.term(items[0], depth), self.term(items[2], depth)))
             case "call":
+                depth += max(len(items) - 3, 0)  # min(A, B, C) will become min(min(A, B), C)
                 return Call(str(items[0]), tuple(self.term(arg, depth) for arg in items[1:]))
             case "aggregate":
                 bodies = self.alternatives(items[2], negated=False, depth=depth)
@@ -244,6 +251,10 @@ class _Source:
         except KeyError as error:
             letter = error.args[0]
             raise self.place(token).error(f"unknown escape \\{letter}; write \\\\{letter}") from None
+
+    def limit_alternatives(self, node: Any, number: int) -> None:
+        if number > MOST_ALTERNATIVES:
+            raise self.place(node).error(f"the ';' in this rule give over {MOST_ALTERNATIVES} alternatives")
 
     def limit_nesting(self, node: Any, depth: int) -> None:
         if depth > MOST_NESTING:

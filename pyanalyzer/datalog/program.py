@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +16,7 @@ from pyanalyzer.datalog.strata import check_stratified, dependencies, reachable
 from pyanalyzer.datalog.syntax import Directive, Include, Relation, Row, Rule, Statement, TypeDeclaration
 from pyanalyzer.datalog.types import Types
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import read_text
+from pyanalyzer.files import MOST_NESTING, read_text
 from pyanalyzer.texts import suggestion
 
 
@@ -72,19 +74,22 @@ def read_unit(path: Path, seen: set[Path], shown: str | None = None) -> list[Sta
 
 
 def _expand(path: Path, shown: str, seen: set[Path], including: tuple[Path, ...]) -> Iterator[Statement]:
-    if path.resolve() in seen:
+    # Unlike those of pathlib, these functions of os.path raise nothing for a loop of links or a long name.
+    if (real := Path(os.path.realpath(path))) in seen:
         return
-    seen.add(path.resolve())
-    including += (path.resolve(),)
+    seen.add(real)
+    including += (real,)
     for statement in parse_program(read_text(path), shown):
         if not isinstance(statement, Include):
             yield statement
             continue
         target = path.parent / statement.path
-        if not target.is_file():
+        if not os.path.isfile(target):  # noqa: PTH113
             raise statement.place.error(f"cannot find the included file {target}")
         if target.resolve() in including:
             raise statement.place.error(f"{target} includes itself")
+        if len(including) > MOST_NESTING:
+            raise statement.place.error(f"includes are nested more than {MOST_NESTING} deep")
         yield from _expand(target, str(Path(shown).parent / statement.path), seen, including)
 
 
@@ -127,8 +132,8 @@ def assemble(
 
 
 def _with_kinds(relation: Relation, types: Types) -> Relation:
-    names = [column.name for column in relation.columns]
-    if twice := [name for name in names if names.count(name) > 1]:
+    names = Counter(column.name for column in relation.columns)
+    if twice := [name for name, number in names.items() if number > 1]:
         raise relation.place.error(f"{relation.name} has two columns called {twice[0]}")
     columns = tuple(each._replace(kind=types.kind(each.type, relation.place)) for each in relation.columns)
     return replace(relation, columns=columns)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
+from pyanalyzer.datalog.printer import written_name
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,
@@ -178,7 +179,7 @@ def check_safety(literals: Sequence[Literal], bound: set[str]) -> None:
     for literal in literals:
         for name in variables([literal], into_aggregates=False):
             if name not in bound:
-                shown = name.partition("#")[0]
+                shown = written_name(name)
                 raise literal.place.error(
                     f"the variable {shown} is unbound; it needs a positive atom, or to equal a known value"
                 )

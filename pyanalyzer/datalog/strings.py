@@ -7,7 +7,7 @@ from functools import lru_cache
 _ESCAPES = dict(zip("\"'\\abfnrtv", "\"'\\\a\b\f\n\r\t\v", strict=True))
 _QUOTING = str.maketrans({plain: f"\\{letter}" for letter, plain in _ESCAPES.items() if plain != "'"})
 
-_PIECE = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]|\(\?.?|\{\d+(?:,\d*)?\}\+?|[*+?]\+|.", re.DOTALL)
+_PIECE = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]?|\(\?.?|\{\d+(?:,\d*)?\}\+?|[*+?]\+|.", re.DOTALL)
 # Python and C++ disagree on the meaning of these, or only one of them knows them.
 _UNPORTABLE = re.compile(r"\\[ABZaczuUN0-9]|\[\^?\]|\[.*\[[:.=].*|\(\?[^:=!]?|[*+?]\+|\{.*\+|\{", re.DOTALL)
 _RESPELLED = {".": r"[^\n\r]", "$": r"\Z"}
@@ -43,3 +43,5 @@ def regex(pattern: str) -> re.Pattern[bytes]:
             return re.compile(encode("".join(_RESPELLED.get(piece, piece) for piece in pieces)))
     except re.error as error:
         raise ValueError(f"{quote(pattern)} is not a regular expression ({error.msg})") from error
+    except (OverflowError, RecursionError):
+        raise ValueError("the pattern repeats too often, or is nested too deeply") from None

@@ -20,7 +20,8 @@ _FEATURES = {
     r"\bchoice-domain\b": "choice domains",
     r"\b(?:ord|range|to_number)(?=\s*\()": "the functions ord, range and to_number",
 }
-_SKIPPED = r'//[^\n]*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\])*"'
+# Comments and strings, even unclosed ones: otherwise their words would be taken for code.
+_SKIPPED = r'//[^\n]*|/\*(?:[\s\S]*?\*/)?|"(?:\\.|[^"\\\n])*"?'
 _SCANNER = re.compile("|".join([_SKIPPED, *(f"({pattern})" for pattern in _FEATURES)]))
 # Soufflé's preprocessor joins the next line to such a comment, which matters if that line has code.
 _CONTINUED_COMMENT = re.compile(r"//.*\\[ \t]*\n[ \t]*(?!//)\S")
@@ -46,6 +47,8 @@ def first_unsupported(text: str) -> tuple[int, str] | None:
     for found in _SCANNER.finditer(text):
         if found.lastindex:
             cause = refusal(list(_FEATURES.values())[found.lastindex - 1], found.group())
+        elif found.group() == "/*":
+            cause = "this comment has no closing */"
         elif _CONTINUED_COMMENT.match(text, found.start()):
             cause = (
                 "this comment ends in a backslash, so Soufflé would skip the next line; remove the backslash"

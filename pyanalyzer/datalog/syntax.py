@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.texts import one_line
+from pyanalyzer.texts import one_line, printable
 
 # A kind is how a column is stored: one of these three, or the name of a type whose ids have names.
 NUMBER, SYMBOL, BYTES = "number", "symbol", "Bytes"
@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
     def error(self, cause: str) -> InputError:
         shown = f": {one_line(self.text, 160)}" if self.text.strip() else ""
-        return InputError(f"{self}: {cause}{shown}")
+        return InputError(f"{self}: {printable(cause)}{shown}")
 
 
 NOWHERE = Place("<generated>", 0, "")

@@ -38,7 +38,7 @@ def layout_of(directive: Directive) -> Layout:
         raise place.error(f"the option {key} is not supported{suggestion(key, _OPTIONS)}")
     if options.get("IO", "file") not in (("file",) if directive.action == "input" else ("file", "stdout")):
         raise place.error(subset.refusal("sources and targets other than files", f"IO={options['IO']}"))
-    if not re.fullmatch(r"\d+(:\d+)*", options.get("columns", "0")):
+    if not re.fullmatch(r"\d{1,9}(:\d{1,9})*", options.get("columns", "0")):
         raise place.error("columns takes field numbers such as 0:2:1")
     quoted = options.get("rfc4180") == "true"
     delimiter = options.get("delimiter", "," if quoted else "\t")

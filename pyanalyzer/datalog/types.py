@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from pyanalyzer.datalog import subset
 from pyanalyzer.datalog.syntax import BYTES, NOWHERE, NUMBER, SYMBOL, Place, TypeDeclaration
+from pyanalyzer.files import MOST_NESTING
 from pyanalyzer.texts import suggestion
 
 
@@ -35,6 +36,8 @@ class Types:
             raise place.error(f"unknown type {name}{suggestion(name, [*self._declared, NUMBER, SYMBOL])}")
         if name in _open:
             raise place.error(f"the type {name} is defined by itself")
+        if len(_open) > MOST_NESTING:
+            raise place.error(f"the type {_open[0]} is defined through more than {MOST_NESTING} others")
         _, members, is_subtype, place = self._declared[name]
         kinds = {self.kind(member, place, (*_open, name)) for member in members}
         if len(kinds) > 1:

@@ -17,7 +17,8 @@ from pyanalyzer.datalog.syntax import (
     positive_atoms,
 )
 
-_MOST_RULES = 1000
+# Unfolding can double a program at each step, so it stops at this much growth.
+_MORE_RULES, _MORE_CONDITIONS = 1000, 200
 
 
 def unfolded(rule: Rule, atom: Atom, definition: Rule, kinds: Sequence[str]) -> Rule:
@@ -47,10 +48,12 @@ def inlined(rules: Sequence[Rule], kinds: dict[str, tuple[str, ...]]) -> list[Ru
     """Unfold the plain uses of the relations in `kinds`, which are not recursive and have no stored rows."""
     done: list[Rule] = []
     waiting = list(reversed(rules))
+    longest = max((len(rule.body) for rule in rules), default=0) + _MORE_CONDITIONS
     while waiting:
         rule = waiting.pop()
         atom = next((atom for atom in positive_atoms(rule.body) if atom.relation in kinds), None)
-        if atom is None or len(done) + len(waiting) > len(rules) + _MOST_RULES:
+        is_large = len(rule.body) > longest or len(done) + len(waiting) > len(rules) + _MORE_RULES
+        if atom is None or is_large:
             done.append(rule)
         else:
             waiting += [
