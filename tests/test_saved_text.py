@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import pyanalyzer
-from pyanalyzer.batch.inputs import Config
+from pyanalyzer.batch.config import Config
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.facts.folder import read_manifest
 from pyanalyzer.memory.plans import read_plan
@@ -66,3 +66,10 @@ def test_a_loop_of_links_is_no_rule_file():
     Path("loop.dl").symlink_to("loop.dl")
     with pytest.raises(InputError, match=r"cannot read loop\.dl"):
         load_rules(paths=["loop.dl"])
+
+
+def test_a_bad_setting_is_named_with_its_file_and_what_it_takes():
+    with pytest.raises(InputError, match=r"zoo\.toml: time_limit at the top .* takes a number"):
+        read("zoo.toml", 'time_limit = "1.5"')
+    with pytest.raises(InputError, match=r"zoo\.toml: .* memory limit"):
+        read("zoo.toml", "max_memory = 1")

@@ -17,8 +17,9 @@ from pyanalyzer.audit.findings import Audit, ListedEdit, ModelChange, Proofs, Re
 from pyanalyzer.audit.screening import screen
 from pyanalyzer.audit.searching import Disagreement, Outcome, Searcher
 from pyanalyzer.audit.sides import Side, resolve_both
+from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import Workers, executor
-from pyanalyzer.batch.inputs import Config, find_models
+from pyanalyzer.batch.inputs import find_models
 from pyanalyzer.batch.isolating import limits_of, pool
 from pyanalyzer.batch.running import Progress, largest_first
 from pyanalyzer.caching import cache_folder

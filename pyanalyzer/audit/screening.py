@@ -11,10 +11,10 @@ from pyarrow import parquet
 
 from pyanalyzer.audit.edits import Difference
 from pyanalyzer.audit.keeping import Kept
+from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.digests import digest
 from pyanalyzer.batch.executors import Workers
 from pyanalyzer.batch.folder import SUMMARY, is_run, stem_of, storable
-from pyanalyzer.batch.inputs import Config
 from pyanalyzer.batch.job import PLAN, PROBE
 from pyanalyzer.batch.requests import Request
 from pyanalyzer.batch.results import Run, Stored

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.arguments import listed
+from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import executor
-from pyanalyzer.batch.inputs import Config, find_models
+from pyanalyzer.batch.inputs import find_models
 from pyanalyzer.batch.requests import Request, chosen_parts
 from pyanalyzer.batch.results import Run
 from pyanalyzer.batch.running import Progress, run

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch import folder as layout
+from pyanalyzer.batch.config import Config, Options, named_files
 from pyanalyzer.batch.digests import code_digest, digest, file_digest
 from pyanalyzer.batch.executors import Workers
-from pyanalyzer.batch.inputs import Config, Options, named_files
-from pyanalyzer.batch.isolating import limits_of, run_task
+from pyanalyzer.batch.isolating import run_task
 from pyanalyzer.batch.job import Task
 from pyanalyzer.batch.ledger import Entry, Ledger, files_of, stamp
 from pyanalyzer.batch.requests import Request
@@ -60,8 +60,6 @@ def run(
     workers: Workers,
     progress: Progress,
 ) -> None:
-    for options in (config.common, *config.sections.values()):
-        limits_of(options)
     if layout.is_run(folder):
         home = folder.resolve()
         for model in (each for each in models if Path(each).resolve().is_relative_to(home)):

@@ -8,18 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pyarrow import parquet
+
 from pyanalyzer.batch.digests import code_digest, rules_for
 from pyanalyzer.batch.folder import storable
 from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN, Task
 from pyanalyzer.batch.ledger import stamp
-from pyanalyzer.batch.tables import write_rows
 from pyanalyzer.collector import collector_paused
-from pyanalyzer.datalog.syntax import Row
+from pyanalyzer.datalog.syntax import SYMBOL, Column, Relation, Row
 from pyanalyzer.errors import AnalyzerError, InputError, LimitError
 from pyanalyzer.files import uncompressed_name
 from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.opening import open_model
 from pyanalyzer.graph import Graph, load
+from pyanalyzer.reasoner import Answer
 from pyanalyzer.rulebook import NODE, VALUE, load_rules
 from pyanalyzer.shapes import shape_report
 from pyanalyzer.texts import one_line
@@ -89,7 +91,9 @@ class _Work:
 
     def save(self, part: str, rows: Sequence[Row], **figures: Any) -> Figures:
         if rows:
-            write_rows(self.folder / part, storable(self.task.model), self.job.data_sets[part], rows)
+            model, columns = storable(self.task.model), [("model", SYMBOL), *self.job.data_sets[part]]
+            relation = Relation(part, tuple(Column(name, kind, kind) for name, kind in columns))
+            parquet.write_table(Answer(relation, [(model, *row) for row in rows]).table(), self.folder / part)
         return {"has_file": bool(rows), **figures}
 
     def plan(self) -> Figures:
