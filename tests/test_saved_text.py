@@ -1,8 +1,10 @@
 """Files as people save them, or damage them: the same result, or one line that names the cause."""
 
+import shutil
 from pathlib import Path
 
 import pytest
+from support import EXAMPLE
 
 import pyanalyzer
 from pyanalyzer.batch.config import Config
@@ -73,3 +75,23 @@ def test_a_bad_setting_is_named_with_its_file_and_what_it_takes():
         read("zoo.toml", 'time_limit = "1.5"')
     with pytest.raises(InputError, match=r"zoo\.toml: .* memory limit"):
         read("zoo.toml", "max_memory = 1")
+
+
+def test_a_damaged_run_is_named_and_can_be_mended():
+    def batch():
+        return pyanalyzer.run_batch(EXAMPLE, "run", analyses="liveness", jobs=1)
+
+    batch()
+    (rows,) = Path("run/relations/dead_node").glob("classifier*")
+    for path in (rows, Path("run/summary.parquet")):
+        path.write_bytes(path.read_bytes()[:100])
+        with pytest.raises(InputError, match=f"{path} is damaged"):
+            pyanalyzer.open_run("run").query("dead_node")
+    shutil.rmtree(rows.parent)
+    with pytest.raises(InputError, match="has lost dead_node"):
+        pyanalyzer.open_run("run")
+    rows.parent.touch()
+    with pytest.raises(InputError, match=r"cannot write a run to .*dead_node"):
+        batch()
+    rows.parent.unlink()
+    assert len(batch()["dead_node"]) == 4

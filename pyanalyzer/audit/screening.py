@@ -7,14 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pyarrow import parquet
-
 from pyanalyzer.audit.edits import Difference
 from pyanalyzer.audit.keeping import Kept
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.digests import digest
 from pyanalyzer.batch.executors import Workers
-from pyanalyzer.batch.folder import SUMMARY, is_run, stem_of, storable
+from pyanalyzer.batch.folder import is_run, stem_of, storable
 from pyanalyzer.batch.job import PLAN, PROBE
 from pyanalyzer.batch.requests import Request
 from pyanalyzer.batch.results import Run, Stored
@@ -110,8 +108,8 @@ def _probes(difference: Difference, side: int, numbers: dict[str, int]) -> Itera
 
 
 def _arenas(run: Run) -> dict[str, Arena]:
-    table = parquet.ParquetFile(run.path / SUMMARY).read(["model", "arena_bytes", "no_arena_reason"])
-    return {model: why or size for model, size, why in zip(*table.to_pydict().values(), strict=True)}
+    rows = run.summary_rows("model", "arena_bytes", "no_arena_reason")
+    return {model: why or size for model, size, why in rows}
 
 
 def _differ(runs: Sequence[Run], model: str, relation: str) -> bool:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyarrow import parquet
+from pyarrow import ArrowException, parquet
 
-from pyanalyzer.batch.folder import RELATIONS, SUMMARY, read_manifest, stem_of
+from pyanalyzer.batch.folder import EMPTY, RELATIONS, SUMMARY, read_manifest, stem_of
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import Program, assemble
 from pyanalyzer.datalog.syntax import NOWHERE, Column, Directive, Relation, Row, Rows
@@ -34,6 +35,12 @@ class Run:
         self.manifest: dict[str, Any] = read_manifest(self.path)
         if not self.manifest.get("finished"):
             raise InputError(f"the run in {path} is not finished; the same batch command finishes it")
+        if not all(isinstance(self.manifest.get(key), dict) for key in ("inputs", "relations")):
+            raise InputError(f"the run in {path} is damaged; the same batch command mends it")
+        # A model with no rows has no file, so a lost data set would pass for an empty one.
+        for name in self.relations:
+            if not (self.path / RELATIONS / name / EMPTY).is_file():
+                raise InputError(f"the run in {path} has lost {name}; the same batch command mends it")
 
     def __repr__(self) -> str:
         return f"<pyanalyzer run: {len(self.manifest['inputs']):,} models; {', '.join(self.relations)}>"
@@ -47,7 +54,8 @@ class Run:
         """One row per model."""
         import pandas as pd
 
-        return pd.read_parquet(self.path / SUMMARY, dtype_backend="numpy_nullable")
+        with _reading(self.path / SUMMARY):
+            return pd.read_parquet(self.path / SUMMARY, dtype_backend="numpy_nullable")
 
     def __getitem__(self, relation: str) -> pd.DataFrame:
         return self.query(relation)
@@ -85,8 +93,13 @@ class Run:
     @cached_property
     def models(self) -> list[str]:
         """Those that did not fail."""
-        table = parquet.ParquetFile(self.path / SUMMARY).read(["model", "status"]).to_pydict()
-        return [model for model, status in zip(*table.values(), strict=True) if status == "ok"]
+        return [model for model, status in self.summary_rows("model", "status") if status == "ok"]
+
+    def summary_rows(self, *columns: str) -> Rows:
+        """Some columns of the summary, without the time that pandas takes to load."""
+        with _reading(self.path / SUMMARY):
+            table = parquet.ParquetFile(self.path / SUMMARY).read(columns).to_pydict()
+        return list(zip(*table.values(), strict=True))
 
     @cached_property
     def _program(self) -> Program:
@@ -99,6 +112,16 @@ class Run:
         return assemble([statements])
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ArrowException):
+        raise InputError(
+            f"{path} is damaged or missing; remove it, and repeat the command that wrote it"
+        ) from None
+
+
 @dataclass(frozen=True)
 class Stored:
     """The rows of one model."""
@@ -109,7 +132,7 @@ class Stored:
     def pieces(self, relation: str) -> Iterator[Sequence[Row]]:
         path = self.run.path / RELATIONS / relation / f"{stem_of(self.model)}.parquet"
         if path.exists():
-            with parquet.ParquetFile(path) as file:
+            with _reading(path), parquet.ParquetFile(path) as file:
                 for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
                     columns = [column.to_pylist() for column in batch.columns[1:]]
                     yield list(zip(*columns, strict=True)) if columns else [()]

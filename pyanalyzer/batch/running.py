@@ -70,7 +70,10 @@ def run(
         with layout.claimed(folder), closing(Ledger(folder, request.job)) as ledger:
             _Run(request, config, folder.absolute(), ledger, progress).all(models, *workers)
     except sqlite3.Error as error:
-        raise AnalyzerError(f"cannot keep the ledger of {folder}: {error}") from None
+        hint = f"; if {layout.LEDGER} is damaged, remove it to start afresh"
+        raise AnalyzerError(f"cannot keep the ledger of {folder}: {error}{hint}") from None
+    except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(f"cannot write a run to {error.filename}: {error.strerror}") from None
 
 
 class _Run:
