@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyanalyzer.datalog import subset
-from pyanalyzer.datalog.syntax import BYTES, MOST_BYTES, NUMBER, Directive, Place, Relation, Row, Rows
+from pyanalyzer.datalog.syntax import BYTES, MOST_BYTES, NUMBER, SYMBOL, Directive, Place, Relation, Row, Rows
 from pyanalyzer.files import read_text
 from pyanalyzer.texts import suggestion
 
@@ -117,11 +117,12 @@ def read_input(directive: Directive, relation: Relation, folder: Path) -> list[R
     layout = layout_of(directive)
     path = input_path(directive, folder)
     wanted = (layout.columns or range(len(relation.columns)))[: len(relation.columns)]
+    is_text = set(relation.kinds) == {SYMBOL}
     lines = [
         (line, [fields[i] for i in wanted if i < len(fields)])
         for line, fields in list(records(path, layout))[layout.headers :]
-        # A blank line is the empty string only where that makes a whole row.
-        if fields not in ([], [""]) or relation.kinds == ("symbol",)
+        # Blank fields are strings only where they make a whole row.
+        if any(map(str.strip, fields)) or (is_text and len(fields) >= len(wanted))
     ]
     return parse_rows(str(path), lines, relation)
 

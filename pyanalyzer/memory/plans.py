@@ -88,7 +88,7 @@ def _from_json(data: Any, source: str) -> Plan:
             str(entry["name"]),
             whole_number(entry["offset"], "offset", at),
             None if entry.get("bytes") is None else whole_number(entry["bytes"], "size", at),
-            str(entry.get("space", MAIN)),
+            MAIN if entry.get("space") is None else str(entry["space"]),
         )
         for at, entry in _entries(data, "tensors", _TENSOR_KEYS, place)
     ]

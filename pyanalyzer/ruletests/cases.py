@@ -16,7 +16,7 @@ from pyanalyzer.formats.facts.model import FactModel
 from pyanalyzer.formats.facts.reading import typed_rows
 from pyanalyzer.formats.model import Model
 from pyanalyzer.reasoner import Reasoner
-from pyanalyzer.texts import suggestion
+from pyanalyzer.texts import printable, suggestion
 
 _KEYS = {"claim": str, "given": dict, "expect": dict, "profile": str, "operators": str}
 _MOST_SHOWN = 5
@@ -71,7 +71,7 @@ def read_cases(paths: Iterable[Path], rules_for: Callable[[str, str], Program]) 
 def _check_keys(entry: Any, where: str) -> None:
     for key, value in entry.items() if isinstance(entry, dict) else ():
         if key not in _KEYS:
-            raise InputError(f"{where}: unknown key {key}{suggestion(key, _KEYS)}")
+            raise InputError(f"{where}: unknown key {printable(key)}{suggestion(key, _KEYS)}")
         if not isinstance(value, _KEYS[key]):
             raise InputError(f"{where}: {key} must be a {'table' if _KEYS[key] is dict else 'string'}")
     if not isinstance(entry, dict) or not entry.get("expect"):

@@ -8,14 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.datalog.syntax import Relation, Row
+from pyanalyzer.datalog.syntax import Place, Relation, Row
 from pyanalyzer.datalog.tables import QUOTED_TABS, parse_rows, records
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.facts.folder import MANIFEST, SUFFIX, read_manifest
 from pyanalyzer.formats.facts.model import FactModel
 from pyanalyzer.formats.structure import check_structure
 from pyanalyzer.rulebook import load_rules, schema
-from pyanalyzer.texts import suggestion
+from pyanalyzer.texts import printable, suggestion
 
 _REQUIRED = ("node_op", "model_output")
 _TRIMMED = {"op", "dtype", "format"}
@@ -25,44 +25,64 @@ Lines = list[tuple[int, list[str]]]
 def from_folder(folder: Path) -> FactModel:
     manifest = read_manifest(folder)
     operators = str(manifest.get("operators", "onnx"))
-    relations = schema(operators)
+    try:
+        relations = schema(operators)
+    except InputError as error:
+        raise InputError(f"{folder / MANIFEST}: {error}") from None
     paths = {name: path for name in relations if (path := folder / f"{name}{SUFFIX}").is_file()}
-    # A misnamed file would read as an empty relation, and so as a graph with fewer edges.
-    for path in sorted(set(folder.iterdir()) - {*paths.values(), folder / MANIFEST}):
-        meant = get_close_matches(path.stem.lower(), relations, n=1, cutoff=0.85)
-        if (
-            meant
-            and meant[0] not in paths
-            and path.stem.lower() not in load_rules(operators).relations.keys() - meant
-        ):
-            raise InputError(f"{path} is not read; call it {meant[0]}{SUFFIX}, with tabs between the fields")
+    _refuse_misnamed(folder, paths, operators)
     for name in (*_REQUIRED, *manifest["relations"]):
         if name not in paths:
             cause = f"{MANIFEST} lists" if name in manifest["relations"] else "a fact folder needs"
             raise InputError(f"{folder} has no {name}{SUFFIX}, which {cause}")
-    lines = {
-        name: [
-            each
-            for each in records(path, QUOTED_TABS)
-            if any(each[1]) and (len(each[1]) > 1 or each[1][0].strip())
-        ]
+    lines = {name: _filled_lines(path) for name, path in paths.items()}
+    rows = {
+        name: parse_rows(str(path), _without_header(path, relations[name], lines), relations[name])
         for name, path in paths.items()
     }
-    _drop_headers(lines, relations)
-    rows = {name: parse_rows(str(paths[name]), lines[name], relations[name]) for name in lines}
     return _model(rows, relations, operators, "a fact folder")
 
 
-def _drop_headers(lines: Mapping[str, Lines], relations: Mapping[str, Relation]) -> None:
-    """Drop each first line that names the columns, unless it is the name of something in the graph."""
-    for name, rows in lines.items():
-        columns = [column.name for column in relations[name].columns]
-        if rows and [cell.strip().lower() for cell in rows[0][1]] == columns:
-            edges = chain(lines.get("node_input", ())[1:], lines.get("node_output", ()))
-            if len(columns) > 1 or not any(
-                fields[-1] == rows[0][1][0] and fields[1:2] != ["port"] for _, fields in edges
-            ):
-                del rows[0]
+def _refuse_misnamed(folder: Path, paths: Mapping[str, Path], operators: str) -> None:
+    """Such a file would read as an empty relation, and so as a graph with fewer edges."""
+    given = schema(operators)
+    derived = load_rules(operators).relations.keys() - given
+    for path in sorted(set(folder.iterdir()) - {*paths.values(), folder / MANIFEST}):
+        meant = get_close_matches(path.stem.lower(), given, n=1, cutoff=0.85)
+        if meant and meant[0] not in paths and path.stem.lower() not in derived:
+            raise InputError(f"{path} is not read; call it {meant[0]}{SUFFIX}, with tabs between the fields")
+
+
+def _filled_lines(path: Path) -> Lines:
+    return [
+        each
+        for each in records(path, QUOTED_TABS)
+        if any(each[1]) and (len(each[1]) > 1 or each[1][0].strip())
+    ]
+
+
+def _without_header(path: Path, relation: Relation, lines: Mapping[str, Lines]) -> Lines:
+    """A first line that names the columns says where each of them is."""
+    rows, columns = lines[relation.name], [column.name for column in relation.columns]
+    header = [cell.strip().lower() for cell in rows[0][1]] if rows else []
+    if not columns or not set(columns) <= set(header):
+        return rows
+    if len(header) == 1 and _is_value(rows[0][1][0], lines):
+        return rows
+    if header == columns:
+        return rows[1:]
+    for line, fields in rows:
+        if len(fields) != len(header):
+            raise Place(str(path), line, " | ".join(fields)).error(f"the header has {len(header)} fields")
+    positions = list(map(header.index, columns))
+    return [(line, [fields[i] for i in positions]) for line, fields in rows[1:]]
+
+
+def _is_value(word: str, lines: Mapping[str, Lines]) -> bool:
+    """A graph may have a value that is called "value"."""
+    edges = chain(lines.get("node_input", ()), lines.get("node_output", ()))
+    # Every edge has a slot or a port, which tells it from a header.
+    return any(word in fields and any(map(str.isdecimal, fields)) for _, fields in edges)
 
 
 def from_tables(tables: Mapping[str, Any], operators: str = "onnx") -> FactModel:
@@ -76,7 +96,7 @@ def from_tables(tables: Mapping[str, Any], operators: str = "onnx") -> FactModel
 
 def typed_rows(tables: Mapping[str, Any], relations: Mapping[str, Relation]) -> dict[str, list[Row]]:
     for name in tables.keys() - relations.keys():
-        raise InputError(f"unknown relation {name}{suggestion(str(name), relations)}")
+        raise InputError(f"unknown relation {printable(name)}{suggestion(str(name), relations)}")
     return {
         name: parse_rows(name, _lines(table, relations[name]), relations[name])
         for name, table in tables.items()
@@ -103,19 +123,20 @@ def _text(cell: object) -> str:
 def _model(
     rows: Mapping[str, Sequence[Row]], relations: Mapping[str, Relation], operators: str, what: str
 ) -> FactModel:
-    # An operator with a stray space would silently be an unknown one.
-    rows = {
-        name: [
-            tuple(
-                cell.strip() if column.name in _TRIMMED else cell
-                for cell, column in zip(row, relations[name].columns, strict=True)
-            )
-            for row in table
-        ]
-        if _TRIMMED.intersection(column.name for column in relations[name].columns)
-        else table
-        for name, table in rows.items()
-    }
-    model = FactModel.from_keys(rows, relations, operators, what)
+    trimmed = {name: _trimmed(table, relations[name]) for name, table in rows.items()}
+    for node, op in trimmed["node_op"]:
+        if not op:
+            raise InputError(f"the node {node!r} has no operator in node_op")
+    model = FactModel.from_keys(trimmed, relations, operators, what)
     check_structure(model)
     return model
+
+
+def _trimmed(rows: Sequence[Row], relation: Relation) -> Sequence[Row]:
+    """An operator with a stray space would silently be an unknown one."""
+    trims = [column.name in _TRIMMED for column in relation.columns]
+    if not any(trims):
+        return rows
+    return [
+        tuple(cell.strip() if trim else cell for cell, trim in zip(row, trims, strict=True)) for row in rows
+    ]
