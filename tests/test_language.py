@@ -9,6 +9,7 @@ from pyanalyzer import InputError
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import assemble, read_unit
 from pyanalyzer.datalog.slicing import make_job
+from pyanalyzer.datalog.unfolding import inlined
 from pyanalyzer.engines import souffle_engine
 from pyanalyzer.engines.export import export_program
 from pyanalyzer.engines.solving import Solver
@@ -109,6 +110,15 @@ def test_plain_souffle_gives_the_same_meaning(souffle, text, expected, tmp_path)
         ("#define N 1", "preprocessor macros"),
         ("out(N) :- N = count : { e(X, _), X = count : e(_, _) }.", "aggregates inside aggregates"),
         ("out(" + "1 + (" * 200 + "1" + ")" * 200 + ").", "nested more than"),
+        ("out(min(" + "1, " * 200 + "1)).", "nested more than"),
+        ("out(((99 ^ 64) ^ 64) ^ 64).", "99 ^ 64 is no number"),
+        ("out(1) :- " + "true, " * 1000 + "true.", "more than 1000 conditions"),
+        ("out(1), out(2) :- " + "(true; true), " * 12 + "true.", "over 4096 alternatives"),
+        ("out(1) :- " + "(true; true), " * 12 + "true; true.", "over 4096 alternatives"),
+        (" ".join(f".type T{i} <: T{i + 1}" for i in range(200)), "through more than 100 others"),
+        ('out(1) :- match("a{99999999999}", "a").', "repeats too often"),
+        ("/* the first [", "this comment has no closing */"),
+        ('edges("a[0]).', "this string has no closing quote"),
     ],
 )
 def test_errors_show_the_place_the_cause_and_the_text(line, cause):
@@ -117,6 +127,13 @@ def test_errors_show_the_place_the_cause_and_the_text(line, cause):
     message = str(caught.value)
     assert message.startswith("file1.dl:4: ") and cause in message and line[:20] in message
     assert "\n" not in message
+
+
+def test_inline_relations_that_double_at_each_step_are_not_unfolded_to_the_end():
+    steps = "".join(f".decl r{i + 1}(x: number) inline r{i + 1}(X) :- r{i}(X), r{i}(X). " for i in range(9))
+    program = program_of(f".decl r0(x: number) {steps}")
+    rules = inlined(program.rules, {f"r{i + 1}": ("number",) for i in range(9)})
+    assert max(len(rule.body) for rule in rules) < 300
 
 
 def test_the_export_keeps_a_recursive_atom_out_of_an_aggregate(souffle, tmp_path):
