@@ -12,6 +12,7 @@ from pyanalyzer.datalog.slicing import make_job
 from pyanalyzer.datalog.unfolding import inlined
 from pyanalyzer.engines import souffle_engine
 from pyanalyzer.engines.export import export_program
+from pyanalyzer.engines.joins import join_orders
 from pyanalyzer.engines.solving import Solver
 
 PAIRS = ".decl e(a: number, b: number) e(1, 1). e(1, 2). e(2, 1). e(3, 7).\n.decl out(x: number)\n"
@@ -127,6 +128,14 @@ def test_errors_show_the_place_the_cause_and_the_text(line, cause):
     message = str(caught.value)
     assert message.startswith("file1.dl:4: ") and cause in message and line[:20] in message
     assert "\n" not in message
+
+
+def test_a_rule_with_very_many_recursive_atoms_gets_one_order(engine):
+    text = ".decl out(x: number) out(1). out(2) :- " + ", ".join(f"out(X{i})" for i in range(40))
+    text += "".join(f", X{i} = 1" for i in range(40)) + "."
+    rule = program_of(text).rules[-1]
+    assert len(join_orders(rule.body, rule.kinds, {"out"})) == 1
+    assert solve(engine, text) == {(1,), (2,)}
 
 
 def test_inline_relations_that_double_at_each_step_are_not_unfolded_to_the_end():

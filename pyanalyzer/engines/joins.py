@@ -9,6 +9,7 @@ from pyanalyzer.datalog.schedule import Compute, Step, binds, needs, schedule
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, SYMBOL, Aggregate, Atom, walk
 
 Order = list[Step]
+_MOST_ORDERS = 32
 
 
 def join_orders(steps: Sequence[Step], kinds: Mapping[str, str], group: set[str]) -> list[Order]:
@@ -25,6 +26,8 @@ def join_orders(steps: Sequence[Step], kinds: Mapping[str, str], group: set[str]
         return [step for step in order if isinstance(step, Atom) and step.relation in group]
 
     written = starting_at(next(iter(recursive(steps)), None))
+    if len(recursive(written)) > _MOST_ORDERS:  # planning would take longer than the joins
+        return [written]
     return [written, *map(starting_at, recursive(written)[1:])]
 
 
