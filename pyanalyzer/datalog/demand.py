@@ -48,10 +48,8 @@ def pairwise_relations(rules: Sequence[Rule], relations: Mapping[str, Relation])
     """Those that may grow with the square of the facts: closures, cross products, and what they feed."""
     wide = _demandable(rules, relations)
     groups = recursive_groups(rules)
-    found = {name for name in wide if groups[name]} | {
-        r.head.relation for r in rules if _is_product(r)
-    } & wide
-    found |= {name for name in wide if "magic" in relations[name].hints}
+    found = {name for name in wide if groups[name] or "magic" in relations[name].hints}
+    found |= wide.intersection(rule.head.relation for rule in rules if _is_product(rule))
     while new := {rule.head.relation for rule in rules if rule.uses & found} & wide - found:
         found |= new
     return found
@@ -66,10 +64,15 @@ def _demandable(rules: Sequence[Rule], relations: Mapping[str, Relation]) -> set
     return {name for name, group in recursive_groups(rules).items() if all(map(is_wide, (name, *group)))}
 
 
+def _is_join(literal: Literal) -> bool:
+    """Whether it ties its variables together, where other conditions only test them."""
+    return not literal.negated if isinstance(literal, Atom) else literal.op == "="
+
+
 def _is_product(rule: Rule) -> bool:
     links: dict[str, set[str]] = defaultdict(set)
     for literal in rule.body:
-        if not literal.negated if isinstance(literal, Atom) else literal.op == "=":
+        if _is_join(literal):
             for name in (names := set(variables([literal]))):
                 links[name] |= names
     scanned = set(variables(rule.head.args)) & set(variables(positive_atoms(rule.body)))
@@ -175,9 +178,7 @@ class _Rewriter:
         last = sorted(
             body, key=lambda literal: isinstance(literal, Atom) and literal.relation in self.pairwise
         )
-        ordered = [
-            step for step in schedule(last, bound_by(before))[0] if isinstance(step, Atom | Comparison)
-        ]
+        ordered, _ = schedule(last, bound_by(before))
         ordered += [literal for literal in last if literal not in ordered]
         done = list(before)
         for turn, literal in enumerate(ordered, 1):
@@ -317,7 +318,7 @@ def _guarding(head: Atom, positions: Positions) -> tuple[Term, ...]:
 
 def _note_distances(literal: Literal, distances: dict[str, int]) -> None:
     """A computed value is never asked for: `K - 1` could ask for smaller numbers without end."""
-    if is_computed([literal]) or (literal.negated if isinstance(literal, Atom) else literal.op != "="):
+    if is_computed([literal]) or not _is_join(literal):
         return
     names = variables([literal])
     known = [distances[name] for name in names if name in distances]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pyanalyzer.datalog.printer import written_name
 from pyanalyzer.datalog.syntax import (
@@ -34,6 +34,7 @@ class Compute(NamedTuple):
 
 
 Step = Atom | Comparison | Compute
+S = TypeVar("S", bound=Step)
 
 
 def flat_rule(rule: Rule) -> tuple[Atom, list[Step]]:
@@ -106,20 +107,20 @@ def binds(step: Step, bound: set[str]) -> Set[str] | None:
 
 
 def schedule(
-    steps: Sequence[Step],
+    steps: Sequence[S],
     given: Iterable[str] = (),
     first: Step | None = None,
     *,
     weak: Container[str] = (),
     wide: Container[str] = (),
-) -> tuple[list[Step], set[str]]:
+) -> tuple[list[S], set[str]]:
     """The steps that can run, in a good order, and the variables that they bind.
 
     Tests come as early as they can, and computations as late, so that a test such as `Y != 0`
     protects a division. Joins keep their written order, except that cross products go last, and
     before them joins on `weak` variables alone and joins with `wide` relations.
     """
-    waiting, ordered, bound = list(steps), list[Step](), set(given)
+    waiting, ordered, bound = list(steps), list[S](), set(given)
     while waiting:
         ready = []
         for index, step in enumerate(waiting):

@@ -12,12 +12,17 @@ Order = list[Step]
 _MOST_ORDERS = 32
 
 
+def weak_variables(kinds: Mapping[str, str]) -> set[str]:
+    """Those that hold no ids. Many rows share such a value, so a join on it alone is wide."""
+    return {name for name, kind in kinds.items() if kind in (NUMBER, SYMBOL, BYTES)}
+
+
 def join_orders(steps: Sequence[Step], kinds: Mapping[str, str], group: set[str]) -> list[Order]:
     """One order per recursive atom, starting at it, so that a round costs only as much as its new rows.
 
     The first order is the one to write the rule in, and the others follow its recursive atoms.
     """
-    weak = {name for name, kind in kinds.items() if kind in (NUMBER, SYMBOL, BYTES)}
+    weak = weak_variables(kinds)
 
     def starting_at(atom: Step | None) -> Order:
         return schedule(steps, first=atom, weak=weak, wide=group)[0]
@@ -63,7 +68,7 @@ def early_links(orders: Sequence[Order], kinds: Mapping[str, str]) -> dict[int, 
 def _weak_links(orders: Sequence[Order], kinds: Mapping[str, str]) -> dict[int, dict[str, str]]:
     """A number or a symbol that no order joins on alone waits, in each of its atoms, for an id there."""
     weak = {name for name, kind in kinds.items() if kind in (NUMBER, SYMBOL)}
-    ids = {name for name, kind in kinds.items() if kind not in (NUMBER, SYMBOL, BYTES)}
+    ids = kinds.keys() - weak_variables(kinds)
     uses = Counter(name for atom in _joined(orders[0]) for name in needs(atom))
     shared = {name for name in weak if uses[name] > 1}
     awaited: dict[int, str] = {}

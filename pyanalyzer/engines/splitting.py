@@ -8,19 +8,8 @@ from dataclasses import replace
 from pyanalyzer.datalog.schedule import needs, schedule
 from pyanalyzer.datalog.slicing import Job
 from pyanalyzer.datalog.strata import recursive_groups
-from pyanalyzer.datalog.syntax import (
-    BYTES,
-    NUMBER,
-    SYMBOL,
-    Atom,
-    Comparison,
-    Literal,
-    Rule,
-    Variable,
-    is_computed,
-    positive_atoms,
-    variables,
-)
+from pyanalyzer.datalog.syntax import Atom, Literal, Rule, Variable, is_computed, positive_atoms, variables
+from pyanalyzer.engines.joins import weak_variables
 
 
 def without_cycles(job: Job) -> Job:
@@ -44,9 +33,8 @@ def without_cycles(job: Job) -> Job:
 def _starts(rule: Rule) -> Iterator[Sequence[Literal]]:
     if len(positive_atoms(rule.body)) < 3:
         return
-    weak = {name for name, kind in rule.kinds.items() if kind in (NUMBER, SYMBOL, BYTES)}
-    steps = schedule([literal for literal in rule.body if not is_computed([literal])], weak=weak)[0]
-    order = [step for step in steps if isinstance(step, Atom | Comparison)]
+    plain = [literal for literal in rule.body if not is_computed([literal])]
+    order, _ = schedule(plain, weak=weak_variables(rule.kinds))
     joined: list[frozenset[str]] = []
     for turn, literal in enumerate(order):
         if isinstance(literal, Atom) and not literal.negated:

@@ -159,7 +159,7 @@ def _in_telling_order(body: Sequence[Literal], given: set[str], derived: Contain
     ordered: list[Literal] = []
     for candidates in (positive, plain, body):
         steps, given = schedule([literal for literal in candidates if literal not in ordered], given)
-        ordered += [step for step in steps if isinstance(step, Atom | Comparison)]
+        ordered += steps
     return ordered
 
 
