@@ -193,3 +193,7 @@ def test_a_damaged_run_is_named_and_can_be_mended():
         batch()
     rows.parent.unlink()
     assert len(batch()["dead_node"]) == 4
+
+
+def test_a_name_from_a_manifest_stays_on_one_line():
+    assert succeeds_or_says_why(read, "manifest.json", r'{"format": 1, "relations": {"a\nb": []}}')

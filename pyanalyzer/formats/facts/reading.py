@@ -34,7 +34,7 @@ def from_folder(folder: Path) -> FactModel:
     for name in (*_REQUIRED, *manifest["relations"]):
         if name not in paths:
             cause = f"{MANIFEST} lists" if name in manifest["relations"] else "a fact folder needs"
-            raise InputError(f"{folder} has no {name}{SUFFIX}, which {cause}")
+            raise InputError(f"{folder} has no {printable(name)}{SUFFIX}, which {cause}")
     lines = {name: _filled_lines(path) for name, path in paths.items()}
     rows = {
         name: parse_rows(str(path), _without_header(path, relations[name], lines), relations[name])
