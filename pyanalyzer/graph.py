@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyanalyzer import rulebook
 from pyanalyzer import shapes as shape_results
-from pyanalyzer.arguments import listed
+from pyanalyzer.arguments import checked, listed
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.cutting import Cutting
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
-from pyanalyzer.datalog.strings import quote
 from pyanalyzer.edits import Edits
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
@@ -51,6 +50,7 @@ if TYPE_CHECKING:
 Names = str | Iterable[str]
 
 
+@checked(InputError)
 @collector_paused()
 def load(
     source: object,
@@ -134,11 +134,13 @@ class Graph:
         model = self.reasoner.model
         return f"<pyanalyzer.Graph: {model.description}, {model.count(rulebook.NODE):,} nodes>"
 
+    @checked(InputError)
     @collector_paused()
     def query(self, goal: str) -> pd.DataFrame:
         """The rows of a relation, or those that satisfy a rule body such as `node_op(N, "Cast")`."""
         return self.reasoner.ask(goal).frame()
 
+    @checked(InputError)
     @collector_paused()
     def why(self, atom: str, *, depth: int = DEPTH) -> Explanation:
         """A shortest proof of an atom such as `live_node("x")`, or why it has none.
@@ -176,6 +178,7 @@ class Graph:
     def _title(self) -> str:
         return self.source.path.name if self.source.path else self.reasoner.model.description
 
+    @checked(InputError)
     @collector_paused()
     def prune(
         self, keep: Names = (), *, drop: Names = (), start: Names = (), must_delete: bool = False
@@ -204,13 +207,18 @@ class Graph:
     @cached_property
     def changes(self) -> Changes:
         """What `prune` removed to make this graph."""
-        return sum((each.changes() for each in self.rounds[1:]), self._first_round().changes())
+        if not self.rounds:
+            raise InputError("this graph was not made by prune()")
+        first, *later = (each.changes() for each in self.rounds)
+        return sum(later, first)
 
+    @checked(InputError)
     @collector_paused()
     def can_reuse(self, value: str, other: str) -> Verdict:
         """May `value` be written into the memory of `other`? The answer is true or false, with a `reason`."""
         return can_reuse(self.reasoner, value, other)
 
+    @checked(InputError)
     @collector_paused()
     def check(
         self,
@@ -232,6 +240,7 @@ class Graph:
             **vars(verdict_on(reasoner)), title=self._title, reasoner=reasoner, protected=self.files()
         )
 
+    @checked(InputError)
     @collector_paused()
     def plan(
         self,
@@ -255,10 +264,12 @@ class Graph:
             _kernels(in_place), views, keep_order, False, alignment, capacity, time_limit, progress
         )
         plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
-        for reasoner in {id(each): each for each in (self.inferred.safe_reasoner, self.reasoner)}.values():
-            confirm(reasoner, plan)
+        confirm(self.inferred.safe_reasoner, plan)
+        if self.reasoner is not self.inferred.safe_reasoner:
+            confirm(self.reasoner, plan)
         return replace(plan, protected=self.files())
 
+    @checked(InputError)
     @collector_paused()
     def reordered(self, *, in_place: bool | Names = True, views: bool = True) -> Graph:
         """With its nodes in an order that lowers the peak, if one is found."""
@@ -268,6 +279,7 @@ class Graph:
         plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
         return self._edited(Edits(order=plan.edits.order)) if plan.is_reordered else self
 
+    @checked(InputError)
     @collector_paused()
     def match(
         self,
@@ -292,6 +304,7 @@ class Graph:
 
         return requests.matcher(self.inferred, patterns).reasoner
 
+    @checked(InputError)
     @collector_paused()
     def rewrite(
         self,
@@ -322,15 +335,12 @@ class Graph:
 
     def verify(self) -> str:
         """Run this graph and the one it was made from in onnxruntime. Raises RewriteError if they differ."""
-        original = self.made_by[0] if self.made_by else self._first_round().reasoner.model
+        if not self.made_by and not self.rounds:
+            raise InputError("this graph was not made by prune() or rewrite(), so it has no original")
+        original = self.made_by[0] if self.made_by else self.rounds[0].reasoner.model
         return original.verify(
             self.reasoner.model, self.settings.dims, self.settings.shapes, exactly=not self.made_by
         )
-
-    def _first_round(self) -> Pruning | Cutting:
-        if not self.rounds:
-            raise InputError("this graph was not made by prune()")
-        return self.rounds[0]
 
     @collector_paused()
     def shapes(self) -> pd.DataFrame:
@@ -345,33 +355,14 @@ class Graph:
     @collector_paused()
     def infer(self) -> Graph:
         """With the inferred shapes written into the model."""
-        return self._edited(shape_results.with_types(self.inferred))
+        return self._edited(Edits(types=shape_results.value_types(self.inferred)))
 
+    @checked(InputError)
     @collector_paused()
     def with_op(self, node: str, op: str) -> Graph:
         """With another operator at one node. Its attributes and attached functions go, and the types
         declared for what depends on it are inferred anew."""
-        model, id = self.reasoner.model, self.reasoner.model.id_of(rulebook.NODE, node)
-        stale = self.reasoner.ask(
-            f"node_output({quote(node)}, _, V) ; node_output({quote(node)}, _, _O), depends_on(V, _O)"
-        )
-        edits = Edits(
-            new_ops={id: op}, types={model.id_of(rulebook.VALUE, name): None for (name,) in stale.rows}
-        )
-        kept = [
-            each
-            for each in self.settings.functions
-            if not each.node or model.id_of(rulebook.NODE, each.node) != id
-        ]
-        changed = Inferred(
-            replace(self.reasoner, model=model.edited(edits)), replace(self.settings, functions=kept)
-        )
-        # A format may need types for its outputs. The sizes that the user gave do not belong in those.
-        unsized = Inferred(changed.reasoner, Settings(functions=kept, keep_going=True))
-        types = shape_results.value_types(
-            unsized, [value for (value,) in model.rows("model_output") if value in edits.types]
-        )
-        return Graph(changed.on(changed.model.edited(Edits(types=types))), self.source)
+        return Graph(shape_results.with_op(self.inferred, node, op), self.source)
 
     def _edited(self, edits: Edits) -> Graph:
         return Graph(self.inferred.on(self.reasoner.model.edited(edits)), self.source)
@@ -381,12 +372,14 @@ class Graph:
         own = [self.source.path] if self.source.path else []
         return [*own, *self.source.model.data_files(), *rulebook.rule_files(self.reasoner.program)]
 
+    @checked(InputError)
     def save(self, path: PathLike) -> list[str]:
         """Write the model in its own format, all at once. Returns notes on its external weights."""
         if Path(path).exists():
             refuse_to_replace(Path(path), (file for file in self.files() if file != self.source.path))
         return self.reasoner.model.save(Path(path))
 
+    @checked(InputError)
     @collector_paused()
     def save_facts(self, folder: PathLike) -> None:
         """Write a fact folder, which `load` accepts as a model.

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from pyanalyzer.datalog.strings import quote
 from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.inference.inferred import Inferred
+from pyanalyzer.inference.settings import Settings
 from pyanalyzer.rulebook import NODE, VALUE
 
 if TYPE_CHECKING:
@@ -27,8 +30,22 @@ def value_types(inferred: Inferred, values: Iterable[int] | None = None) -> dict
     return {value: types[key] for value, key in keys.items()}
 
 
-def with_types(inferred: Inferred) -> Edits:
-    return Edits(types=value_types(inferred))
+def with_op(inferred: Inferred, node: str, op: str) -> Inferred:
+    """The node loses its attached functions, and what depends on it loses its declared type."""
+    model, settings = inferred.model, inferred.settings
+    id = model.id_of(NODE, node)
+    stale = inferred.reasoner.ask(
+        f"node_output({quote(node)}, _, V) ; node_output({quote(node)}, _, _O), depends_on(V, _O)"
+    )
+    edits = Edits(new_ops={id: op}, types={model.id_of(VALUE, name): None for (name,) in stale.rows})
+    kept = [each for each in settings.functions if not each.node or model.id_of(NODE, each.node) != id]
+    changed = Inferred(
+        replace(inferred.reasoner, model=model.edited(edits)), replace(settings, functions=kept)
+    )
+    # A format may need types for its outputs. The sizes that the user gave do not belong in those.
+    unsized = Inferred(changed.reasoner, Settings(functions=kept, keep_going=True))
+    types = value_types(unsized, [value for (value,) in model.rows("model_output") if value in edits.types])
+    return changed.on(changed.model.edited(Edits(types=types)))
 
 
 def shape_table(inferred: Inferred) -> pd.DataFrame:

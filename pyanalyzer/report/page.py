@@ -10,6 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pyanalyzer.arguments import checked
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike, new_file, read_text, refuse_to_replace
 from pyanalyzer.texts import counted, printable, size_text
@@ -29,6 +30,7 @@ class Page:
     def __repr__(self) -> str:
         return f"<pyanalyzer page: {size_text(len(self.html))} of HTML>"
 
+    @checked(InputError)
     def save(self, path: PathLike) -> None:
         refuse_page_name(Path(path))
         refuse_to_replace(Path(path), self.protected)
