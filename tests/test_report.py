@@ -147,6 +147,13 @@ def test_a_large_model(show):
     assert len(listed(tab)) == 100 and "20,000" in tab.inner_text("#listing-title")
 
 
+def test_on_a_phone_a_wide_table_scrolls_and_the_page_does_not(show):
+    tab = show(pyanalyzer.load(model(TOWER)).report())
+    tab.set_viewport_size({"width": 375, "height": 800})
+    assert tab.evaluate("document.documentElement.scrollWidth") == 375
+    assert tab.locator("#listing tr").first.bounding_box()["height"] < 40
+
+
 def hostile_model():
     proto = model(TOWER)
     for node in proto.graph.node:

@@ -82,7 +82,7 @@ function begin(canvas, to) {
     context.fillText(isClose ? number(bytes) : size(bytes), MARGIN.left - 6, to.y(bytes), MARGIN.left - 8);
   }
   context.textAlign = "center";
-  for (const at of ticks(view.steps, to.width / 70, 10)) {
+  for (const at of ticks(view.steps, Math.max(to.width / 70, 5), 10)) {
     context.fillText(number(at), to.x(at + 0.5), MARGIN.top + to.height + 12);
   }
   context.textAlign = "left";
@@ -141,17 +141,18 @@ function drawMap() {
     context.fillRect(...box);
     context.globalAlpha = 1;
     if (box[2] > 4 && box[3] > 4) context.strokeRect(...box);
-    if (box[2] > 48 && box[3] > 15) label(context, tensor.name, box);
+    if (box[2] > 48 && box[3] > 15) label(context, tensor.name, box, isDimmed);
   }
   drawMarks(context, to, marked);
   if (space.bytes < space.top) line(context, "bad", 0, to.y(space.bytes), to.width + MARGIN.left, to.y(space.bytes));
   line(context, "ink", to.x(step + 0.5), 0, to.x(step + 0.5), to.y(to.low));
 }
 
-function label(context, name, [x, y, width, height]) {
+function label(context, name, [x, y, width, height], isDimmed) {
   const left = Math.max(x, MARGIN.left) + 4, room = Math.floor((x + width - left) / 6.4);
-  context.fillStyle = "#10141b";
-  if (room > 3) context.fillText(name.length > room ? `…${name.slice(1 - room)}` : name, left, y + height / 2);
+  context.fillStyle = isDimmed ? colour("ink") : "#10141b";
+  const text = name.length > room ? `…${name.slice(1 - room)}` : name;
+  if (room > 3) context.fillText(text, left, y + height / 2, x + width - left - 2);
 }
 
 function drawMarks(context, to, marked) {
