@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_BEYOND_JSON = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+_CONTROL = re.compile(rf"[\x00-\x1f{_BEYOND_JSON}]")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -38,3 +39,10 @@ def one_line(text: object, limit: int = 300) -> str:
 def printable(text: object) -> str:
     """With control characters spelled out, so that a name cannot steer a terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def printable_json(text: str) -> str:
+    """The same data, with the control characters that JSON leaves alone escaped too."""
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return re.sub(f"[{_BEYOND_JSON}]", lambda found: f"\\u{ord(found[0]):04x}", text)

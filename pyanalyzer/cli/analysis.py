@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.answers import Format, format_of, write_parquet, write_text
-from pyanalyzer.cli.options import Html, Json, Patterns, on_model
+from pyanalyzer.cli.answers import Format, format_of, write_file, write_text
+from pyanalyzer.cli.options import FileOutput, Html, Json, Patterns, chosen_format, on_model
+from pyanalyzer.cli.outputs import folder_to_write
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import new_file, refuse_to_replace
+from pyanalyzer.files import refuse_to_replace
 from pyanalyzer.texts import counted
 
 if TYPE_CHECKING:
@@ -35,11 +36,22 @@ def analyze(
     summary = graph.analyze()
     if html:
         display.save(graph.report(patterns), html)
-    display.write_json(summary) if as_json else display.print_headed(summary_lines(summary))
+    if as_json:
+        display.write_json(summary)
+    else:
+        display.print_headed(summary_lines(summary))
 
 
 @on_model
-def facts(graph: "Graph", output: Annotated[Path, Option("-o", "--output", metavar="DIR")]) -> None:
+def facts(
+    graph: "Graph",
+    output: Annotated[
+        Path,
+        Option(
+            "-o", "--output", metavar="DIR", parser=folder_to_write, help="A new folder, or one of facts."
+        ),
+    ],
+) -> None:
     """Write a model's facts to a folder, which Soufflé and pandas read and every command accepts."""
     graph.save_facts(output)
     display.tell(f"wrote {output}")
@@ -49,9 +61,7 @@ def facts(graph: "Graph", output: Annotated[Path, Option("-o", "--output", metav
 def query(
     graph: Any,
     goal: Annotated[str, Argument(metavar="GOAL", help="A relation's name, or a rule body.")],
-    output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Write the rows to a file.")
-    ] = None,
+    output: FileOutput = None,
     format: Annotated[Format | None, Option(help="By default the suffix of FILE, or else a table.")] = None,
     patterns: Patterns = None,
     as_json: Json = False,
@@ -61,7 +71,7 @@ def query(
     For example: dead_node, or 'node_op(N, "Cast"), live_node(N)'.
     """
     suffix = output.suffix[1:].lower() if output else ""
-    format = Format.JSON if as_json else format or format_of(suffix)
+    format = Format(chosen_format(format, as_json) or format_of(suffix))
     if format == Format.PARQUET and not output:
         raise InputError("Parquet needs a file: add -o FILE")
     if hasattr(graph, "answers"):
@@ -72,18 +82,10 @@ def query(
         if output:
             refuse_to_replace(output, graph.files())
         answers = iter([graph.with_patterns(patterns or ()).ask(goal)])
-    if not output:
+    if output:
+        display.tell(f"wrote {counted(write_file(answers, format, output), 'row')} to {output}")
+    else:
         write_text(answers, format, sys.stdout)
-        return
-    sizes: list[int] = []
-    answers = (each for each in answers if not sizes.append(len(each.rows)))  # type: ignore[func-returns-value]
-    with new_file(output) as scratch:
-        if format == Format.PARQUET:
-            write_parquet(answers, scratch)
-        else:
-            with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                write_text(answers, format, file)
-    display.tell(f"wrote {counted(sum(sizes), 'row')} to {output}")
 
 
 class Drawing(StrEnum):
@@ -100,14 +102,15 @@ def why(
     depth: Annotated[
         int | None, Option(min=1, metavar="N", help="Explain this many levels of absent rows.")
     ] = None,
-    format: Annotated[Drawing, Option(help="dot is for Graphviz.")] = Drawing.TEXT,
+    format: Annotated[Drawing | None, Option(help="By default text; dot is for Graphviz.")] = None,
     patterns: Patterns = None,
     as_json: Json = False,
 ) -> None:
     """Print a shortest proof of a row, or why it has none."""
+    form = chosen_format(format, as_json)
     reasoner = graph.with_patterns(patterns or ())
     explanation = reasoner.why(atom, depth) if depth else reasoner.why(atom)
-    if as_json or format == Drawing.JSON:
+    if form == Drawing.JSON:
         display.write_json(explanation.data())
     else:
-        print(explanation.dot(full=full) if format == Drawing.DOT else explanation.text(full=full))
+        print(explanation.dot(full=full) if form == Drawing.DOT else explanation.text(full=full))

@@ -1,6 +1,5 @@
 """Rows as a table, CSV, JSON or Parquet. They come a piece at a time, so that all need not fit in memory."""
 
-import json
 from collections.abc import Iterator
 from enum import StrEnum
 from itertools import chain, islice
@@ -9,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from pyanalyzer.cli import display
 from pyanalyzer.errors import InputError
+from pyanalyzer.files import new_file
+from pyanalyzer.texts import printable
 
 if TYPE_CHECKING:
     from pyanalyzer.reasoner import Answer
@@ -31,7 +32,26 @@ def format_of(suffix: str) -> Format:
     return Format(suffix) if suffix in list(Format) else Format.TABLE
 
 
-def write_parquet(answers: Iterator["Answer"], path: Path) -> None:
+def write_file(answers: Iterator["Answer"], format: Format, path: Path) -> int:
+    """Returns the number of rows."""
+    total = 0
+
+    def counting() -> Iterator["Answer"]:
+        nonlocal total
+        for answer in answers:
+            total += len(answer.rows)
+            yield answer
+
+    with new_file(path) as scratch:
+        if format == Format.PARQUET:
+            _write_parquet(counting(), scratch)
+        else:
+            with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                write_text(counting(), format, file)
+    return total
+
+
+def _write_parquet(answers: Iterator["Answer"], path: Path) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -59,11 +79,13 @@ def write_text(answers: Iterator["Answer"], format: Format, out: TextIO) -> None
     if format == Format.CSV:
         from pyanalyzer.sheets import write_sheet
 
+        if out.isatty():
+            rows = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
         write_sheet(columns, rows, out)
         return
     separator = "["
     while piece := [dict(zip(columns, row, strict=True)) for row in islice(rows, 1000)]:
-        out.write(separator + json.dumps(piece, indent=1, ensure_ascii=False)[1:-2])
+        out.write(separator + display.json_text(piece)[1:-2])
         separator = ","
     out.write("[]\n" if separator == "[" else "\n]\n")
 

@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from pyanalyzer.cli import display, options
-from pyanalyzer.cli.batch import Config, Jobs, watching
+from pyanalyzer.cli.batch import Config, Jobs
+from pyanalyzer.cli.progress import show_count
 from pyanalyzer.errors import AnalyzerError
 
 _SIDE = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
@@ -34,7 +35,7 @@ def audit(
     search_seconds: options.SearchSeconds = 300.0,
     output: options.Examples = None,
     fail_on: Annotated[FailOn, Option(help="What gives the status 1.")] = FailOn.CHANGE,
-    format: Annotated[Format, Option(help="markdown is for a pull request.")] = Format.TEXT,
+    format: Annotated[Format | None, Option(help="By default text; markdown is for a pull request.")] = None,
     config: Config = None,
     dims: options.Dims = None,
     jobs: Jobs = None,
@@ -46,35 +47,32 @@ def audit(
 ) -> None:
     """Show what a change of rules does to models, which edit did it, and the smallest graph that shows it."""
     from pyanalyzer.audit import auditing
+    from pyanalyzer.batch.running import Progress
 
-    with watching() as progress:
-        found = auditing.audit_rules(
-            old,
-            new,
-            paths or (),
-            search=search,
-            search_seconds=search_seconds,
-            output=output,
-            config=config,
-            profile=profile,
-            engine=engine,
-            jobs=jobs,
-            cache=cache,
-            progress=progress,
-            dims=options.sizes(dims, "--dim"),
-        )
+    form = options.chosen_format(format, as_json)
+    found = auditing.audit_rules(
+        old,
+        new,
+        paths or (),
+        search=search,
+        search_seconds=search_seconds,
+        output=output,
+        config=config,
+        profile=profile,
+        engine=engine,
+        jobs=jobs,
+        cache=cache,
+        progress=Progress(show_count),
+        dims=options.sizes(dims, "--dim"),
+    )
     if html:
         display.save(found.report(), html)
-    if as_json or format == Format.JSON:
+    if form == Format.JSON:
         display.write_json(found.data)
     else:
-        display.print_lines(
-            (found.markdown() if format == Format.MARKDOWN else str(found)).rstrip().split("\n")
-        )
-    if (
-        found.is_risky
-        if fail_on == FailOn.RISKY
-        else found.is_changed and (found.is_settled or found.has_effect)
-    ):
+        text = found.markdown() if form == Format.MARKDOWN else str(found)
+        display.print_lines(text.rstrip().split("\n"))
+    is_changed = found.is_changed and (found.is_settled or found.has_effect)
+    if found.is_risky if fail_on == FailOn.RISKY else is_changed:
         raise Exit(1)
     raise Exit(0 if found.is_settled else AnalyzerError.exit_status)

@@ -1,19 +1,14 @@
 """The `batch` command."""
 
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from pyanalyzer.cli import display, options
+from pyanalyzer.cli.outputs import folder_to_write
+from pyanalyzer.cli.progress import show_count
 from pyanalyzer.texts import counted
-
-if TYPE_CHECKING:
-    from pyanalyzer.batch.running import Progress
 
 Names = list[str] | None
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Dims and other options, per model.")]
@@ -26,10 +21,13 @@ _MOST_SHOWN = 10
 def batch(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Models, folders of them, and globs.")],
     output: Annotated[
-        Path, Option("-o", "--output", metavar="RUN", help="A new folder, or a run to resume.")
+        Path,
+        Option(
+            "-o", "--output", metavar="RUN", parser=folder_to_write, help="A new folder, or a run to resume."
+        ),
     ],
     analyses: Annotated[
-        Names, Option("--analysis", metavar="liveness|shapes|plan", help="Repeatable.")
+        Names, Option("--analysis", metavar="liveness|shapes|plan", help="Run this analysis; repeatable.")
     ] = None,
     relations: Annotated[Names, Option("--relation", metavar="NAME", help="Store this relation.")] = None,
     rules: options.Rules = None,
@@ -39,7 +37,7 @@ def batch(
     dims: options.Dims = None,
     bounds: options.Bounds = None,
     keep_going: options.KeepGoing = False,
-    opset: Annotated[int | None, Option(metavar="N", help="Convert to this opset before rewriting.")] = None,
+    opset: options.Opset = None,
     jobs: Jobs = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     profile: options.Profile = "default",
@@ -50,34 +48,33 @@ def batch(
 ) -> None:
     """Analyse many models into Parquet files. Run it again to finish, or to redo what has changed."""
     from pyanalyzer.batch.api import run_batch
+    from pyanalyzer.batch.running import Progress
 
     given: dict[str, Any] = {
         "opset": opset,
         "max_seconds": max_seconds,
         "max_memory": max_memory,
         "keep_going": keep_going or None,
-    }
-    given |= {
         "dims": options.sizes(dims, "--dim") or None,
         "bounds": options.sizes(bounds, "--bound") or None,
     }
-    with watching() as progress:
-        run = run_batch(
-            paths,
-            output,
-            analyses=analyses or (),
-            relations=relations or (),
-            rules=rules or (),
-            patterns=patterns or (),
-            write=write or (),
-            config=config,
-            profile=profile,
-            engine=engine,
-            jobs=jobs,
-            scheduler=scheduler,
-            progress=progress,
-            **{key: value for key, value in given.items() if value is not None},
-        )
+    progress = Progress(show_count)
+    run = run_batch(
+        paths,
+        output,
+        analyses=analyses or (),
+        relations=relations or (),
+        rules=rules or (),
+        patterns=patterns or (),
+        write=write or (),
+        config=config,
+        profile=profile,
+        engine=engine,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=progress,
+        **{key: value for key, value in given.items() if value is not None},
+    )
     counts = {"models": progress.total, "worked_on": progress.worked_on, "failed": len(progress.failures)}
     if as_json:
         display.write_json(
@@ -91,21 +88,3 @@ def batch(
             f"{progress.total - progress.worked_on:,} up to date, {counts['failed']:,} failed."
         )
     raise Exit(1 if progress.failures else 0)
-
-
-@contextmanager
-def watching() -> Iterator["Progress"]:
-    """With a bar on a terminal, and warnings as plain lines."""
-    from pyanalyzer.batch.running import Progress
-
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: display.tell(str(message))
-        if not sys.stderr.isatty():
-            yield Progress()
-            return
-        from rich import console, progress
-
-        columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
-        with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("Models", total=None)
-            yield Progress(lambda done, total: bar.update(task, completed=done, total=total))

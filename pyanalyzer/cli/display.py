@@ -1,12 +1,12 @@
-"""Results as text. Names come from the model, so they must not act as terminal codes or formulas."""
+"""Results as text. Names come from the model, so they must not act as terminal codes."""
 
 import json
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from pyanalyzer.texts import printable
+from pyanalyzer.texts import printable, printable_json
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -26,8 +26,12 @@ def save(result: Any, path: Path) -> None:
         tell(note)
 
 
-def write_json(data: object, out: TextIO | None = None) -> None:
-    print(json.dumps(data, indent=1, ensure_ascii=False), file=out)
+def json_text(data: object) -> str:
+    return printable_json(json.dumps(data, indent=1, ensure_ascii=False))
+
+
+def write_json(data: object) -> None:
+    print(json_text(data))
 
 
 def table_lines(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:

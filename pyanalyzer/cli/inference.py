@@ -7,7 +7,7 @@ from typer import Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Json, on_model
-from pyanalyzer.cli.rewriting import finish
+from pyanalyzer.cli.outputs import require_place_for_model
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -24,14 +24,17 @@ def infer(
     """Infer shapes, verify each node, and say why what is unknown is so."""
     from pyanalyzer.report.summary_lines import shape_lines
 
+    if output:
+        require_place_for_model(graph, output)
     report = graph.inference_report()
+    has_failed = report["failures"] and not graph.settings.keep_going
+    if output and not has_failed:
+        display.save(graph.infer(), output)
     if as_json:
         display.write_json(report)
     else:
         display.print_headed(shape_lines(report, most=10))
         for title, key in (("Failure", "failures"), ("Invalid", "findings")):
             display.print_headed((title, f"{each['node']}: {each['message']}") for each in report[key])
-    if not graph.settings.keep_going:
+    if has_failed:
         graph.inferred.raise_failures()
-    if output:
-        finish(graph.infer(), output)

@@ -1,59 +1,15 @@
-"""The `pyanalyzer` command: its subcommands, and how errors become exit statuses."""
+"""The `pyanalyzer` process: how signals and errors become exit statuses.
+
+It imports the rest late, since Ctrl-C may fall into those imports.
+"""
 
 import gc
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+import warnings
 
-import typer
-
-from pyanalyzer.cli import analysis, audit, batch, inference, memory, patterns, planning, rewriting, rules
 from pyanalyzer.errors import AnalyzerError
-from pyanalyzer.texts import one_line, printable
-
-app = typer.Typer(
-    help="Analyze and rewrite machine-learning computation graphs with Datalog rules.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    analysis.analyze,
-    analysis.facts,
-    analysis.query,
-    analysis.why,
-    rewriting.prune,
-    inference.infer,
-    memory.reuse,
-    planning.plan,
-    memory.check,
-    patterns.match,
-    patterns.rewrite,
-    batch.batch,
-    audit.audit,
-):
-    app.command()(command)
-app.add_typer(rules.app, name="rules")
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"pyanalyzer {version('pyanalyzer')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
 
 
 def main() -> None:
@@ -64,22 +20,49 @@ def main() -> None:
     gc.disable()  # a command is short, and the collector would scan its rows again and again
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        try:
+        _run()
+    except (KeyboardInterrupt, Exception) as error:
+        sys.exit(_reported(error))
+    finally:
+        if signal.getsignal(signal.SIGINT) == signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Python's own shutdown would print a traceback
+
+
+def _run() -> None:
+    from pyanalyzer.cli import display, progress
+    from pyanalyzer.cli.app import app
+
+    warnings.showwarning = lambda message, *_: display.tell(str(message))
+    try:
+        with progress.shown():
             app(prog_name="pyanalyzer")
-        finally:
-            sys.stdout.flush()
-    except AnalyzerError as error:
-        _fail(str(error), error.exit_status)
-    except BrokenPipeError:
+    except SystemExit as leaving:
+        if isinstance(leaving.__context__, BrokenPipeError):  # Typer makes that status 1, which means no
+            raise leaving.__context__ from None
+        raise
+    finally:
+        sys.stdout.flush()
+
+
+def _reported(error: BaseException) -> int:
+    """Say what went wrong, and give the status."""
+    from pyanalyzer.texts import one_line, printable
+
+    if _is_interrupt(error):
+        return 128 + signal.SIGINT
+    if isinstance(error, BrokenPipeError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
-    except OSError as error:
-        _fail(one_line(error), AnalyzerError.exit_status)
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        sys.exit(AnalyzerError.exit_status)
+        return 128 + signal.SIGPIPE
+    if isinstance(error, AnalyzerError):
+        print(f"pyanalyzer: {printable(error)}", file=sys.stderr)
+        return error.exit_status
+    if isinstance(error, OSError):
+        print(f"pyanalyzer: {printable(one_line(error))}", file=sys.stderr)
+    else:
+        sys.excepthook(type(error), error, error.__traceback__)
+    return AnalyzerError.exit_status
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    print(f"pyanalyzer: {printable(message)}", file=sys.stderr)
-    sys.exit(status)
+def _is_interrupt(error: BaseException | None) -> bool:
+    """A library that is interrupted while it loads raises an error of its own."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__context__))

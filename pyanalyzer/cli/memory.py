@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 @on_model
 def reuse(
     graph: "Graph",
-    value: Annotated[str, Argument(metavar="A")],
-    other: Annotated[str, Argument(metavar="B")],
+    value: Annotated[str, Argument(metavar="A", help="The value to be written.")],
+    other: Annotated[str, Argument(metavar="B", help="The value that has the memory.")],
     as_json: Json = False,
 ) -> None:
     """Say whether the value A may be written into the memory of B, and if not, why."""

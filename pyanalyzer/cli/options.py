@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pyanalyzer.batch.folder import is_run
+from pyanalyzer.cli.outputs import file_to_write, folder_to_write, page_to_write
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError
-from pyanalyzer.report.page import refuse_page_name
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -26,7 +26,7 @@ Dims = Annotated[
 Rules = Annotated[
     list[Path] | None, Option("--rules", metavar="PATH", help="A file or folder of your own rules.")
 ]
-Profile = Annotated[str, Option(metavar="NAME", help="Which variant of the built-in rules to use.")]
+Profile = Annotated[str, Option(metavar="default|ge", help="The safe rules, or GE's own answers.")]
 Engine = Annotated[str, Option(metavar="auto|clingo|souffle", help="What runs the rules.")]
 MaxSeconds = Annotated[float, Option(metavar="N", help="Stop an engine after this time.")]
 MaxMemory = Annotated[int, Option(metavar="MB", help="Stop an engine at this much memory.")]
@@ -47,9 +47,17 @@ Schedule = Annotated[
 ModelOutput = Annotated[
     Path | None, Option("-o", "--output", metavar="OUT", help="Where to write the model.")
 ]
+FileOutput = Annotated[
+    Path | None,
+    Option("-o", "--output", metavar="FILE", parser=file_to_write, help="Write to a file instead."),
+]
+Opset = Annotated[int | None, Option(metavar="N", help="Convert the model to this opset before rewriting.")]
 SearchSeconds = Annotated[float, Option(metavar="N", help="Stop the search after this time.")]
 Examples = Annotated[
-    Path | None, Option("-o", "--output", metavar="DIR", help="Save the graphs that the search finds.")
+    Path | None,
+    Option(
+        "-o", "--output", metavar="DIR", parser=folder_to_write, help="Save the graphs that the search finds."
+    ),
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and write nothing.")]
 Verify = Annotated[bool, Option("--verify", help="First run both models in onnxruntime and compare.")]
@@ -65,13 +73,9 @@ def _bytes(text: str) -> int:
     return int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper())
 
 
-def _page_name(text: str) -> Path:
-    refuse_page_name(Path(text))
-    return Path(text)
-
-
 Html = Annotated[
-    Path | None, Option(metavar="FILE.html", parser=_page_name, help="Also write a page that works offline.")
+    Path | None,
+    Option(metavar="FILE.html", parser=page_to_write, help="Also write a page that works offline."),
 ]
 Capacity = Annotated[
     int | None, Option(metavar="BYTES", parser=_bytes, help="The memory there is, such as 1048576 or 1MiB.")
@@ -122,15 +126,24 @@ def _open_run(
     return Run(model, Solver(engine, Limits(max_seconds, max_memory)))
 
 
+def chosen_format(format: str | None, as_json: bool) -> str | None:
+    """--json is short for --format json."""
+    if as_json and format not in (None, "json"):
+        raise InputError(f"--json and --format {format} contradict each other")
+    return "json" if as_json else format
+
+
 def sizes(texts: list[str] | None, option: str) -> dict[str, int]:
-    return {name: size for name, (size,) in _assignments(texts, f"{option} NAME=N")}
+    return {name: size for name, (size,) in _assignments(texts, f"{option} NAME=N", is_one=True)}
 
 
-def _assignments(texts: list[str] | None, usage: str) -> Iterator[tuple[str, list[int]]]:
+def _assignments(
+    texts: list[str] | None, usage: str, is_one: bool = False
+) -> Iterator[tuple[str, list[int]]]:
     for text in texts or ():
         name, _, right = text.rpartition("=")
         sizes = [size.strip() for size in re.split("[,x]", right.strip("[]() ")) if right]
-        if not name or not all(map(str.isdecimal, sizes)) or (len(sizes) != 1 and not usage.endswith("...")):
+        if not name or not all(map(str.isdecimal, sizes)) or (is_one and len(sizes) != 1):
             raise InputError(f"expected {usage} with whole numbers, not {text!r}")
         yield name.strip(), list(map(int, sizes))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
+from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Opset, Verify, on_model
 from pyanalyzer.cli.rewriting import finish, require_output
 from pyanalyzer.texts import counted
 
@@ -48,7 +48,10 @@ def match(
     )
     if show_rules or why_not is not None:
         key, text = ("rules", found.rules) if why_not is None else ("why_not", found.why_not(why_not))
-        display.write_json({key: text}) if as_json else display.print_lines(text.splitlines())
+        if as_json:
+            display.write_json({key: text})
+        else:
+            display.print_lines(text.removesuffix("\n").split("\n"))
     elif as_json:
         display.write_json({"matches": list(map(vars, found)), "blocked": list(map(vars, found.blocked))})
     else:
@@ -61,7 +64,7 @@ def rewrite(
     graph: "Graph",
     patterns: Patterns,
     output: ModelOutput = None,
-    opset: Annotated[int | None, Option(metavar="N", help="First convert the model to this opset.")] = None,
+    opset: Opset = None,
     outline: Annotated[
         bool,
         Option("--outline", help="Make each match of a pattern with no replacement a call of a function."),
@@ -74,7 +77,7 @@ def rewrite(
     as_json: Json = False,
 ) -> None:
     """Replace the matches of patterns, until none is left."""
-    require_output(output, dry_run)
+    require_output(graph, output, dry_run)
     result = graph.rewrite(patterns, opset=opset, outline=outline, tolerance=tolerance, max_rounds=max_rounds)
     finish(result, None if dry_run else output, verify)
     done = result.rewrites

@@ -10,7 +10,7 @@ from typer import Exit, Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Capacity, Json, on_model
-from pyanalyzer.cli.rewriting import finish
+from pyanalyzer.cli.outputs import file_to_write, require_place_for_model
 from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.texts import counted, size_text
 
@@ -52,7 +52,9 @@ def plan(
     if in_place and no_in_place:
         raise InputError("--in-place and --no-in-place contradict each other")
     for path in outputs or ():
-        refuse_to_save(graph.reasoner.model, path, graph.files())
+        refuse_to_save(graph.reasoner.model, file_to_write(path), graph.files())
+    if write_model:
+        require_place_for_model(graph, write_model)
     kernels = in_place or not no_in_place
     ordered = (
         graph.reordered(in_place=kernels, views=not no_views) if write_model and not keep_order else graph
@@ -66,7 +68,8 @@ def plan(
         time_limit=time_limit,
         progress=_progress() if time_limit else None,
     )
-    finish(ordered, write_model)
+    if write_model:
+        display.save(ordered, write_model)
     for path in outputs or ():
         display.save(found, path)
     if as_json:

@@ -9,6 +9,7 @@ from typer import Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
+from pyanalyzer.cli.outputs import require_place_for_model
 from pyanalyzer.errors import InputError
 from pyanalyzer.texts import counted, size_text
 
@@ -40,7 +41,7 @@ def prune(
     """Remove what no output or effect depends on."""
     from pyanalyzer.pruning import declaration_of_purity
 
-    require_output(output, dry_run)
+    require_output(graph, output, dry_run)
     first = graph.prune_request(keep or (), drop or (), start or (), must_delete)
     first.changes()  # its run of the engine also finds the edits
     pruned = graph.pruned_by(first)
@@ -61,12 +62,15 @@ def prune(
     )
 
 
-def require_output(output: Path | None, dry_run: bool) -> None:
-    if not output and not dry_run:
+def require_output(graph: "Graph", output: Path | None, dry_run: bool) -> None:
+    if dry_run:
+        return
+    if not output:
         raise InputError("say where the model goes with -o OUT, or use --dry-run")
+    require_place_for_model(graph, output)
 
 
-def finish(graph: "Graph", output: Path | None, verify: bool = False) -> None:
+def finish(graph: "Graph", output: Path | None, verify: bool) -> None:
     if verify:
         display.tell(f"verified: {graph.verify()}")
     if output:

@@ -1,16 +1,18 @@
 """Commands about rules, which need no model."""
 
+import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import (
     Engine,
     Examples,
+    FileOutput,
     Json,
     MaxMemory,
     MaxSeconds,
@@ -19,20 +21,21 @@ from pyanalyzer.cli.options import (
     SearchSeconds,
 )
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.errors import AnalyzerError
+from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.files import new_file, refuse_to_replace
-
-app = Typer(help="List, test, search, export and run rules.", no_args_is_help=True, rich_markup_mode=None)
+from pyanalyzer.texts import printable
 
 Operators = Annotated[str, Option(metavar="FORMAT", help="Whose table of operators to use.")]
 
 
-@app.command()
 def export(
     relations: Annotated[
-        list[str] | None, Argument(help="What to output; by default all that is derived, but closures.")
+        list[str] | None,
+        Argument(
+            metavar="[RELATION]...", help="What to output; by default all that is derived, but closures."
+        ),
     ] = None,
-    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE")] = None,
+    output: FileOutput = None,
     rules: Rules = None,
     profile: Profile = "default",
     operators: Operators = "onnx",
@@ -56,9 +59,8 @@ def export(
         sys.stdout.write(text)
 
 
-@app.command()
 def run(
-    program: Annotated[Path, Argument(metavar="PROGRAM.dl")],
+    program: Annotated[Path, Argument(metavar="PROGRAM.dl", help="With its own .input and .output lines.")],
     fact_dir: Annotated[Path, Option("-F", "--fact-dir", metavar="DIR", help="Where inputs are.")] = Path(),
     output_dir: Annotated[
         Path, Option("-D", "--output-dir", metavar="DIR", help="Where outputs go; - prints them.")
@@ -74,10 +76,11 @@ def run(
 
     solver = Solver(engine, Limits(max_seconds, max_memory))
     for text in run_program(program, fact_dir, None if output_dir == Path("-") else output_dir, solver):
+        if sys.stdout.isatty():
+            text = re.sub(r"[^\t\n]+", lambda cell: printable(cell[0]), text)
         sys.stdout.buffer.write(encode(text))
 
 
-@app.command("list")
 def list_relations(
     rules: Rules = None,
     profile: Profile = "default",
@@ -89,6 +92,8 @@ def list_relations(
     from pyanalyzer.datalog import reference
     from pyanalyzer.rulebook import load_rules
 
+    if as_json and markdown:
+        raise InputError("--json and --markdown contradict each other")
     program = load_rules(operators, profile, rules or ())
     if as_json:
         display.write_json(reference.as_data(program))
@@ -96,7 +101,6 @@ def list_relations(
         display.print_lines(reference.as_markdown(program) if markdown else reference.as_text(program))
 
 
-@app.command()
 def test(
     paths: Annotated[
         list[Path] | None, Argument(metavar="[CASES]...", help="TOML files or folders; by default ours.")
@@ -120,7 +124,6 @@ def test(
     raise Exit(0 if report.is_clean else 1)
 
 
-@app.command()
 def search(
     nodes: Annotated[int, Argument(metavar="N", help="The most nodes in a graph.")],
     rules: Rules = None,
@@ -135,5 +138,8 @@ def search(
     from pyanalyzer.audit.wording import search_lines
 
     found = break_invariants(nodes, operators, profile, rules or (), search_seconds, output)
-    display.write_json(asdict(found)) if as_json else display.print_lines(search_lines(found))
+    if as_json:
+        display.write_json(asdict(found))
+    else:
+        display.print_lines(search_lines(found))
     raise Exit(1 if found.graph else AnalyzerError.exit_status if found.stopped else 0)

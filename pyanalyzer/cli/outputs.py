@@ -1,0 +1,61 @@
+"""Refuse a place for results before the work, so that none is wasted."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pyanalyzer.errors import InputError
+from pyanalyzer.files import refuse_to_replace, uncompressed_name
+from pyanalyzer.report.page import refuse_page_name
+
+if TYPE_CHECKING:
+    from pyanalyzer.graph import Graph
+
+# By the name of the class, since each format brings a heavy library.
+_OWN_SUFFIXES = {"GeModel": (".txt", ".air"), "TorchModel": (".pt2",)}
+_NOT_ONNX = (".air", ".csv", ".h", ".html", ".om", ".pt2", ".tsv")
+
+
+def file_to_write(text: str | Path) -> Path:
+    path = Path(text)
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if path.is_file() or not path.exists():  # /dev/null or a pipe is written to as it is
+        _require_writable(path.parent, path)
+    return path
+
+
+def page_to_write(text: str) -> Path:
+    refuse_page_name(Path(text))
+    return file_to_write(text)
+
+
+def folder_to_write(text: str | Path) -> Path:
+    """Those above it are made as needed."""
+    path = Path(text)
+    _require_writable(next(each for each in (path, *path.parents) if each.exists()), path)
+    return path
+
+
+def _require_writable(folder: Path, target: Path) -> None:
+    if not folder.exists():
+        raise InputError(f"cannot write {target}: the folder {folder} does not exist")
+    if not folder.is_dir():
+        raise InputError(f"cannot write {target}: {folder} is a file")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {target}: the folder {folder} is read-only")
+
+
+def require_place_for_model(graph: "Graph", path: Path) -> None:
+    """A model keeps its format, so a name that says another would give a file that cannot be read."""
+    model, suffix = graph.reasoner.model, uncompressed_name(path).suffix.lower()
+    kind = type(model).__name__
+    if kind == "FactModel":
+        folder_to_write(path)
+        return
+    file_to_write(path)
+    refuse_to_replace(path, (file for file in graph.files() if file != graph.source.path))
+    if (own := _OWN_SUFFIXES.get(kind)) and suffix not in own:
+        raise InputError(f"{model.description} is saved as {' or '.join(own)}, not as {path}")
+    if kind == "OnnxModel" and suffix in _NOT_ONNX:
+        raise InputError(f"an ONNX model is saved as .onnx or .onnxtxt, not as {path}")
