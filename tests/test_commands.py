@@ -84,6 +84,10 @@ def after(setup, *arguments):
     return [sys.executable, "-c", script, *map(str, arguments)]
 
 
+def test_an_export_says_what_it_wrote(tmp_path):
+    assert cli("rules", "export", "dead_node", "-o", "p.dl", cwd=tmp_path).stderr == "wrote p.dl\n"
+
+
 def test_help_cuts_no_sentence_short():
     assert not re.search(r"\w,?\.\.\.$", cli("--help").stdout + cli("rules", "--help").stdout, re.MULTILINE)
 

@@ -55,6 +55,7 @@ def export(
         refuse_to_replace(output, rule_files(program))
         with new_file(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
+        display.tell(f"wrote {output}")
     else:
         sys.stdout.write(text)
 
