@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
 
+from google.protobuf.message import Message
+
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.ge.schema import DTYPES, attributes
 from pyanalyzer.formats.model import Tensor
@@ -55,7 +57,7 @@ def attribute_text(value: Any) -> str:
     """Lists are joined by commas, and a message is a digest."""
     if isinstance(value, list):
         return ",".join(f"[{attribute_text(x)}]" if isinstance(x, list) else attribute_text(x) for x in value)
-    data = value.SerializeToString() if hasattr(value, "SerializeToString") else value
+    data = value.SerializeToString() if isinstance(value, Message) else value
     return sha256(data).hexdigest()[:32] if isinstance(data, bytes) else str(value)
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.formats.ge import memory
+from pyanalyzer.formats.ge.descriptors import attribute_text, field_of, origin_of
 from pyanalyzer.formats.ge.nodes import Graph, Node, Nodes, is_dynamic, value_of
 
 INPUT_TYPES = ("Data", "RefData", "AippData", "AnnData", "PlaceHolder", "InnerData")
 OUTPUT_TYPES = ("NetOutput", "InnerNetOutput", "End")
+_CONSTANTS = ("Const", "Constant", "FileConstant")
 _LOOPS = ("While", "_While", "StatelessWhile")
 _BRANCHES = ("If", "_If", "StatelessIf", "Case", "_Case", "StatelessCase")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall", "Init", "Main", "DeInit")
@@ -121,3 +124,35 @@ def _port_of(node: Node, slot: int, is_body: bool) -> int | None:
     descriptors = node.proto.input_desc
     marked = node.number("_parent_node_index", descriptors[slot]) if slot < len(descriptors) else None
     return slot if marked is None and (is_body or node.type == "InnerNetOutput") else marked
+
+
+def _attributes(node: Node) -> Iterator[Row]:
+    for name, value in node.attributes.items():
+        if name != "value" or node.type not in _CONSTANTS:
+            yield node.id, name, attribute_text(value)
+
+
+def _declared_attributes(node: Node) -> Iterator[Row]:
+    names = node.attributes.get("_ir_attr_names")
+    return ((node.id, str(name)) for name in (names if isinstance(names, list) else ()))
+
+
+def _stored_bytes(node: Node) -> Iterator[Row]:
+    if node.type in _CONSTANTS and node.ports:
+        held = len(getattr(node.attributes.get("value"), "data", b""))
+        yield node.first_value, held or max(field_of(node.proto.output_desc[0], "size"), 0)
+
+
+def _origins(node: Node) -> Iterator[Row]:
+    for value, (shape, format) in enumerate(map(origin_of, node.proto.output_desc), node.first_value):
+        if shape is not None:
+            yield value, ",".join(str(dim) if dim >= 0 else "?" for dim in shape), format
+
+
+ON_REQUEST = {
+    "node_attribute": _attributes,
+    "declared_attribute": _declared_attributes,
+    "stored_bytes": _stored_bytes,
+    "value_origin": _origins,
+}
+"""The relations that few questions need, each with what gives its rows for one node."""

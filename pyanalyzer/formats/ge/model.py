@@ -4,26 +4,24 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.datalog.syntax import Row, Rows
+from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file, uncompressed_name
 from pyanalyzer.formats.ge import encoding
-from pyanalyzer.formats.ge.descriptors import attribute_text, field_of, origin_of, tensor_of
+from pyanalyzer.formats.ge.descriptors import tensor_of
 from pyanalyzer.formats.ge.editing import edited_proto
-from pyanalyzer.formats.ge.export import Export
+from pyanalyzer.formats.ge.export import ON_REQUEST, Export
 from pyanalyzer.formats.ge.memory import BLOCK_ALIGNMENT
 from pyanalyzer.formats.model import Model, Tensor, made_unique
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
-
-_CONSTANTS = ("Const", "Constant", "FileConstant")
 
 
 class GeModel(Model):
@@ -48,43 +46,13 @@ class GeModel(Model):
 
     def table(self, relation: str) -> Rows:
         tables = self.export.tables
-        if (
-            relation in ("node_attribute", "declared_attribute", "stored_bytes", "value_origin")
-            and relation not in tables
-        ):
-            tables[relation] = list(getattr(self, f"_{relation}")())
+        if relation in ON_REQUEST and relation not in tables:
+            tables[relation] = [row for node in self.export.nodes for row in ON_REQUEST[relation](node)]
         return tables.get(relation, ())
-
-    def _node_attribute(self) -> Iterator[Row]:
-        for node in self.export.nodes:
-            for name, value in node.attributes.items():
-                if name != "value" or node.type not in _CONSTANTS:
-                    yield node.id, name, attribute_text(value)
-
-    def _declared_attribute(self) -> Iterator[Row]:
-        for node in self.export.nodes:
-            names = node.attributes.get("_ir_attr_names")
-            yield from ((node.id, str(name)) for name in (names if isinstance(names, list) else ()))
 
     def tensor(self, value: int) -> Tensor | None:
         nodes = self.export.nodes
         return tensor_of(nodes[bisect_right(nodes, value, key=attrgetter("first_value")) - 1].attributes)
-
-    def _stored_bytes(self) -> Iterator[Row]:
-        for node in self.export.nodes:
-            for descriptor in node.proto.output_desc[:1] if node.type in _CONSTANTS else ():
-                held = len(getattr(node.attributes.get("value"), "data", b""))
-                yield node.first_value, held or max(field_of(descriptor, "size"), 0)
-
-    def _value_origin(self) -> Iterator[Row]:
-        for node in self.export.nodes:
-            for port, (shape, format) in enumerate(map(origin_of, node.proto.output_desc)):
-                if shape is not None:
-                    yield (
-                        node.first_value + port,
-                        ",".join(str(dim) if dim >= 0 else "?" for dim in shape),
-                        format,
-                    )
 
     def count(self, kind: str) -> int:
         return len(self.names(kind))

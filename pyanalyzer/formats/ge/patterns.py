@@ -117,4 +117,6 @@ class GeReplacement(Replacement):
         self.size = sum(node.type not in CONSTANTS for node in graph.nodes)
 
     def misfit(self, model: Model) -> str:
-        return "" if hasattr(model, "definition") else f"cannot be replaced in {model.description}"
+        from pyanalyzer.formats.ge.model import GeModel  # which imports this module
+
+        return "" if isinstance(model, GeModel) else f"cannot be replaced in {model.description}"

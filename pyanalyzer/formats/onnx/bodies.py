@@ -27,6 +27,16 @@ def texts(names: list[str]) -> list[str]:
     return list(map(text, names)) if bytes in set(map(type, names)) else names
 
 
+def domain_of(holder: Any) -> str:
+    """That of a node or an opset. The standard one has two names, and is empty here."""
+    return text(holder.domain).removesuffix("ai.onnx")
+
+
+def opsets_of(holder: Any) -> dict[str, int]:
+    """The version of each domain that a model or a function imports."""
+    return {domain_of(each): each.version for each in holder.opset_import}
+
+
 @cache
 def op_name(domain: str, type: str, overload: str) -> str:
     """As ONNX's text form spells it."""

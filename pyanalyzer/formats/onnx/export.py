@@ -12,8 +12,8 @@ from operator import attrgetter
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx import borders
-from pyanalyzer.formats.onnx.bodies import Bodies, Body, text
-from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto
+from pyanalyzer.formats.onnx.bodies import Bodies, Body, opsets_of, text
+from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
 
 
 class Scope(dict[str, int]):
@@ -84,6 +84,10 @@ class Export:
     def scope_of_value(self, value: int) -> Scope:
         return self.scopes[bisect_right(self.scopes, value, key=attrgetter("first_value")) - 1]
 
+    def written(self, node: int) -> NodeProto:
+        scope = self.scope_of_node(node)
+        return scope.body.nodes[node - scope.first_node]
+
     def name_of(self, value: int) -> str:
         """As it is written."""
         scope = self.scope_of_value(value)
@@ -130,8 +134,7 @@ class Export:
         if len(scope) < len(scope.defined):
             name = Counter(scope.defined).most_common(1)[0][0]
             raise InputError(f"the value {text(name)!r}{_where(scope)} has more than one producer")
-        imports = self.model if scope.function is None else scope.function.body.proto
-        scope.opsets = {each.domain.removesuffix("ai.onnx"): each.version for each in imports.opset_import}  # type: ignore[union-attr]
+        scope.opsets = opsets_of(self.model if scope.function is None else scope.function.body.proto)
 
     def _edges(self, scope: Scope) -> None:
         body, tables = scope.body, self.tables

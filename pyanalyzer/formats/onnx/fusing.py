@@ -8,6 +8,7 @@ from typing import Any
 
 from pyanalyzer.edits import Fusion, fresh_name
 from pyanalyzer.errors import RewriteError
+from pyanalyzer.formats.onnx.bodies import domain_of, opsets_of
 from pyanalyzer.formats.onnx.export import Export, Scope
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
 from pyanalyzer.formats.pattern import ABSENT
@@ -41,7 +42,7 @@ class Fuser:
             nodes = [self._call(scope, fusion, outputs)]
         else:
             nodes = list(self._replacement(scope, fusion, outputs, renamed))
-        old = [self._written(node) for node in (fusion.root, *fusion.nodes)]
+        old = [self.export.written(node) for node in (fusion.root, *fusion.nodes)]
         notes = {entry.key: entry.value for node in reversed(old) for entry in node.metadata_props}
         for node in (node for node in nodes if node.op_type != "Constant"):
             for key, value in notes.items():
@@ -54,10 +55,6 @@ class Fuser:
                 is_heir = outputs[0] in node.output
                 node.name = name if is_heir else fresh_name(f"{name}/{node.op_type}", self.node_names)
         return nodes
-
-    def _written(self, node: int) -> NodeProto:
-        scope = self.export.scope_of_node(node)
-        return scope.body.nodes[node - scope.first_node]
 
     def _replacement(
         self, scope: Scope, fusion: Fusion, outputs: list[str], renamed: dict[str, str]
@@ -95,7 +92,7 @@ class Fuser:
             return None if variable else attribute
         filled = AttributeProto(name=attribute.name, type=attribute.type)
         node, name = fusion.sources.get(variable, (fusion.root, None))
-        for written in (each for each in self._written(node).attribute if each.name == name):
+        for written in (each for each in self.export.written(node).attribute if each.name == name):
             if (source := scope.resolved(written)) and source.type == attribute.type:
                 filled.CopyFrom(source)
                 filled.name = attribute.name
@@ -113,7 +110,7 @@ class Fuser:
 
     def _call(self, scope: Scope, fusion: Fusion, outputs: list[str]) -> NodeProto:
         """Matches that are alike share a function."""
-        body = list(map(self._written, fusion.nodes))
+        body = list(map(self.export.written, fusion.nodes))
         made = [name for node in body for name in node.output if name]
         inputs = list(
             dict.fromkeys(name for node in body for name in node.input if name and name not in made)
@@ -136,7 +133,7 @@ class Fuser:
         # What refers to an attribute of the enclosing function may differ between its calls.
         passed = {x.ref_attr_name: x.type for node in body for x in node.attribute if x.ref_attr_name}
         function.attribute.extend(passed)
-        for domain in dict.fromkeys(node.domain.removesuffix("ai.onnx") for node in body):
+        for domain in dict.fromkeys(map(domain_of, body)):
             function.opset_import.add(domain=domain, version=scope.opsets.get(domain, 1))
         if (key := (fusion.pattern, function.SerializeToString())) not in self.functions:
             function.name = fresh_name(fusion.pattern, self.function_names)
@@ -154,9 +151,7 @@ class Fuser:
             *([scope.function.body.locate(self.copy)] if scope.function else []),
         ]
         for holder in holders:
-            for domain in sorted(
-                opsets.keys() - {each.domain.removesuffix("ai.onnx") for each in holder.opset_import}
-            ):
+            for domain in sorted(opsets.keys() - opsets_of(holder).keys()):
                 holder.opset_import.add(
                     domain=domain, version=self.export.main.opsets.get(domain, opsets[domain])
                 )

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from onnx import checker, defs, helper
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model
-from pyanalyzer.formats.onnx.bodies import op_name, text
+from pyanalyzer.formats.onnx.bodies import domain_of, op_name, opsets_of, text
+from pyanalyzer.formats.onnx.model import OnnxModel
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
 from pyanalyzer.formats.onnx.tensors import attribute_text, constant_tensor, plain_tensor
 from pyanalyzer.formats.pattern import (
@@ -34,14 +34,10 @@ def read_pattern(proto: ModelProto, name: str, source: str) -> Pattern:
     replacements = []
     for each in proto.functions:
         if each.name.startswith(REPLACEMENT):
-            replacements.append(OnnxReplacement(each, _opsets(proto) | _opsets(each)))
+            replacements.append(OnnxReplacement(each, opsets_of(proto) | opsets_of(each)))
         else:
             spellings.append(_spelling(each.node, each.input[:], each.output[:], {}))
     return Pattern(name, source, spellings, replacements)
-
-
-def _opsets(holder: Any) -> dict[str, int]:
-    return {each.domain.removesuffix("ai.onnx"): each.version for each in holder.opset_import}
 
 
 def _spelling(
@@ -79,7 +75,7 @@ def _checked_op(node: NodeProto) -> str:
 
 def _check_attribute(node: NodeProto, attribute: AttributeProto) -> None:
     """One that no version of a known operator has, or not with that type, would silently never match."""
-    domain, version, types = node.domain.removesuffix("ai.onnx"), defs.onnx_opset_version(), []
+    domain, version, types = domain_of(node), defs.onnx_opset_version(), []
     if not defs.has(node.op_type, version, domain):
         return
     while defs.has(node.op_type, version, domain):
@@ -125,7 +121,7 @@ class OnnxReplacement(Replacement):
         self.opsets: dict[str, int] = {}
         known = {"", *function.input}
         for node in self.nodes:
-            domain = node.domain.removesuffix("ai.onnx")
+            domain = domain_of(node)
             if domain not in opsets:
                 raise InputError(
                     f'the replacement needs the opset of {node.op_type}: <opset_import: ["{domain}" : N]>'
@@ -143,13 +139,13 @@ class OnnxReplacement(Replacement):
             raise InputError(f"the replacement does not fit: {fault}")
 
     def misfit(self, model: Model) -> str:
-        if not hasattr(model, "proto"):
+        if not isinstance(model, OnnxModel):
             return f"cannot be replaced in {model.description}"
         # Pruning drops a function, or those of its inputs and outputs that the present calls do not need.
         functions = {(each.domain, each.name) for each in model.proto.functions}
         for node in (node for node in self.nodes if (node.domain, node.op_type) in functions):
             return f"has a replacement that calls {node.op_type}, a function of the model"
-        opsets = self.opsets | _opsets(model.proto)
+        opsets = self.opsets | opsets_of(model.proto)
         for domain, least in self.opsets.items():
             if opsets[domain] < least:
                 cure = f" of {domain}" if domain else f"; --opset {least} converts the model"

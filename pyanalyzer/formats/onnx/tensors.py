@@ -11,7 +11,7 @@ from pyanalyzer.datalog.syntax import MOST_BYTES, Row
 from pyanalyzer.dtypes import byte_size
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Tensor
-from pyanalyzer.formats.onnx.bodies import Body, text
+from pyanalyzer.formats.onnx.bodies import Body, domain_of, text
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
 from pyanalyzer.formats.onnx.value_types import dtype_name
@@ -83,7 +83,7 @@ def op_defaults(export: Export) -> list[Row]:
     rows = []
     for op, (scope, index) in firsts.items():
         node = scope.body.nodes[index]
-        type, domain = text(node.op_type), text(node.domain).removesuffix("ai.onnx")
+        type, domain = text(node.op_type), domain_of(node)
         if 0 < (version := scope.opsets.get(domain, 0)) < 2**31 and defs.has(type, version, domain):
             attributes = defs.get_schema(type, version, domain).attributes.items()
             rows += [

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, NodeProto, helper
+from onnx import AttributeProto, GraphProto, helper
 
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import InputError
@@ -32,13 +32,11 @@ class OnnxLibrary(Library):
     def scope(self, node: int) -> Scope:
         return self.export.scope_of_node(node)
 
-    def written(self, node: int) -> NodeProto:
-        scope = self.scope(node)
-        return scope.body.nodes[node - scope.first_node]
-
     def resolved_attributes(self, node: int) -> list[AttributeProto]:
         return [
-            each for each in map(self.scope(node).resolved, self.written(node).attribute) if each is not None
+            each
+            for each in map(self.scope(node).resolved, self.export.written(node).attribute)
+            if each is not None
         ]
 
     def attributes(self, node: int) -> Mapping[str, Any]:
@@ -130,7 +128,7 @@ class OnnxLibrary(Library):
 
     def _scan_axis(self, node: int, attribute: str, position: int) -> int:
         axes = self.attributes(node).get(attribute)
-        return int(axes[position - scan_states(self.written(node))]) if axes else 0
+        return int(axes[position - scan_states(self.export.written(node))]) if axes else 0
 
     def slice_axis(self, node: int, slot: int) -> int:
         return self._scan_axis(node, "scan_input_axes", slot)

@@ -9,6 +9,7 @@ import onnx
 from onnx import NodeProto, TypeProto, ValueInfoProto, checker, helper, numpy_helper
 from onnx.defs import OpSchema, SchemaError, get_schema
 
+from pyanalyzer.formats.onnx.bodies import domain_of, text
 from pyanalyzer.formats.onnx.value_types import type_proto
 from pyanalyzer.inference.dims import Dim, Polynomial, Unknown
 from pyanalyzer.inference.functions import NodeView
@@ -29,8 +30,8 @@ def opset_of(node: NodeView) -> int:
 
 
 def schema_of(library: Any, node: int) -> OpSchema | None:
-    proto = library.written(node)
-    domain = proto.domain.removesuffix("ai.onnx")
+    proto = library.export.written(node)
+    domain = domain_of(proto)
     try:
         return get_schema(proto.op_type, library.scope(node).opsets[domain], domain)
     except (SchemaError, KeyError, TypeError):
@@ -40,10 +41,10 @@ def schema_of(library: Any, node: int) -> OpSchema | None:
 def plain_node(node: NodeView) -> NodeProto:
     """The node with its attributes resolved, and its inputs and outputs named by position."""
     library: Any = node.library
-    written = library.written(node.id)
+    written = library.export.written(node.id)
     return NodeProto(
-        op_type=written.op_type,
-        domain=written.domain.removesuffix("ai.onnx"),
+        op_type=text(written.op_type),
+        domain=domain_of(written),
         input=[
             f"input{slot}" if name and node.input(slot) else "" for slot, name in enumerate(written.input)
         ],
