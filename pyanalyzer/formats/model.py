@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
 from pyanalyzer.texts import suggestion
 
+MOST_RANK = 64
 _ID_RELATIONS = {kind.lower(): kind for kind in NAME_RELATIONS}
 _NAMED_KINDS = {relation: kind for kind, relation in NAME_RELATIONS.items()}
 
@@ -144,6 +145,12 @@ class Model(ABC):
             value for node, _, value in (self.table("node_output") if nodes else ()) if node in nodes
         )
         return {NODE: nodes, VALUE: values}
+
+
+def check_rank(dims: Sized) -> None:
+    """Before they are multiplied, which takes minutes for very many."""
+    if len(dims) > MOST_RANK:
+        raise InputError(f"a tensor has {len(dims):,} axes, and the most is {MOST_RANK}")
 
 
 def made_unique(names: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.inference.dims import Cause, Causes, Dim, Unknown, interval, larger, most
 from pyanalyzer.inference.info import Info, common
 from pyanalyzer.inference.settling import Settling
@@ -17,6 +18,8 @@ from pyanalyzer.inference.settling import Settling
 if TYPE_CHECKING:
     from pyanalyzer.inference.propagation import Propagation
 
+MOST_RUNS = 2000
+"""Of one graph. A loop is run until its shapes settle, so each loop around it multiplies the runs."""
 _TRUE = Info("bool", (), np.array(True))
 
 
@@ -33,6 +36,7 @@ class Border:
     ports: dict[int, int] = field(default_factory=dict)
     carried: dict[int, int] = field(default_factory=dict)
     sliced: set[int] = field(default_factory=set)
+    runs: int = 0
 
 
 class ControlFlow:
@@ -63,6 +67,8 @@ class ControlFlow:
         """The outputs of an owner, or None if the facts do not say how it uses its graphs."""
         try:
             return self._outputs(node)
+        except AnalyzerError:
+            raise
         except Exception:
             # The owner fails. Its graphs must not keep values without a type, which look like empty slots.
             for border in self.graphs[node]:
@@ -90,6 +96,10 @@ class ControlFlow:
         A parameter that is not in `given` is unknown; None is left out by the caller.
         """
         propagation = self.propagation
+        border.runs += 1
+        if border.runs > MOST_RUNS:
+            name = propagation.model.names("Graph")[border.graph]
+            raise InputError(f"loops are nested too deep: inference ran {name} over {MOST_RUNS:,} times")
         for position, value in border.parameters.items():
             info = given.get(position, Info())
             settling = Settling(propagation.intern, frozenset(), cause)

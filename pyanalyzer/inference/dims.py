@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 Interval = tuple[float, float]
 """Ends are exact integers, or infinite."""
 _MOST_TERMS, _MOST_DEGREE = 16, 8
+HUGE = 2**128
+"""Beyond any size. A number that is squared again and again must not be followed further."""
 _serials = count()
 
 
@@ -204,7 +206,8 @@ def _combine(
 ) -> Dim:
     terms = None if isinstance(a, Unknown) or isinstance(b, Unknown) else exact(_terms(a), _terms(b))
     if terms is None or len(terms) > _MOST_TERMS or max(map(len, terms), default=0) > _MOST_DEGREE:
-        return function_of([a, b], *loose(interval(a), interval(b)))
+        low, high = loose(interval(a), interval(b))
+        return function_of([a, b], low if abs(low) < HUGE else -inf, high if abs(high) < HUGE else inf)
     kept = sorted(
         ((m, factor) for m, factor in terms.items() if factor), key=lambda term: [s.serial for s in term[0]]
     )

@@ -8,11 +8,11 @@ from typing import Any
 
 from pyanalyzer.datalog.syntax import MOST_BYTES
 from pyanalyzer.dtypes import integer_range
+from pyanalyzer.formats.model import MOST_RANK
 from pyanalyzer.inference.dims import Cause, Causes, Symbol, Unknown
 from pyanalyzer.inference.info import Info, array_of
 
 _MOST_SYMBOLIC_ENTRIES = 8
-MOST_RANK = 64
 
 
 class Interner(dict[Hashable, Info]):
@@ -90,7 +90,7 @@ def _check(info: Info) -> None:
     if any(isinstance(dim, int) and dim < 0 for dim in info.shape or ()):
         raise ValueError(f"an output would be {info!r}, with a negative size")
     if len(info.shape or ()) > MOST_RANK or max(info.bytes or 0, info.size or 0) > MOST_BYTES:
-        raise ValueError(f"an output would have over {MOST_RANK} axes or 2^63-1 bytes")
+        raise ValueError(f"a tensor would have over {MOST_RANK} axes or 2^63-1 bytes")
 
 
 def clipped(info: Info, limits: Any) -> Info:

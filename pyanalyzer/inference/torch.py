@@ -10,6 +10,7 @@ from math import ceil, floor, inf, trunc
 from pyanalyzer.formats.torch.formulas import Formula, parsed, symbols_in
 from pyanalyzer.formats.torch.model import TorchModel
 from pyanalyzer.inference.dims import (
+    HUGE,
     Dim,
     Interval,
     Unknown,
@@ -101,11 +102,9 @@ def _remainder(above: Dim, below: Dim) -> Dim:
 
 
 def _power(base: Dim, exponent: Dim) -> Dim:
-    return (
-        product([base] * exponent)
-        if isinstance(exponent, int) and 0 <= exponent <= _MOST_POWER
-        else Unknown()
-    )
+    if not isinstance(exponent, int) or not 0 <= exponent <= _MOST_POWER:
+        return Unknown()
+    return Unknown() if isinstance(base, int) and abs(base) > HUGE else product([base] * exponent)
 
 
 _FOLDS: dict[str, Callable[[Dim, Dim], Dim]] = {

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.ge.schema import DTYPES, attributes
-from pyanalyzer.formats.model import Tensor
+from pyanalyzer.formats.model import Tensor, check_rank
 
 _RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
 _NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
@@ -24,6 +24,7 @@ def field_of(descriptor: Any, name: str) -> Any:
 
 
 def shape_of(dims: Sequence[int]) -> tuple[int | None, ...] | None:
+    check_rank(dims)
     return None if list(dims) == UNKNOWN_RANK else tuple(dim if dim >= 0 else None for dim in dims)
 
 

@@ -72,8 +72,10 @@ class Nodes:
             self._connect(node)
 
     def _visit(self, name: str, owner: Node | None, depth: int) -> Graph:
-        if owner and (name not in self._unvisited or depth > MOST_NESTING):
-            raise owner.error(f"owns {name!r}, which is missing, has another owner, or is nested too deep")
+        if owner and name not in self._unvisited:
+            raise owner.error(f"owns {name!r}, which is missing or has another owner")
+        if depth > MOST_NESTING:
+            raise InputError(f"its graphs are nested more than {MOST_NESTING} deep")
         index, proto = self._unvisited.pop(name)
         graph = Graph(proto, index, len(self.graphs) if owner else None, owner)
         self.graphs += [graph] if owner else []

@@ -13,7 +13,9 @@ from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, GraphP
 from pyanalyzer.rulebook import load_rules
 
 MOST_NODES = 5_000_000
-MOST_CALL_DEPTH = 100
+MOST_NESTING = 31
+"""Of subgraphs. protobuf reads 100 levels of messages, and each subgraph takes three."""
+TOO_DEEP = f"its subgraphs or types are nested too deep; subgraphs may nest {MOST_NESTING} deep"
 _GRAPH_TYPES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 _OPERATOR = attrgetter("domain", "op_type", "overload")
 
@@ -64,8 +66,12 @@ class Nested(NamedTuple):
 class Body:
     """`locate` finds the same graph or function in a copy of the model."""
 
-    def __init__(self, model: ModelProto, locate: Callable[[ModelProto], Any], proto: Any = None) -> None:
-        self.locate = locate
+    def __init__(
+        self, model: ModelProto, locate: Callable[[ModelProto], Any], proto: Any = None, depth: int = 0
+    ) -> None:
+        if depth > MOST_NESTING:
+            raise InputError(TOO_DEEP)
+        self.locate, self.depth = locate, depth
         self.proto: GraphProto | FunctionProto = locate(model) if proto is None else proto
         self.nodes: list[NodeProto] = list(self.proto.node)
         self.ops = [op_name(*_OPERATOR(node)) for node in self.nodes]
@@ -89,7 +95,7 @@ class Body:
             for nested in self._nested(model, index, attribute)
         ]
         self.defaults = [
-            (text(attribute.name), Body(model, partial(self._default, index), attribute.g))
+            (text(attribute.name), Body(model, partial(self._default, index), attribute.g, depth + 1))
             for index, attribute in enumerate(getattr(self.proto, "attribute_proto", ()))
             if attribute.HasField("g")
         ]
@@ -104,11 +110,12 @@ class Body:
         def holder(copy: ModelProto) -> Any:
             return self.locate(copy).node[index].attribute[position]
 
+        name, depth = text(attribute.name), self.depth + 1
         if attribute.HasField("g"):
-            yield Nested(index, text(attribute.name), Body(model, lambda copy: holder(copy).g, attribute.g))
+            yield Nested(index, name, Body(model, lambda copy: holder(copy).g, attribute.g, depth))
         for number, graph in enumerate(attribute.graphs):
             locate = lambda copy, number=number: holder(copy).graphs[number]  # noqa: E731
-            yield Nested(index, f"{text(attribute.name)}.{number}", Body(model, locate, graph))
+            yield Nested(index, f"{name}.{number}", Body(model, locate, graph, depth))
 
     def with_nested(self) -> Iterator[Body]:
         yield self
@@ -145,16 +152,14 @@ class Bodies:
         except CycleError as error:
             raise InputError(f"functions are recursive: {' calls '.join(reversed(error.args[1]))}") from None
         sizes: dict[str, int] = {}
-        depths: dict[str, int] = {}
         for name in order:
             sizes[name] = sum(1 + sizes.get(op, 0) for op in ops[name])
-            depths[name] = 1 + max((depths[callee] for callee in calls[name]), default=0)
-        if max(sum(1 + sizes.get(op, 0) for op in _all_ops(self.main)), *sizes.values()) > MOST_NODES:
+        outer = [op for body in (self.main, *(body for *_, body in self.training)) for op in _all_ops(body)]
+        uncalled = sizes.keys() - set(outer).union(*calls.values())
+        if len(outer) + sum(sizes.get(op, 0) for op in (*outer, *uncalled)) > MOST_NODES:
             raise InputError(
                 f"with every call of a function expanded, the model has over {MOST_NODES:,} nodes"
             )
-        if max(depths.values()) > MOST_CALL_DEPTH:
-            raise InputError(f"function calls are nested more than {MOST_CALL_DEPTH} deep")
         return order[::-1]
 
 

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableSequence
+import re
+from collections.abc import Iterator, MutableSequence
+from itertools import accumulate
 from pathlib import Path
 
 from google.protobuf.message import DecodeError, EncodeError, Message
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
+from pyanalyzer.formats.onnx.bodies import TOO_DEEP
 from pyanalyzer.formats.onnx.protos import ModelProto, TensorProto
 from pyanalyzer.texts import one_line
+
+_MOST_BRACKETS = 100
+_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|#.*|([(){}])')
+_PARSE_ERROR = re.compile(r".*\(line: (\d+) column: (\d+)\)\]\nError context: *(.*)\n(.*)")
 
 
 def _text_form(path: Path) -> str | None:
@@ -31,19 +38,27 @@ def read_proto(path: Path) -> ModelProto:
     try:
         return ModelProto.FromString(data) if isinstance(data, bytes) else _parse(data, str(form))
     except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise InputError(f"{path}: {TOO_DEEP}") from None
         raise InputError(f"{path} is not an ONNX model, or is cut short: {one_line(error)}") from None
     except ValueError as error:
         raise InputError(f"{path} is not an ONNX model in {form} form: {one_line(error)}") from None
 
 
 def _parse(text: str, form: str) -> ModelProto:
+    """Raises ValueError."""
     import onnx
     from google.protobuf import json_format, text_format
 
+    # Before it had a limit of its own, onnx's parser overflowed the stack.
+    if form == "onnxtxt" and max(_depths(text), default=0) > _MOST_BRACKETS:
+        raise ValueError(TOO_DEEP)
     try:
         if form == "onnxtxt":  # the registry's reader warns that this form is experimental
             return onnx.parser.parse_model(text)
         return onnx.serialization.registry.get(form).deserialize_proto(text, ModelProto())
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
     except (
         text_format.ParseError,
         json_format.ParseError,
@@ -52,7 +67,13 @@ def _parse(text: str, form: str) -> ModelProto:
         IndexError,
     ) as error:
         cause = error.args[0]
-        raise ValueError(cause.decode(errors="replace") if isinstance(cause, bytes) else cause) from None
+        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
+        # The cause goes before the quoted line, which may be too long to show.
+        raise ValueError(_PARSE_ERROR.sub(r"line \1, column \2: \4 In: \3", cause)) from None
+
+
+def _depths(text: str) -> Iterator[int]:
+    return accumulate(1 if each in "({" else -1 for each in _BRACKET.findall(text) if each)
 
 
 def encode(proto: ModelProto, path: Path) -> bytes:
@@ -66,7 +87,7 @@ def encode(proto: ModelProto, path: Path) -> bytes:
         data: bytes = registry.get(form).serialize_proto(proto)
         if form != "onnxtxt" or _content(_parse(data.decode(), form)) == _content(proto):
             return data
-    except (EncodeError, ValueError) as error:
+    except (DecodeError, EncodeError, ValueError) as error:
         raise InputError(f"cannot write {path}: {one_line(error)}") from None
     raise InputError(f"ONNX's text form cannot hold all of this model; write a .onnx file, not {path}")
 

@@ -15,6 +15,8 @@ from pyanalyzer.formats.onnx import borders
 from pyanalyzer.formats.onnx.bodies import Bodies, Body, opsets_of, text
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
 
+MOST_DEPTH = 100
+
 
 class Scope(dict[str, int]):
     """One use of a body: the id of each value that it defines or can see."""
@@ -27,6 +29,9 @@ class Scope(dict[str, int]):
         self, body: Body, graph: int | None, role: str, owner: int | None, caller: Scope | None
     ) -> None:
         self.body, self.graph, self.role, self.owner, self.caller = body, graph, role, owner, caller
+        self.depth: int = 0 if caller is None else caller.depth + 1
+        if self.depth > MOST_DEPTH:
+            raise InputError(f"function calls and subgraphs together are nested more than {MOST_DEPTH} deep")
         self.is_function = isinstance(body.proto, FunctionProto)
         self.function: Scope | None = (
             self if self.is_function else caller.function if caller is not None else None

@@ -10,7 +10,7 @@ from typing import Any
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
 from pyanalyzer.dtypes import byte_size
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.model import Tensor
+from pyanalyzer.formats.model import Tensor, check_rank
 from pyanalyzer.formats.onnx.bodies import Body, domain_of, text
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
@@ -20,6 +20,7 @@ from pyanalyzer.formats.onnx.value_types import dtype_name
 def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
     if isinstance(tensor, SparseTensorProto):
         return tensor_bytes(tensor.values) + tensor_bytes(tensor.indices)
+    check_rank(tensor.dims)
     size = byte_size(dtype_name(tensor.data_type), prod(tensor.dims))
     if size is None:
         size = len(tensor.raw_data) + sum(map(len, tensor.string_data))

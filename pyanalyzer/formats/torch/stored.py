@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.model import check_rank
 from pyanalyzer.formats.torch.archive import Archive
 from pyanalyzer.formats.torch.formulas import simplified
 from pyanalyzer.formats.torch.program import Body, Call, Layout, Program, Ref, Revision, Size, leaves, without
@@ -153,6 +154,7 @@ def _layout(graph: Any, name: str) -> Layout | None:
         return next(
             (Layout(dtype) for table, dtype in _NUMBERS.items() if name in graph.get(table, ())), None
         )
+    check_rank(about["sizes"])
     is_strided = about["layout"] == len(_LAYOUTS) and len(about["strides"]) == len(about["sizes"])
     strides = list(map(_size, about["strides"])) if is_strided else None
     return Layout(_DTYPES.get(about["dtype"], ""), list(map(_size, about["sizes"])), strides)

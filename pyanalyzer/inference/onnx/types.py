@@ -8,6 +8,7 @@ from typing import Any
 
 from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
+from pyanalyzer.formats.model import check_rank
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.value_types import dtype_name
 from pyanalyzer.inference.dims import Unknown
@@ -50,7 +51,7 @@ def info_of_type(type: TypeProto, named: Callable[[str], Any]) -> Info:
 
 
 def info_of_tensor(tensor: TensorProto | SparseTensorProto) -> Info:
-    shape = tuple(tensor.dims)
+    check_rank(shape := tuple(tensor.dims))
     if isinstance(tensor, SparseTensorProto):
         return Info(dtype_name(tensor.values.data_type), shape)
     dtype = dtype_name(tensor.data_type)
