@@ -42,7 +42,7 @@ def test_unknown_fields_and_attributes_survive_a_rewrite(load, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("g.txt", GE_EXAMPLE.read_text()[:700], "g.txt:17: not a GE graph"),
+        ("g.txt", GE_EXAMPLE.read_text()[:700], "g.txt:17: cut short"),
         ("g.txt", GE_EXAMPLE.read_text().replace("id: 4", "id: four"), "g.txt:26: "),
         (
             "g.txt",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from pyanalyzer.formats.model import Model
 
 MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".air", ".pt2")
 """Those by which a file in a folder is taken for a model."""
+_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def is_fact_folder(path: Path) -> bool:
@@ -29,6 +31,8 @@ def open_model(source: object) -> Model:
         from pyanalyzer.formats.facts import reading
 
         return reading.from_folder(path) if path else reading.from_tables(source)  # type: ignore[arg-type]
+    if path:
+        refuse_pointer(path)
     if is_torch(path or source):
         return _torch_model(path or source)
     if path is None and type(source).__name__ != "ModelProto":
@@ -47,6 +51,13 @@ def open_model(source: object) -> Model:
     from pyanalyzer.formats.onnx.model import OnnxModel
 
     return OnnxModel.from_file(path) if path else OnnxModel.from_proto(source)
+
+
+def refuse_pointer(path: Path) -> None:
+    """A clone without Git LFS leaves a few lines of text in place of each large file."""
+    with suppress(OSError):  # reading the model will say what is wrong
+        if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(_POINTER):
+            raise InputError(f"{path} is a Git LFS pointer, not the file itself; fetch it with git lfs pull")
 
 
 def is_torch(source: object) -> bool:

@@ -153,11 +153,13 @@ class Spelling:
                 node.rest != REST and self.readers[node.rest][1:] and node.rest
             ):
                 raise InputError(f"a name that ends in {REST} can stand once, as a last input")
+            if node.is_optional and not any(node.slots):
+                raise InputError(f"{node.label} cannot be optional: it has no input to pass on")
         for name in (name for name in self.variables if name in defined):
             raise InputError(f"{name} is both a value and a variable")
 
     def _check_optional(self, node: PatternNode) -> None:
-        others = [name for name in node.slots if name and name != self.passed(node)] if node.slots else [""]
+        others = [name for name in node.slots if name and name != self.passed(node)]
         if (
             not node.outputs[0]
             or any(name in self.outputs for name in node.outputs)

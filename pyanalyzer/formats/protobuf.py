@@ -1,7 +1,18 @@
 """What the formats that are protobufs share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, MutableSequence
 from typing import Any
+
+from google.protobuf.message import Message
+
+
+def fields_within(message: Message) -> Iterator[tuple[Any, Any]]:
+    """Each field that is set, at any depth, with each of its values."""
+    for field, value in message.ListFields():
+        for each in value if isinstance(value, MutableSequence) else [value]:
+            yield field, each
+            if isinstance(each, Message):
+                yield from fields_within(each)
 
 
 def sort_items(items: Any, key: Callable[[int], int]) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, uncompressed_name
-from pyanalyzer.formats.opening import is_torch, open_model
+from pyanalyzer.formats.opening import is_torch, open_model, refuse_pointer
 from pyanalyzer.formats.pattern import Pattern
 from pyanalyzer.patterns.finding import files_of, fits, format_of
 from pyanalyzer.rulebook import HOME
@@ -52,6 +52,8 @@ def _read(source: Any, operators: str, rules: Sequence[Any]) -> Iterator[Loaded]
         )
     for each in files_of(source, operators, rules) if isinstance(source, str | PathLike) else [source]:
         label = str(each) if isinstance(each, Path) else f"the {kind}"
+        if isinstance(each, Path):
+            refuse_pointer(each)
         if not fits(each, operators):
             raise InputError(f"{label} is a pattern for {_FORMATS[format_of(each)]}, which the model is not")
         if isinstance(each, Path):

@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from pyanalyzer.edits import ValueType
-from pyanalyzer.formats.ge.schema import DTYPES, attributes
+from pyanalyzer.formats.ge.schema import DTYPES, attributes, is_list_of
 from pyanalyzer.formats.model import Tensor, check_rank
 
 _RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
@@ -31,12 +31,9 @@ def shape_of(dims: Sequence[int]) -> tuple[int | None, ...] | None:
 def origin_of(descriptor: Any) -> tuple[list[int] | None, str]:
     """The shape, if one is set, and the format that the tensor had before GE chose how to store it."""
     found = attributes(descriptor)
-    is_set = isinstance(found.get("origin_shape"), list) and found.get(
-        "origin_shape_initialized", bool(found["origin_shape"])
-    )
-    return found["origin_shape"] if is_set else None, str(
-        found.get("origin_format") or descriptor.layout or "ND"
-    )
+    dims, format = found.get("origin_shape"), found.get("origin_format") or descriptor.layout or "ND"
+    is_set = is_list_of(dims, int) and found.get("origin_shape_initialized", bool(dims))
+    return dims if is_set else None, str(format)
 
 
 def type_of(descriptor: Any) -> ValueType:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
 from difflib import get_close_matches
@@ -15,9 +16,10 @@ from google.protobuf.message import DecodeError
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
 from pyanalyzer.formats.ge.schema import UNKNOWN_TEXT, ModelDef
+from pyanalyzer.formats.protobuf import fields_within
 from pyanalyzer.texts import one_line
 
-_TOKEN = re.compile(r"""\#[^\n]*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}\[\]]|[^\s{}\[\]:,;"'#]+)""")
+_TOKEN = re.compile(r"""\#[^\n]*|("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|[{}\[\]]|[^\s{}\[\]:,;"'#]+)""")
 _HELD = re.compile(rf'^(\s*){UNKNOWN_TEXT}: "(.*)"$', re.MULTILINE)
 
 
@@ -26,13 +28,16 @@ def is_binary(path: Path) -> bool:
 
 
 def read_proto(path: Path) -> Any:
+    text = "" if is_binary(path) else read_text(path)
     try:
-        return ModelDef.FromString(read_bytes(path)) if is_binary(path) else _parse(read_text(path))
-    except (DecodeError, RecursionError) as error:
+        return ModelDef.FromString(read_bytes(path)) if is_binary(path) else _parse(text)
+    except (DecodeError, RecursionError, UnicodeError) as error:
         raise InputError(f"{path} is not a GE graph, or is cut short: {one_line(error)}") from None
     except text_format.ParseError as error:
         cause = re.sub(r"^\d+:\d+ : ('.*?': )?", "", one_line(error, 10**6))
-        raise InputError(f"{path}:{error.GetLine() or 1}: not a GE graph: {one_line(cause)}") from None
+        tokens = Counter(_TOKEN.findall(text))
+        fault = "cut short, or a } is missing" if tokens["{"] > tokens["}"] else "not a GE graph"
+        raise InputError(f"{path}:{error.GetLine() or 1}: {fault}: {one_line(cause)}") from None
 
 
 def _parse(text: str) -> Any:
@@ -76,7 +81,7 @@ def _is_typo(name: str, message: Any) -> bool:
 def encode(proto: Any, path: Path) -> bytes:
     """An unknown field has no number in text and no name in binary, so it cannot change form."""
     if is_binary(path):
-        if _holds_text(proto):
+        if any(field.name == UNKNOWN_TEXT for field, _ in fields_within(proto)):
             raise InputError(
                 f"this dump has fields that only its text form can hold; write a .txt file, not {path}"
             )
@@ -89,13 +94,3 @@ def encode(proto: Any, path: Path) -> bytes:
         )
     text = text_format.MessageToString(proto, as_utf8=False)
     return _HELD.sub(lambda found: found[1] + text_encoding.CUnescape(found[2]).decode(), text).encode()
-
-
-def _holds_text(message: Any) -> bool:
-    inner = (
-        each
-        for field, value in message.ListFields()
-        if field.message_type
-        for each in (value if hasattr(value, "extend") else [value])
-    )
-    return bool(getattr(message, UNKNOWN_TEXT)) or any(map(_holds_text, inner))

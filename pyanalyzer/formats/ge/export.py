@@ -9,7 +9,7 @@ from typing import Any
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.formats.ge import memory
 from pyanalyzer.formats.ge.descriptors import attribute_text, field_of, origin_of
-from pyanalyzer.formats.ge.nodes import Graph, Node, Nodes, is_dynamic, value_of
+from pyanalyzer.formats.ge.nodes import CONTROL, Graph, Node, Nodes, is_dynamic, value_of
 
 INPUT_TYPES = ("Data", "RefData", "AippData", "AnnData", "PlaceHolder", "InnerData")
 OUTPUT_TYPES = ("NetOutput", "InnerNetOutput", "End")
@@ -101,13 +101,8 @@ class Export(Nodes):
                 if is_body and port in parameters:
                     self.add("result_carried", graph.id, position, parameters[port or 0])
         if not owner and not self.tables["model_output"]:
-            listed = (entry.rpartition(":") for entry in graph.proto.output)
-            ends = [
-                (graph.nodes[name], int(port))
-                for name, _, port in listed
-                if name in graph.nodes and port.isdecimal()
-            ]
-            self.tables["model_output"] = [(value_of(end),) for end in ends if end[1] in end[0].ports]
+            ends = filter(None, map(graph.port, graph.proto.output))
+            self.tables["model_output"] = [(value_of(end),) for end in ends if end[1] != CONTROL]
 
     def _parameter(self, node: Node, position: int, slot: int) -> None:
         """An inner Data reads the parameter at its slot 0, which GE leaves unconnected."""
@@ -133,8 +128,7 @@ def _attributes(node: Node) -> Iterator[Row]:
 
 
 def _declared_attributes(node: Node) -> Iterator[Row]:
-    names = node.attributes.get("_ir_attr_names")
-    return ((node.id, str(name)) for name in (names if isinstance(names, list) else ()))
+    return ((node.id, name) for name in node.listed("_ir_attr_names", str))
 
 
 def _stored_bytes(node: Node) -> Iterator[Row]:

@@ -80,7 +80,7 @@ def _aliased_slot(node: Node, port: int) -> int | None:
 
 
 def _indices(node: Node, side: str) -> dict[str, int]:
-    keys, values = (node.attributes.get(f"_{side}_name_{part}", ()) for part in ("key", "value"))
+    keys, values = node.listed(f"_{side}_name_key", str), node.listed(f"_{side}_name_value", int)
     return {name: index for name, index in zip(keys, values, strict=False) if name}
 
 

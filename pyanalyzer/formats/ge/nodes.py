@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import builtins
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.ge.schema import attributes
+from pyanalyzer.formats.ge.schema import attributes, is_list_of
+from pyanalyzer.texts import one_line
 
 MOST_NESTING = 100
 CONTROL = -1
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -23,6 +26,14 @@ class Graph:
     id: int | None
     owner: Node | None
     nodes: dict[str, Node] = field(default_factory=dict)
+
+    def port(self, entry: str) -> tuple[Node, int] | None:
+        """What `name:0` stands for, if anything."""
+        name, _, number = entry.rpartition(":")
+        node = self.nodes.get(name)
+        if node is None or len(number) > 18 or not number.removeprefix("-").isdecimal():
+            return None
+        return (node, int(number)) if CONTROL <= int(number) < len(node.ports) else None
 
 
 @dataclass(eq=False)
@@ -54,6 +65,13 @@ class Node:
         if value is not None and not isinstance(value, int):
             raise self.error(f"has {name} = {value!r}, which is no integer")
         return value
+
+    def listed(self, name: str, kind: builtins.type[T]) -> list[T]:
+        """An attribute that is a list, or else absent."""
+        items = self.attributes.get(name, [])
+        if not is_list_of(items, kind):
+            raise self.error(f"has {name} = {one_line(items, 60)}, which is no list of {kind.__name__}")
+        return items
 
 
 class Nodes:
@@ -99,15 +117,10 @@ class Nodes:
 def edges(node: Node) -> Iterator[tuple[Node | None, int]]:
     """One per entry of the node's `input`."""
     for entry in node.proto.input:
-        name, _, port = entry.rpartition(":")
-        source = node.graph.nodes.get(name)
-        if entry and (
-            source is None
-            or not port.removeprefix("-").isdecimal()
-            or int(port) not in (CONTROL, *source.ports)
-        ):
+        found = node.graph.port(entry) if entry else (None, 0)
+        if found is None:
             raise node.error(f"reads {entry!r}, which has no producer")
-        yield source if entry else None, int(port or 0)
+        yield found
 
 
 def value_of(source: tuple[Node, int]) -> int:

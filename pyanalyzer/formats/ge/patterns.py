@@ -92,7 +92,8 @@ class SmallGraph:
 
     def _node(self, node: Node) -> PatternNode:
         found = node.attributes
-        names = found.get("_ir_attr_names", [name for name in found if not name.startswith("_")])
+        stated = [name for name in found if not name.startswith("_")]
+        names = node.listed("_ir_attr_names", str) if "_ir_attr_names" in found else stated
         variables = {name: variable for name in names if (variable := variable_of(found.get(name)))}
         texts = {
             name: attribute_text(found[name]) if name in found else _UNSET

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+T = TypeVar("T")
 UNKNOWN_TEXT = "unknown_text"
 """A field of every message, which holds the text of fields that the table lacks."""
 
@@ -49,8 +50,11 @@ _MESSAGES = {
 
 
 def _model_class() -> Any:
-    """proto2 remembers which fields were written, so that they are written again."""
-    file = descriptor_pb2.FileDescriptorProto(name="ge.proto", package="ge.proto", syntax="proto2")
+    """Edition 2023 remembers which fields were written, and like GE's proto3 refuses names not in UTF-8."""
+    file = descriptor_pb2.FileDescriptorProto(
+        name="ge.proto", package="ge.proto", syntax="editions", edition=descriptor_pb2.EDITION_2023
+    )
+    file.options.features.enum_type = descriptor_pb2.FeatureSet.CLOSED
     for name, members in _ENUMS.items():
         file.enum_type.add(name=name, value=[{"name": each, "number": i} for i, each in enumerate(members)])
     for name, fields in _MESSAGES.items():
@@ -65,8 +69,6 @@ def _model_class() -> Any:
                 field.type_name = type
             else:
                 field.type = getattr(field, f"TYPE_{type.upper()}")
-            if type != spelled and type in ("int64", "float", "bool"):
-                field.options.packed = True
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("ge.proto.ModelDef"))
@@ -78,6 +80,11 @@ ModelDef = _model_class()
 def attributes(holder: Any) -> dict[str, Any]:
     """Those of a node, a descriptor or a graph, as Python values. Tensors and the like stay messages."""
     return {entry.key: _plain(entry.value) for entry in holder.attr}
+
+
+def is_list_of(value: object, kind: type[T]) -> TypeGuard[list[T]]:
+    """A file can give any attribute any type."""
+    return isinstance(value, list) and all(isinstance(each, kind) for each in value)
 
 
 def _plain(message: Any) -> Any:

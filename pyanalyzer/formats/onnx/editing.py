@@ -10,7 +10,7 @@ from typing import Any
 
 from pyanalyzer.edits import Edits, ValueType, last_name
 from pyanalyzer.errors import RewriteError
-from pyanalyzer.formats.onnx.bodies import Body
+from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.borders import scan_states
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.fusing import Fuser
@@ -158,7 +158,7 @@ def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> 
         states = scan_states(node)
         scanned = {"scan_input": slots, "scan_output": ports}
         for attribute in node.attribute:
-            positions = scanned.get(attribute.name.rpartition("_")[0], ())
+            positions = scanned.get(text(attribute.name).rpartition("_")[0], ())
             remove_items(attribute.ints, {position - states for position in positions})
             if attribute.name == "num_scan_inputs":
                 attribute.i -= sum(slot >= states for slot in slots)

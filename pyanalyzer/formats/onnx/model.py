@@ -13,6 +13,7 @@ from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model, Tensor
 from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
+from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.editing import edited_proto, replace_outputs
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TypeProto
@@ -98,7 +99,10 @@ class OnnxModel(Model):
         return [value for value, each in zip(values, declared, strict=True) if not _is_whole(each.type)]
 
     def edited(self, edits: Edits) -> OnnxModel:
-        return OnnxModel(edited_proto(self.export, edits), self.source)
+        try:
+            return OnnxModel(edited_proto(self.export, edits), self.source)
+        except UnicodeDecodeError as error:  # protobuf keeps such a name, but will not set it
+            raise InputError(f"cannot edit {text(error.object)!r}, a name that is not UTF-8") from None
 
     def with_opset(self, version: int, types: Mapping[int, ValueType]) -> OnnxModel:
         from pyanalyzer.formats.onnx.opsets import converted_proto

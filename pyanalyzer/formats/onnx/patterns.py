@@ -21,12 +21,16 @@ from pyanalyzer.formats.pattern import (
     Replacement,
     Spelling,
 )
+from pyanalyzer.formats.protobuf import fields_within
 from pyanalyzer.texts import one_line
 
 _NUMBER = "pattern.Number"
 
 
 def read_pattern(proto: ModelProto, name: str, source: str) -> Pattern:
+    for field, value in fields_within(proto):
+        if field.type == field.TYPE_STRING and isinstance(value, bytes):
+            raise InputError(f"{text(value)} is not UTF-8")
     graph = proto.graph
     stored = {each.name: Constant(plain_tensor(each, None)) for each in graph.initializer}
     inputs = [each.name for each in graph.input if each.name not in stored]
@@ -126,6 +130,8 @@ class OnnxReplacement(Replacement):
                 raise InputError(
                     f'the replacement needs the opset of {node.op_type}: <opset_import: ["{domain}" : N]>'
                 )
+            if not 0 < opsets[domain] < 2**31:
+                raise InputError(f"there is no opset {opsets[domain]}")
             self.opsets[domain] = opsets[domain]
             for name in (name for name in node.input if name not in known):
                 raise InputError(f"the replacement does not fit: {name} has no producer")
@@ -155,7 +161,10 @@ class OnnxReplacement(Replacement):
 
     def _fault(self, opsets: Mapping[str, int]) -> str:
         context = checker.C.CheckerContext()
-        context.ir_version, context.opset_imports = checker.DEFAULT_CONTEXT.ir_version, dict(opsets)
+        context.ir_version, context.opset_imports = (
+            checker.DEFAULT_CONTEXT.ir_version,
+            {domain: min(opsets[domain], 2**31 - 1) for domain in self.opsets},
+        )
         try:
             for node in self.nodes:
                 checker.check_node(node, context)

@@ -107,7 +107,7 @@ def _call(node: Any) -> Call:
     positional, named = [], {}
     for each in node["inputs"]:
         if each["name"] and (each.get("kind") == _KEYWORD or not op.startswith("higher_order.")):
-            named[each["name"]] = _decoded(each["arg"])
+            named[str(each["name"])] = _decoded(each["arg"])
         else:
             positional.append(_decoded(each["arg"]))
     name = (

@@ -12,6 +12,7 @@ from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.ge.descriptors import origin_of, shape_of, type_of
 from pyanalyzer.formats.ge.model import GeModel
 from pyanalyzer.formats.ge.nodes import Node
+from pyanalyzer.formats.ge.schema import is_list_of
 from pyanalyzer.inference.dims import Unknown, broadcast
 from pyanalyzer.inference.functions import Function, NodeView, Split, UserFunction
 from pyanalyzer.inference.ge.storage import storage_shape
@@ -64,7 +65,7 @@ class GeLibrary(Library):
         if presets is not None and not (
             isinstance(presets, list)
             and len(presets) == len(descriptors)
-            and all(isinstance(each, list) for each in presets)
+            and all(is_list_of(each, int) for each in presets)
         ):
             raise node.error(
                 f"needs one shape in _preset_output_shapes for each of its {len(descriptors)} outputs"
