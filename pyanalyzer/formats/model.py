@@ -147,6 +147,20 @@ class Model(ABC):
         return {NODE: nodes, VALUE: values}
 
 
+def data_file(source: Path, location: str) -> Path:
+    """Where a model at `source` keeps this data. Refuses a place outside the model's folder."""
+    path = source.parent / location
+    # A model in a download cache is a link, and its data is another link to the same store.
+    homes = source.parent.resolve(), source.resolve().parent
+    try:
+        is_inside = any(map(path.resolve().is_relative_to, homes))
+    except (OSError, RuntimeError, ValueError):  # a loop of links, or what no file can be called
+        is_inside = False
+    if not is_inside:
+        raise InputError(f"the external data file {location!r} is outside the folder of {source}")
+    return path
+
+
 def check_rank(dims: Sized) -> None:
     """Before they are multiplied, which takes minutes for very many."""
     if len(dims) > MOST_RANK:

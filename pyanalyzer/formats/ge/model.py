@@ -19,7 +19,7 @@ from pyanalyzer.formats.ge.descriptors import tensor_of
 from pyanalyzer.formats.ge.editing import edited_proto
 from pyanalyzer.formats.ge.export import ON_REQUEST, Export
 from pyanalyzer.formats.ge.memory import BLOCK_ALIGNMENT
-from pyanalyzer.formats.model import Model, Tensor, made_unique
+from pyanalyzer.formats.model import Model, Tensor, data_file, made_unique
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 
@@ -79,20 +79,19 @@ class GeModel(Model):
         return GeModel(edited_proto(self.definition, self.export, edits), self.source)
 
     def data_files(self) -> list[Path]:
-        locations = {node.attributes.get("location") for node in self.export.nodes}
-        return [
-            self.source.parent / each
-            for each in locations
-            if isinstance(each, str) and each and "\0" not in each
-        ]
+        return [self.source.parent / each for each in self._locations if "\0" not in each]
+
+    @cached_property
+    def _locations(self) -> list[str]:
+        nodes = (node for node in self.export.nodes if node.type == "FileConstant")
+        given = (node.attributes.get(name) for node in nodes for name in ("location", "file_path"))
+        return sorted({each for each in given if isinstance(each, str) and each})
 
     def save(self, path: Path) -> list[str]:
         if uncompressed_name(path).suffix.lower() not in (".txt", ".air"):
             raise InputError(f"a GE graph is saved as .txt or .air, not as {path}")
-        if (
-            any(file.exists() for file in self.data_files())
-            and path.resolve().parent != self.source.resolve().parent
-        ):
+        files = [data_file(self.source, each) for each in self._locations]
+        if any(file.exists() for file in files) and path.resolve().parent != self.source.resolve().parent:
             raise InputError(f"the weights are in files beside {self.source}; write the graph to that folder")
         data = encoding.encode(self.definition, path)
         with new_file(path) as scratch:

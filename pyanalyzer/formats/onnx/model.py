@@ -11,7 +11,7 @@ from typing import Any
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.model import Model, Tensor
+from pyanalyzer.formats.model import Model, Tensor, data_file
 from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.editing import edited_proto, replace_outputs
@@ -135,7 +135,7 @@ class OnnxModel(Model):
 
         assert isinstance(edited, OnnxModel)
         for _, extent in weights.external_extents(self.export.bodies):
-            if not (self.source and weights.data_file(self.source, extent.location).is_file()):
+            if not (self.source and data_file(self.source, extent.location).is_file()):
                 raise InputError(f"cannot verify, as the external weights {extent.location!r} are absent")
         original = deepcopy(self.proto)
         replace_outputs(original.graph, edited.proto.graph.output)

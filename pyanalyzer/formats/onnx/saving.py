@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file
+from pyanalyzer.formats.model import data_file
 from pyanalyzer.formats.onnx import encoding, weights
 from pyanalyzer.formats.onnx.bodies import Bodies
 from pyanalyzer.formats.onnx.protos import ModelProto
@@ -22,9 +23,7 @@ def save(proto: ModelProto, source: Path | None, target: Path) -> list[str]:
             proto = deepcopy(proto)
             tensors = weights.external_extents(Bodies(proto))
             locations = {extent.location for _, extent in tensors}
-            files = (
-                {location: weights.data_file(source, location) for location in locations} if source else {}
-            )
+            files = {location: data_file(source, location) for location in locations} if source else {}
             files = {location: file for location, file in files.items() if file.is_file()}
             if absent := sorted(locations - files.keys()):
                 notes.append(

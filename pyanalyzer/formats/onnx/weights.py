@@ -6,6 +6,7 @@ An existing data file is never overwritten or removed, since another model may u
 from __future__ import annotations
 
 import filecmp
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -14,6 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import scratch_beside, uncompressed_name
+from pyanalyzer.formats.model import data_file
 from pyanalyzer.formats.onnx.bodies import Bodies, text
 from pyanalyzer.formats.onnx.protos import TensorProto
 from pyanalyzer.formats.onnx.tensors import stored_tensors, tensor_bytes
@@ -42,26 +44,17 @@ def external_extents(bodies: Bodies) -> list[tuple[TensorProto, Extent]]:
 def _extent(tensor: TensorProto) -> Extent:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     numbers = [entries.get("offset") or "0", entries.get("length") or str(tensor_bytes(tensor))]
-    if not entries.get("location") or not all(number.isascii() and number.isdigit() for number in numbers):
+    if not entries.get("location") or not all(re.fullmatch("[0-9]{1,18}", text(each)) for each in numbers):
         raise InputError(
             f"the external data of {text(tensor.name)!r} has no valid location, offset or length"
         )
     return Extent(text(entries["location"]), *map(int, numbers))
 
 
-def data_file(source: Path, location: str) -> Path:
-    """Where a model at `source` keeps this data. Refuses a place outside the model's folder."""
-    path = source.parent / location
-    # A model in a download cache is a link, and its data is another link to the same store.
-    homes = source.parent.resolve(), source.resolve().parent
-    if "\0" in location or not any(map(path.resolve().is_relative_to, homes)):
-        raise InputError(f"the external data file {location!r} is outside the folder of {source}")
-    return path
-
-
 def external_bytes(source: Path, tensor: TensorProto) -> bytes | None:
     extent = _extent(tensor)
-    if not (path := data_file(source, extent.location)).is_file():
+    path = data_file(source, extent.location)
+    if not path.is_file() or extent.offset + extent.length > path.stat().st_size:
         return None
     with path.open("rb") as data:
         data.seek(extent.offset)
