@@ -11,15 +11,17 @@ from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.patterns.candidates import Matcher
 from pyanalyzer.patterns.compiling import Strictness, compiled
 from pyanalyzer.patterns.matches import Matches
-from pyanalyzer.patterns.reading import read_patterns
+from pyanalyzer.patterns.reading import Loaded, read_patterns
 from pyanalyzer.patterns.rewriting import Rewrites, rewritten
+from pyanalyzer.rulebook import load_rules
 from pyanalyzer.shapes import value_types
+from pyanalyzer.texts import suggestion
 
 
 def matcher(
     inferred: Inferred, sources: Sequence[object], strictness: Sequence[bool] = (), tolerance: float = 0.0
 ) -> Matcher:
-    patterns = read_patterns(sources, inferred.model.operators, inferred.settings.rules)
+    patterns = _read(inferred, sources)
     return Matcher(
         inferred, compiled(inferred.reasoner.program, patterns, Strictness(*strictness)), _checked(tolerance)
     )
@@ -40,7 +42,7 @@ def rewrite(
     tolerance: float,
     most_rounds: int,
 ) -> tuple[Model, Rewrites]:
-    named = read_patterns(sources, inferred.model.operators, inferred.settings.rules)
+    named = _read(inferred, sources)
     patterns = [each for each in named if outline or each.pattern.replacements]
     if not patterns:
         raise InputError(f"{named[0].pattern.source} has no replacement; add one, or use --outline")
@@ -52,6 +54,26 @@ def rewrite(
     if opset is not None:
         inferred = inferred.on(inferred.model.with_opset(opset, value_types(inferred)))
     return rewritten(inferred, compilation, _checked(tolerance), most_rounds)
+
+
+def _read(inferred: Inferred, sources: Sequence[object]) -> list[Loaded]:
+    """Refuses a misspelt operator, which would silently match nothing."""
+    model = inferred.model
+    patterns = read_patterns(sources, model.operators, inferred.settings.rules)
+    known = {op for _, op in model.rows("node_op")}
+    for program in (load_rules(model.operators), inferred.reasoner.program):
+        known.update(op for name in ("op_pure", "op_has_effect") for (op,) in program.facts.get(name, ()))
+    for pattern in (each.pattern for each in patterns):
+        for op in sorted({node.op for each in pattern.spellings for node in each.nodes} - known):
+            # Only ONNX's own operators are all listed. Elsewhere, Conv3D is no slip for Conv2D.
+            is_listed = model.operators == "onnx" and "." not in op
+            near = [each for each in known if is_listed or sorted(each.lower()) == sorted(op.lower())]
+            if near:
+                raise InputError(
+                    f"{pattern.source} is no usable pattern: neither the model nor the rules have an "
+                    f"operator {op!r}{suggestion(op, sorted(near))}"
+                )
+    return patterns
 
 
 def _checked(tolerance: float) -> float:
