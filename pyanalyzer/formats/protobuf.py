@@ -6,6 +6,11 @@ from typing import Any
 from google.protobuf.message import Message
 
 
+def with_newlines(text: str) -> str:
+    """The parsers end a comment only at a line feed."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def fields_within(message: Message) -> Iterator[tuple[Any, Any]]:
     """Each field that is set, at any depth, with each of its values."""
     for field, value in message.ListFields():

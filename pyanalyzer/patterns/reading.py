@@ -54,11 +54,13 @@ def _read(source: Any, operators: str, rules: Sequence[Any]) -> Iterator[Loaded]
         label = str(each) if isinstance(each, Path) else f"the {kind}"
         if isinstance(each, Path):
             refuse_pointer(each)
+            if not (content := read_bytes(each)):
+                raise InputError(f"{each} is empty")
         if not fits(each, operators):
             raise InputError(f"{label} is a pattern for {_FORMATS[format_of(each)]}, which the model is not")
         if isinstance(each, Path):
             beside = uncompressed_name(each).with_suffix(".dl")
-            yield _from_file(each.absolute(), _shown(each), read_bytes(each), beside.is_file())
+            yield _from_file(each.absolute(), _shown(each), content, beside.is_file())
         elif kind == "ModelProto":
             yield Loaded(_parsed("onnx", deepcopy(each), each.graph.name, label))
         else:

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
 from pyanalyzer.formats.ge.schema import UNKNOWN_TEXT, ModelDef
-from pyanalyzer.formats.protobuf import fields_within
+from pyanalyzer.formats.protobuf import fields_within, with_newlines
 from pyanalyzer.texts import one_line
 
 _TOKEN = re.compile(r"""\#[^\n]*|("(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|[{}\[\]]|[^\s{}\[\]:,;"'#]+)""")
@@ -28,7 +28,7 @@ def is_binary(path: Path) -> bool:
 
 
 def read_proto(path: Path) -> Any:
-    text = "" if is_binary(path) else read_text(path)
+    text = "" if is_binary(path) else with_newlines(read_text(path))
     try:
         return ModelDef.FromString(read_bytes(path)) if is_binary(path) else _parse(text)
     except (DecodeError, RecursionError, UnicodeError) as error:

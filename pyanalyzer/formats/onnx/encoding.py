@@ -13,6 +13,7 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_bytes, read_text, uncompressed_name
 from pyanalyzer.formats.onnx.bodies import TOO_DEEP
 from pyanalyzer.formats.onnx.protos import ModelProto, TensorProto
+from pyanalyzer.formats.protobuf import with_newlines
 from pyanalyzer.texts import one_line
 
 _MOST_BRACKETS = 100
@@ -50,6 +51,7 @@ def _parse(text: str, form: str) -> ModelProto:
     import onnx
     from google.protobuf import json_format, text_format
 
+    text = with_newlines(text)
     # Before it had a limit of its own, onnx's parser overflowed the stack.
     if form == "onnxtxt" and max(_depths(text), default=0) > _MOST_BRACKETS:
         raise ValueError(TOO_DEEP)
