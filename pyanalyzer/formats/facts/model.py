@@ -18,6 +18,8 @@ from pyanalyzer.rulebook import NAME_RELATIONS, schema
 
 
 class FactModel(Model):
+    is_saved_as_folder = True
+
     def __init__(
         self, tables: Mapping[str, Rows], names: Mapping[str, Sequence[str]], operators: str, description: str
     ) -> None:
@@ -60,9 +62,12 @@ class FactModel(Model):
             edited_tables(self, edits, relations), relations, self.operators, self.description
         )
 
-    def save(self, path: Path) -> list[str]:
+    def refuse_name(self, path: Path) -> None:
         if uncompressed_name(path).suffix in (".onnx", ".onnxtxt"):
             raise InputError(f"facts hold no weights, so they are saved as a folder and not as {path}")
+
+    def save(self, path: Path) -> list[str]:
+        self.refuse_name(path)
         write_folder(self, path)
         return []
 
@@ -70,4 +75,4 @@ class FactModel(Model):
 def _numbered(rows: Rows, relation: Relation, ids: Mapping[str, Mapping[Any, int]]) -> list[Row]:
     columns = zip(zip(*rows, strict=True), relation.kinds, strict=True)
     numbered = (map(ids[kind].__getitem__, cells) if kind in ids else cells for cells, kind in columns)
-    return list(dict.fromkeys(zip(*numbered, strict=True)))
+    return list(dict.fromkeys(zip(*numbered, strict=True))) if relation.columns else [()]
