@@ -185,9 +185,10 @@ def test_a_damaged_run_is_named_and_can_be_mended():
         path.write_bytes(path.read_bytes()[:100])
         with pytest.raises(InputError, match=f"{path} is damaged"):
             pyanalyzer.open_run("run").query("dead_node")
-    shutil.rmtree(rows.parent)
-    with pytest.raises(InputError, match="has lost dead_node"):
+    rows.unlink()
+    with pytest.raises(InputError, match="has lost or gained files of dead_node"):
         pyanalyzer.open_run("run")
+    shutil.rmtree(rows.parent)
     rows.parent.touch()
     with pytest.raises(InputError, match=r"cannot write a run to .*dead_node"):
         batch()

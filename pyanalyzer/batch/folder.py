@@ -37,6 +37,11 @@ def stem_of(model: str) -> str:
     return f"{readable}-{sha256(model.encode()).hexdigest()[:16]}"
 
 
+def file_count(folder: Path, relation: str) -> int:
+    """Copying a folder can add hidden files."""
+    return sum(1 for _ in (folder / RELATIONS / relation).glob("[!.]*.parquet"))
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
     if not isinstance(manifest, dict) or manifest.get("kind") != "pyanalyzer run":

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from pyarrow import ArrowException, parquet
 
-from pyanalyzer.batch.folder import EMPTY, RELATIONS, SUMMARY, read_manifest, stem_of
+from pyanalyzer.arguments import checked
+from pyanalyzer.batch.folder import RELATIONS, SUMMARY, file_count, read_manifest, stem_of
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import Program, assemble
 from pyanalyzer.datalog.syntax import NOWHERE, Column, Directive, Relation, Row, Rows
@@ -35,12 +36,14 @@ class Run:
         self.manifest: dict[str, Any] = read_manifest(self.path)
         if not self.manifest.get("finished"):
             raise InputError(f"the run in {path} is not finished; the same batch command finishes it")
-        if not all(isinstance(self.manifest.get(key), dict) for key in ("inputs", "relations")):
+        if not all(isinstance(self.manifest.get(key), dict) for key in ("inputs", "relations", "files")):
             raise InputError(f"the run in {path} is damaged; the same batch command mends it")
-        # A model with no rows has no file, so a lost data set would pass for an empty one.
+        # A model with no rows has no file, so a lost file would pass for no rows.
         for name in self.relations:
-            if not (self.path / RELATIONS / name / EMPTY).is_file():
-                raise InputError(f"the run in {path} has lost {name}; the same batch command mends it")
+            if file_count(self.path, name) != self.manifest["files"].get(name):
+                raise InputError(
+                    f"the run in {path} has lost or gained files of {name}; the same batch command mends it"
+                )
 
     def __repr__(self) -> str:
         return f"<pyanalyzer run: {len(self.manifest['inputs']):,} models; {', '.join(self.relations)}>"
@@ -60,11 +63,13 @@ class Run:
     def __getitem__(self, relation: str) -> pd.DataFrame:
         return self.query(relation)
 
+    @checked(InputError)
     def query(self, goal: str) -> pd.DataFrame:
         """All the rows of a relation or a rule body, with a column `model`."""
         first, *others = self.answers(goal)
         return Answer(first.relation, [row for each in others for row in each.rows]).frame()
 
+    @checked(InputError)
     def frames(self, goal: str) -> Iterator[pd.DataFrame]:
         """The same, a piece at a time."""
         return (each.frame() for each in self.answers(goal) if each.rows)

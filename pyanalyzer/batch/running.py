@@ -105,6 +105,7 @@ class _Run:
             code=self.job.code,
             profile=self.job.profile,
             relations={name: dict(columns) for name, columns in self.job.data_sets.items()},
+            files={name: layout.file_count(self.folder, name) for name in self.job.data_sets},
             rules={part: self.request.digests(part, self.formats) for part in self.job.parts},
             inputs=inputs,
         )
