@@ -188,6 +188,12 @@ def test_pairs_of_a_large_model_are_sampled(audit):
     assert any(each.relation == "may_reuse" and each.is_risky and each.is_sample for each in change.rows)
 
 
+def test_no_change_in_a_sample_is_not_called_no_change(audit):
+    onnx.save(chain(400), "long.onnx")
+    new = folder("new", "may_reuse(A, B) :- may_reuse(A, B), node_output(_, 0, A).")
+    assert str(audit("default", new, "long.onnx")).endswith("pairs were only sampled on 1 model.")
+
+
 def test_an_edited_pattern_changes_the_fusions(audit):
     onnx.save(model("g (float[2] x) => (float[2] y) <float k = {2}> { a = Mul(x, k) y = Neg(a) }"), "m.onnx")
     edit = ("facts/onnx/patterns/times_one.onnxtxt", "1.0> ()\n  y = Mul", "2.0> ()\n  y = Mul")

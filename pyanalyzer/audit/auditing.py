@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pyanalyzer.arguments import listed
+from pyanalyzer.arguments import checked, listed
 from pyanalyzer.audit import comparing
 from pyanalyzer.audit.comparing import Comparison, Subject
 from pyanalyzer.audit.edits import DECLARATION, Difference, difference, edits_of_other_profiles, pattern_texts
@@ -25,7 +25,7 @@ from pyanalyzer.batch.running import Progress, largest_first
 from pyanalyzer.caching import cache_folder
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.errors import AnalyzerError, EngineError
+from pyanalyzer.errors import AnalyzerError, EngineError, InputError
 from pyanalyzer.files import PathLike
 from pyanalyzer.rulebook import operator_tables
 
@@ -34,6 +34,7 @@ _MOST_PROOFS = 3
 _FILES_OF_PATTERNS = ("logic/patterns.dl", "logic/fusion.dl", "facts/matching.dl", "facts/inference.dl")
 
 
+@checked(InputError)
 def audit_rules(
     old: PathLike,
     new: PathLike,
@@ -145,6 +146,7 @@ class _Auditor:
             order, workers[0].map(_compared, map(subjects.__getitem__, order)), strict=True
         ):
             changes[model], sizes[model] = self._change(model, comparison), (comparison.nodes, model)
+            self.report.sampled_models += comparison.is_sample
             progress.count(worked=True)
         smallest = [changes[x] for x in sorted(sizes, key=sizes.__getitem__)]
         self.report.proofs = list(self._proofs(smallest, subjects, workers[0]))

@@ -68,6 +68,8 @@ class Comparison:
     rewrites: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """What differs of "removed", "fusions", "rewritten" and "arena", on each side."""
     errors: tuple[str | None, str | None] = (None, None)
+    is_sample: bool = False
+    """Whether some pairs were not compared."""
 
 
 @collector_paused()
@@ -112,11 +114,16 @@ class _Comparer:
         pairs = {
             x for x in compared & found.pairwise if x in found.frontier or found.risk(x) or not found.users[x]
         }
-        if changed or found.frontier & found.pairwise:
+        if has_pairs := bool(pairs and (changed or found.frontier & found.pairwise)):
             changed |= self._changed("pairs", pairs)
         effects = list(self._effects(changed))
         rewrites = {name: pair for name, pair in self._rewrites(changed) if pair and pair[0] != pair[1]}
-        return Comparison(self.model.count(NODE), effects, rewrites, (self.errors[0], self.errors[1]))
+        errors = self.errors[0], self.errors[1]
+        return Comparison(self.model.count(NODE), effects, rewrites, errors, has_pairs and self.is_partial)
+
+    @property
+    def is_partial(self) -> bool:
+        return any(len(ids) < self.model.count(kind) for kind, ids in self.sample.items())
 
     def _both(self, name: str, parts: Sequence[str], work: Callable[[int], T]) -> tuple[T, T] | None:
         """`parts` are those of the rules that the work depends on."""
@@ -196,7 +203,6 @@ class _Comparer:
     def _effects(self, changed: Mapping[tuple[str, str], set[Row]]) -> Iterator[Effect]:
         found, blame = self.difference, _Blame(self, {name for name, _ in changed})
         made = {value for _, _, value in self.model.rows("node_output")}
-        is_partial = any(len(ids) < self.model.count(kind) for kind, ids in self.sample.items())
         # A table differs for every model, but a row about an operator is news only to one that has it.
         absent = {edit.operator(found.new.program) for edit in found.edits} - {None, *self.ops}
         for (name, direction), differing in changed.items():
@@ -218,7 +224,7 @@ class _Comparer:
                     shown,
                     edits,
                     is_risky,
-                    is_partial and name in found.pairwise,
+                    self.is_partial and name in found.pairwise,
                 )
 
     def _rewrites(

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pyanalyzer.report.page import Page
+from pyanalyzer.texts import paragraph
 
 
 @dataclass
@@ -96,6 +97,8 @@ class Audit:
     unused_relations: list[str] = field(default_factory=list)
     """Those that only one side has, and that no other relation uses."""
     models: int = 0
+    sampled_models: int = 0
+    """Those on which only the pairs of some nodes and values were compared."""
     changes: list[ModelChange] = field(default_factory=list)
     """Also of the models that fail on both sides."""
     proofs: list[Proofs] = field(default_factory=list)
@@ -136,7 +139,7 @@ class Audit:
     def __str__(self) -> str:
         from pyanalyzer.audit.wording import as_text
 
-        return "\n".join(as_text(self))
+        return paragraph(as_text(self))
 
     def report(self) -> Page:
         from pyanalyzer.audit.wording import as_html

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.report.page import rendered
-from pyanalyzer.texts import counted, printable
+from pyanalyzer.texts import counted, paragraph
 
 if TYPE_CHECKING:
     from pyanalyzer.audit.findings import Audit, ModelChange, RewriteChange, RowChange, Search
@@ -27,7 +27,7 @@ def as_markdown(audit: Audit) -> Iterator[str]:
     """All that comes from a model or a rule stands in a block of code, where it is only text."""
     yield f"## Audit of the rules\n\n**{_verdict(audit)}**"
     for title, lines in [("Sides", [f"old: {audit.old}", f"new: {audit.new}"]), *_sections(audit)]:
-        text = "\n".join(map(printable, lines))
+        text = paragraph(lines)
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
         heading = re.sub(r"[^\w ,-]", "?", title)  # it can hold the name of a rule file
         yield f"\n### {heading}\n\n{fence}text\n{text}\n{fence}"
@@ -53,11 +53,12 @@ def _verdict(audit: Audit) -> str:
         return f"{'A change' if audit.has_effect else 'No change so far'}; {cause}."
     if audit.has_effect:
         return "A change, and none in a risky direction was found."
-    return (
-        "A change whose effect is not known; try other models or --search."
-        if audit.is_changed
-        else "No change."
-    )
+    if audit.is_changed:
+        return "A change whose effect is not known; try other models or --search."
+    if audit.sampled_models:
+        models = counted(audit.sampled_models, "model")
+        return f"No change was found, but pairs were only sampled on {models}."
+    return "No change."
 
 
 def _sections(audit: Audit) -> Iterator[Section]:
