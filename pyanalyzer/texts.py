@@ -41,6 +41,16 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
+def paragraph(lines: Iterable[str]) -> str:
+    """A line break in a name does not start a line of its own."""
+    return "\n".join(map(printable, lines))
+
+
+def joined_list(items: Iterable[str]) -> str:
+    """By commas, in such a way that different lists of strings give different texts."""
+    return ",".join(each.replace("\\", "\\\\").replace(",", "\\,") for each in items)
+
+
 def printable_json(text: str) -> str:
     """The same data, with the control characters that JSON leaves alone escaped too."""
     if text.isascii() and "\x7f" not in text:

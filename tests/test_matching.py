@@ -31,6 +31,8 @@ def found(body, text, stored="", opset=18, inputs="float[2, 2] x, float[2, 2] z"
         ("vendor.Softmax(x)", "Softmax", 13, 0),
         ("vendor.Op <t = float[1] {0.0}> (x)", "vendor.Op <t = float[1] {0.0}>", 13, 1),
         ("vendor.Op <t = float[1] {0.0}> (x)", "vendor.Op <t = float[1] {-0.0}>", 13, 0),
+        ('vendor.Op <s = ["a", "b"]> (x)', 'vendor.Op <s = ["a", "b"]>', 13, 1),
+        ('vendor.Op <s = ["a,b"]> (x)', 'vendor.Op <s = ["a", "b"]>', 13, 0),
     ],
 )
 def test_attributes_have_the_defaults_of_the_models_opset(node, wanted, opset, count):

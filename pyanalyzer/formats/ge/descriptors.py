@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.ge.schema import DTYPES, attributes, is_list_of
 from pyanalyzer.formats.model import Tensor, check_rank
+from pyanalyzer.texts import joined_list
 
 _RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
 _NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
@@ -53,6 +54,8 @@ def tensor_of(found: dict[str, Any]) -> Tensor | None:
 
 def attribute_text(value: Any) -> str:
     """Lists are joined by commas, and a message is a digest."""
+    if is_list_of(value, str):
+        return joined_list(value)
     if isinstance(value, list):
         return ",".join(f"[{attribute_text(x)}]" if isinstance(x, list) else attribute_text(x) for x in value)
     data = value.SerializeToString() if isinstance(value, Message) else value

@@ -15,6 +15,7 @@ from pyanalyzer.formats.onnx.bodies import Body, domain_of, text
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
 from pyanalyzer.formats.onnx.value_types import dtype_name
+from pyanalyzer.texts import joined_list
 
 
 def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
@@ -103,8 +104,10 @@ def attribute_text(attribute: AttributeProto) -> str | None:
         case AttributeProto.FLOAT | AttributeProto.FLOATS:
             numbers = attribute.floats if attribute.type == AttributeProto.FLOATS else [attribute.f]
             return ",".join(map(_float_text, numbers))
-        case AttributeProto.STRING | AttributeProto.STRINGS:
-            return ",".join(map(text, attribute.strings or [attribute.s]))
+        case AttributeProto.STRING:
+            return text(attribute.s)
+        case AttributeProto.STRINGS:
+            return joined_list(map(text, attribute.strings))
         case AttributeProto.GRAPH | AttributeProto.GRAPHS | AttributeProto.UNDEFINED:
             return None
     dtype, shape, read = plain_tensor(attribute.t, None)
