@@ -15,8 +15,11 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.files import read_text
 
 _SYNONYMS = ({"size", "bytes"}, {"name", "tensor", "id"})
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_GUARDED = tuple(f"'{start}" for start in _FORMULA_STARTS)
+# Where semicolons or tabs are the custom, a spreadsheet starts a cell after those too.
+_CELL_START, _FORMULA = r"(?:^|(?<=[;\t\r\n]))", r"""(?=['" ]*[-=+@\t\r\n])"""
+_SUSPECT = re.compile(r"[-=+@\t\r\n]")
+"""Far quicker to look for."""
+_TO_GUARD, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
 
 
 def read_sheet(
@@ -49,8 +52,8 @@ def read_sheet(
         # Notes are harmless, but a number may be a size or an order under another name.
         for name in (name for name in others if row.get(name, "").isdecimal()):
             raise place.error(f"the column {name!r} is none of {', '.join(columns)}; rename or remove it")
-        if row[columns[0]].startswith(_GUARDED):
-            row[columns[0]] = row[columns[0]][1:]
+        if "'" in row[columns[0]]:
+            row[columns[0]] = _GUARD.sub("", row[columns[0]])
         yield place, row
 
 
@@ -59,9 +62,12 @@ def write_sheet(
 ) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     csv.writer(out, lineterminator=ending).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row]
-        for row in chain([header], rows)
+        [_guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
     )
+
+
+def _guarded(text: str) -> str:
+    return _TO_GUARD.sub("'", text) if _SUSPECT.search(text) else text
 
 
 def whole_number(text: object, what: str, place: Place, lowest: int = 0) -> int:

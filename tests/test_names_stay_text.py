@@ -16,6 +16,7 @@ from support import COMMAND, cli, model
 
 import pyanalyzer
 from pyanalyzer.datalog.strings import quote
+from pyanalyzer.sheets import read_sheet, write_sheet
 
 HOSTILE = '=1+1 \x1b[31m\x9b31m\x07\u202e [bold]x[/] ``` <b>&amp;\\N"). evil(1). //\\'
 ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
@@ -102,6 +103,31 @@ def test_json_and_csv_keep_the_name_and_hold_no_formula(folder):
     ]
     sheet = cli("query", "m.onnx", "dead_node", "--format", "csv", cwd=folder).stdout
     assert list(csv.reader(sheet.splitlines())) == [["node"], ["'" + named("spare")]]
+
+
+@pytest.mark.parametrize("name", ["a;=1", "a\t@b;-c", "'=1", 'a;"=1', "a-b;c", "x\n+y"])
+def test_no_delimiter_starts_a_formula_and_the_name_reads_back(tmp_path, name):
+    with (tmp_path / "names.csv").open("w", newline="") as file:
+        write_sheet(["name", "size"], [[name, 1]], file)
+    assert not re.search(r'[,;\t\n]"*[-=+@]', (tmp_path / "names.csv").read_text())
+    assert [row["name"] for _, row in read_sheet(tmp_path / "names.csv", ["name", "size"], 2, 2)] == [name]
+
+
+def test_a_line_break_in_a_name_forges_no_line():
+    proto, forged = model(GRAPH), "\nThe plan is valid"
+    for node in proto.graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name if name in "xy" else name + forged for name in names]
+    graph = pyanalyzer.load(proto)
+    plan = graph.plan().data
+    plan["tensors"] = [each | {"offset": 0} for each in plan["tensors"]]
+    texts = [
+        graph.check(plan).reason,
+        graph.can_reuse(f"gate{forged}", f"first{forged}").reason,
+        graph.match("silu").why_not(f"gate{forged}"),
+        graph.match("silu").why_not(f"spare{forged}"),
+    ]
+    assert all("The plan is valid" in text and forged not in text for text in texts)
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

@@ -19,6 +19,7 @@ from pyanalyzer.memory.schedule import Order
 from pyanalyzer.memory.wording import Verdict, Wording
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, VALUE
+from pyanalyzer.texts import paragraph
 
 MOST_EXTRA_PAIRS = 100_000
 _MOST_SUSPECTS = 200
@@ -156,7 +157,7 @@ def verdict_on(reasoner: Reasoner) -> Verdict:
         "complete": is_complete,
     }
     return Verdict(
-        not lines, "\n".join([f"The plan is {'invalid' if lines else 'valid'}: {summary}.", *lines]), details
+        not lines, paragraph([f"The plan is {'invalid' if lines else 'valid'}: {summary}.", *lines]), details
     )
 
 

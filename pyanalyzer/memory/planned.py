@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pyanalyzer.arguments import checked
 from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike, compressed, new_file, refuse_to_replace, uncompressed_name
@@ -105,6 +106,7 @@ class MemoryPlan:
             "in_place_kernels": list(self.in_place_kernels),
         }
 
+    @checked(InputError)
     def save(self, path: PathLike) -> None:
         """The suffix picks the form: .json, .csv, .h, or for a GE graph with the offsets, .txt or .air."""
         path = Path(path)

@@ -7,6 +7,7 @@ from pyanalyzer.datalog.syntax import Rows, variables
 from pyanalyzer.memory.wording import Verdict, Wording
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import VALUE
+from pyanalyzer.texts import paragraph
 
 _MOST_SHOWN = 5
 
@@ -27,7 +28,7 @@ def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:
         return [sorted(rows[output]) for output in outputs]
 
     if ask("may_reuse")[0]:
-        return Verdict(True, f"{name} may be written into the memory of {other_name}.")
+        return Verdict(True, paragraph([f"{name} may be written into the memory of {other_name}."]))
     refusals, blocking, cure = ask("reuse_refused", "reuse_blocked", "reuse_cure")
     lines = [f"{name} may not be written into the memory of {other_name}:"]
     if refusals:
@@ -37,7 +38,7 @@ def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:
             + " and shares that memory" * (each["value"] not in (name, other_name))
             for each in causes
         ]
-        return Verdict(False, "\n".join(lines), {"refusals": causes})
+        return Verdict(False, paragraph(lines), {"refusals": causes})
     conflicts = [wording.conflict(new, old, *pair) for pair in blocking]
     edges = [list(map(wording.node, edge)) for edge in cure]
     lines += [f"  {text}" for text, _ in conflicts[:_MOST_SHOWN]]
@@ -46,5 +47,5 @@ def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:
         spelled = ", ".join(f"{before} -> {after}" for before, after in edges)
         lines.append(f"It would be legal with the control edge{'s' * (len(edges) > 1)} {spelled}.")
     return Verdict(
-        False, "\n".join(lines), {"conflicts": [data for _, data in conflicts], "control_edges": edges}
+        False, paragraph(lines), {"conflicts": [data for _, data in conflicts], "control_edges": edges}
     )

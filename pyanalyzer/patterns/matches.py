@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
+from pyanalyzer.arguments import checked
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
+from pyanalyzer.errors import InputError
 from pyanalyzer.patterns.candidates import Matcher, by_id
 from pyanalyzer.patterns.near_misses import nearest_miss
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, VALUE
+from pyanalyzer.texts import paragraph
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,6 +114,7 @@ class Matches(Sequence[Match]):
         yield from self
         yield from self.blocked
 
+    @checked(InputError)
     def why_not(self, node: str) -> str:
         """What matches at a node, or else where the nearest attempt failed."""
         id = self.matcher.model.id_of(NODE, node)
@@ -121,11 +125,13 @@ class Matches(Sequence[Match]):
             for each in self._all()
             if name in each.nodes
         ]
-        return "\n".join(lines) or nearest_miss(self.matcher, id)
+        return paragraph(lines) or nearest_miss(self.matcher, id)
 
+    @checked(InputError)
     def query(self, goal: str) -> pd.DataFrame:
         """As `Graph.query`, with the relations of the patterns too."""
         return self.reasoner.ask(goal).frame()
 
+    @checked(InputError)
     def why(self, atom: str, *, depth: int = DEPTH) -> Explanation:
         return self.reasoner.why(atom, depth)

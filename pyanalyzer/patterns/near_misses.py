@@ -17,6 +17,7 @@ from pyanalyzer.patterns.candidates import Matcher
 from pyanalyzer.patterns.compiling import Compiled
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, VALUE
+from pyanalyzer.texts import paragraph
 
 _WIRING = ("node_op", "node_input", "node_output", "operands")
 
@@ -44,9 +45,10 @@ def nearest_miss(matcher: Matcher, node: int) -> str:
         is_near = (op,) in reasoner.program.facts.get("op_constant", ()) or any(
             each.op == op for compiled in matcher.compilation.spellings for each in compiled.spelling.nodes
         )
-        return f"{name} runs {op}, which no pattern requires.{' Ask about a node that reads it.' * is_near}"
+        advice = " Ask about a node that reads it." * is_near
+        return paragraph([f"{name} runs {op}, which no pattern requires.{advice}"])
     (compiled, label, _), miss = max(misses, key=lambda each: len(each[1].met) / len(each[1].rule.body))
-    return "\n".join(
+    return paragraph(
         [
             f"The nearest attempt takes {name} for {label} of {compiled.pattern.name}. It meets "
             f"{len(miss.met)} of {len(miss.rule.body)} conditions, and fails at {miss.failed_text}",
