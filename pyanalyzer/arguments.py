@@ -45,6 +45,7 @@ _ANNOTATIONS: dict[str, tuple[str, Test]] = {
     "Names": ("one or more names", _one_or_many(_is(str))),
     "PathLike": ("a path", _is_path),
     "Iterable[PathLike]": ("a list of paths", _one_or_many(_is_path)),
+    "Paths": ("one or more paths", _one_or_many(_is_path)),
     "Mapping[str, Any]": ("a dict", _is(Mapping)),
     "Mapping[str, int]": ("a dict of sizes by name", _by_name(_is(object))),  # Settings names a bad size
     "Mapping[str, Sequence[int]]": ("a dict of lists by name", _by_name(_is(Collection))),

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from inspect import signature
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from test_names_stay_text import rest_of
 
 import pyanalyzer
 from pyanalyzer import InputError
+from pyanalyzer.cli import progress
 
 
 def test_an_argument_of_the_wrong_type_is_an_input_error(in_tmp):
@@ -35,6 +37,10 @@ def test_an_argument_of_the_wrong_type_is_an_input_error(in_tmp):
         graph.save: {},
         graph.save_facts: {},
         graph.report().save: {},
+        graph.plan().save: {},
+        graph.match("identity").why_not: {},
+        graph.match("identity").query: {},
+        pyanalyzer.open_run: {},
     }
     for function, others in calls.items():
         for name in signature(function).parameters:
@@ -43,6 +49,12 @@ def test_an_argument_of_the_wrong_type_is_an_input_error(in_tmp):
                     function(**others | {name: wrong})
     with pytest.raises(InputError, match=r"query\(\) takes a string as goal, not None"):
         graph.query(None)
+    with pytest.raises(InputError, match="takes one or more paths"):
+        pyanalyzer.run_batch(3, "run")
+    with pytest.raises(InputError, match="takes a path as old"):
+        pyanalyzer.audit_rules(None, "default")
+    with pytest.raises(InputError, match=r"saved as \.onnx"):
+        graph.save("m.pt2")
     with pytest.raises(InputError, match=r"prune\(\) or rewrite\(\)"):
         graph.verify()
 
@@ -142,3 +154,9 @@ def unused(node): ..."""
             process.stdin.write(b"\n")
         output += rest_of(ours)
     assert screen_of(output.decode()) == "a message\n" + cli("analyze", EXAMPLE).stdout
+
+
+def test_many_models_show_a_bar(monkeypatch):
+    monkeypatch.setattr(progress, "_spinner", SimpleNamespace())
+    progress.show_count(250, 1000)
+    assert progress._spinner.note == "[######..................] 250 of 1,000"

@@ -6,23 +6,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.arguments import listed
+from pyanalyzer.arguments import checked, listed
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import executor
 from pyanalyzer.batch.inputs import find_models
 from pyanalyzer.batch.requests import Request, chosen_parts
 from pyanalyzer.batch.results import Run
 from pyanalyzer.batch.running import Progress, run
+from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike
 
 Paths = PathLike | Iterable[PathLike]
 Names = str | Iterable[str]
 
 
+@checked(InputError)
 def open_run(path: PathLike) -> Run:
     return Run(path)
 
 
+@checked(InputError)
 def run_batch(
     paths: Paths,
     output: PathLike,

@@ -5,15 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import refuse_to_replace, uncompressed_name
+from pyanalyzer.files import refuse_to_replace
 from pyanalyzer.report.page import refuse_page_name
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
-
-# By the name of the class, since each format brings a heavy library.
-_OWN_SUFFIXES = {"GeModel": (".txt", ".air"), "TorchModel": (".pt2",)}
-_NOT_ONNX = (".air", ".csv", ".h", ".html", ".om", ".pt2", ".tsv")
 
 
 def file_to_write(text: str | Path) -> Path:
@@ -47,15 +43,9 @@ def _require_writable(folder: Path, target: Path) -> None:
 
 
 def require_place_for_model(graph: "Graph", path: Path) -> None:
-    """A model keeps its format, so a name that says another would give a file that cannot be read."""
-    model, suffix = graph.reasoner.model, uncompressed_name(path).suffix.lower()
-    kind = type(model).__name__
-    if kind == "FactModel":
+    model = graph.reasoner.model
+    if model.is_saved_as_folder:
         folder_to_write(path)
-        return
-    file_to_write(path)
-    refuse_to_replace(path, (file for file in graph.files() if file != graph.source.path))
-    if (own := _OWN_SUFFIXES.get(kind)) and suffix not in own:
-        raise InputError(f"{model.description} is saved as {' or '.join(own)}, not as {path}")
-    if kind == "OnnxModel" and suffix in _NOT_ONNX:
-        raise InputError(f"an ONNX model is saved as .onnx or .onnxtxt, not as {path}")
+    else:
+        refuse_to_replace(file_to_write(path), (file for file in graph.files() if file != graph.source.path))
+    model.refuse_name(path)

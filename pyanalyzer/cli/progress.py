@@ -13,6 +13,7 @@ QUIET_SECONDS = 1.0
 """The line appears when nothing has been printed for this long."""
 _FRAME_SECONDS = 0.1
 _STDERR = 2
+_BAR_WIDTH = 24
 
 
 class _Spinner:
@@ -100,7 +101,8 @@ def shown() -> Iterator[None]:
 
 
 def show_count(done: int, total: int) -> None:
-    _spinner.note = f"{done:,} of {total:,} done" if done < total else ""
+    bar = "#" * (_BAR_WIDTH * done // max(total, 1))
+    _spinner.note = f"[{bar:.<{_BAR_WIDTH}}] {done:,} of {total:,}" if done < total else ""
 
 
 def _in_background() -> bool:

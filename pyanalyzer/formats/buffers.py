@@ -77,5 +77,8 @@ class BufferList(Model):
     def edited(self, edits: Edits) -> NoReturn:
         raise InputError("a list of buffers has no graph; plan and check are the commands for it")
 
+    def refuse_name(self, path: Path) -> NoReturn:
+        self.edited(Edits())
+
     def save(self, path: Path) -> NoReturn:
         self.edited(Edits())

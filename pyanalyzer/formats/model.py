@@ -34,6 +34,7 @@ class Model(ABC):
     operators: str
     """The folder in facts/ that says what its operators do."""
     description: str
+    is_saved_as_folder = False
     alignment = 64
     """Of the offsets in a memory plan."""
     block_alignment = 64
@@ -54,6 +55,10 @@ class Model(ABC):
 
     @abstractmethod
     def edited(self, edits: Edits) -> Model: ...
+
+    @abstractmethod
+    def refuse_name(self, path: Path) -> None:
+        """A model keeps its format, so a name that says another would give a file that cannot be read."""
 
     @abstractmethod
     def save(self, path: Path) -> list[str]:

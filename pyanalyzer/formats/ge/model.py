@@ -87,9 +87,12 @@ class GeModel(Model):
         given = (node.attributes.get(name) for node in nodes for name in ("location", "file_path"))
         return sorted({each for each in given if isinstance(each, str) and each})
 
-    def save(self, path: Path) -> list[str]:
+    def refuse_name(self, path: Path) -> None:
         if uncompressed_name(path).suffix.lower() not in (".txt", ".air"):
             raise InputError(f"a GE graph is saved as .txt or .air, not as {path}")
+
+    def save(self, path: Path) -> list[str]:
+        self.refuse_name(path)
         files = [data_file(self.source, each) for each in self._locations]
         if any(file.exists() for file in files) and path.resolve().parent != self.source.resolve().parent:
             raise InputError(f"the weights are in files beside {self.source}; write the graph to that folder")

@@ -11,6 +11,7 @@ from typing import Any
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError
+from pyanalyzer.files import uncompressed_name
 from pyanalyzer.formats.model import Model, Tensor, data_file
 from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
 from pyanalyzer.formats.onnx.bodies import text
@@ -25,6 +26,8 @@ _ON_REQUEST = {
     "node_attribute": tensors.node_attributes,
     "op_default": tensors.op_defaults,
 }
+
+_OTHER_SUFFIXES = (".air", ".csv", ".h", ".html", ".om", ".pt2", ".tsv")
 
 
 class OnnxModel(Model):
@@ -141,7 +144,12 @@ class OnnxModel(Model):
         replace_outputs(original.graph, edited.proto.graph.output)
         return compare_runs(original, edited.proto, self.source and self.source.parent, dims, shapes, exactly)
 
+    def refuse_name(self, path: Path) -> None:
+        if uncompressed_name(path).suffix.lower() in _OTHER_SUFFIXES:
+            raise InputError(f"an ONNX model is saved as .onnx or .onnxtxt, not as {path}")
+
     def save(self, path: Path) -> list[str]:
+        self.refuse_name(path)
         return saving.save(self.proto, self.source, path)
 
 

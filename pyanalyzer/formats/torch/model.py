@@ -106,9 +106,12 @@ class TorchModel(Model):
         with _reading(self.label):
             return TorchModel(self.program.revised(revision), self.label)
 
-    def save(self, path: Path) -> list[str]:
+    def refuse_name(self, path: Path) -> None:
         if uncompressed_name(path).suffix.lower() != ".pt2":
             raise InputError(f"a torch program is saved as .pt2, not as {path}")
+
+    def save(self, path: Path) -> list[str]:
+        self.refuse_name(path)
         self.program.save(path)
         return []
 
