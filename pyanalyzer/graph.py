@@ -373,6 +373,7 @@ class Graph:
         return [*own, *self.source.model.data_files(), *rulebook.rule_files(self.reasoner.program)]
 
     @checked(InputError)
+    @collector_paused()
     def save(self, path: PathLike) -> list[str]:
         """Write the model in its own format, all at once. Returns notes on its external weights."""
         if Path(path).exists():
