@@ -378,6 +378,7 @@ class Graph:
         """Write the model in its own format, all at once. Returns notes on its external weights."""
         if Path(path).exists():
             refuse_to_replace(Path(path), (file for file in self.files() if file != self.source.path))
+        self.reasoner.model.refuse_name(Path(path))
         return self.reasoner.model.save(Path(path))
 
     @checked(InputError)

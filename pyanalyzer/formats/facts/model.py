@@ -67,7 +67,6 @@ class FactModel(Model):
             raise InputError(f"facts hold no weights, so they are saved as a folder and not as {path}")
 
     def save(self, path: Path) -> list[str]:
-        self.refuse_name(path)
         write_folder(self, path)
         return []
 

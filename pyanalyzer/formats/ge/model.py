@@ -92,7 +92,6 @@ class GeModel(Model):
             raise InputError(f"a GE graph is saved as .txt or .air, not as {path}")
 
     def save(self, path: Path) -> list[str]:
-        self.refuse_name(path)
         files = [data_file(self.source, each) for each in self._locations]
         if any(file.exists() for file in files) and path.resolve().parent != self.source.resolve().parent:
             raise InputError(f"the weights are in files beside {self.source}; write the graph to that folder")

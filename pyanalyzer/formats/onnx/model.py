@@ -149,7 +149,6 @@ class OnnxModel(Model):
             raise InputError(f"an ONNX model is saved as .onnx or .onnxtxt, not as {path}")
 
     def save(self, path: Path) -> list[str]:
-        self.refuse_name(path)
         return saving.save(self.proto, self.source, path)
 
 

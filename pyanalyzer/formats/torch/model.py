@@ -111,7 +111,6 @@ class TorchModel(Model):
             raise InputError(f"a torch program is saved as .pt2, not as {path}")
 
     def save(self, path: Path) -> list[str]:
-        self.refuse_name(path)
         self.program.save(path)
         return []
 
