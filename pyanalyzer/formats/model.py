@@ -15,6 +15,8 @@ from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
 from pyanalyzer.texts import suggestion
 
 MOST_RANK = 64
+MOST_DEPTH = 100
+"""Of subgraphs and calls together."""
 _ID_RELATIONS = {kind.lower(): kind for kind in NAME_RELATIONS}
 _NAMED_KINDS = {relation: kind for kind, relation in NAME_RELATIONS.items()}
 
@@ -170,6 +172,11 @@ def check_rank(dims: Sized) -> None:
     """Before they are multiplied, which takes minutes for very many."""
     if len(dims) > MOST_RANK:
         raise InputError(f"a tensor has {len(dims):,} axes, and the most is {MOST_RANK}")
+
+
+def check_depth(depth: int, what: str = "its graphs") -> None:
+    if depth > MOST_DEPTH:
+        raise InputError(f"{what} are nested more than {MOST_DEPTH} deep")
 
 
 def made_unique(names: Sequence[str]) -> list[str]:

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge.schema import attributes, is_list_of
+from pyanalyzer.formats.model import check_depth
 from pyanalyzer.texts import one_line
 
-MOST_NESTING = 100
 CONTROL = -1
 T = TypeVar("T")
 
@@ -92,8 +92,7 @@ class Nodes:
     def _visit(self, name: str, owner: Node | None, depth: int) -> Graph:
         if owner and name not in self._unvisited:
             raise owner.error(f"owns {name!r}, which is missing or has another owner")
-        if depth > MOST_NESTING:
-            raise InputError(f"its graphs are nested more than {MOST_NESTING} deep")
+        check_depth(depth)
         index, proto = self._unvisited.pop(name)
         graph = Graph(proto, index, len(self.graphs) if owner else None, owner)
         self.graphs += [graph] if owner else []

@@ -11,11 +11,10 @@ from operator import attrgetter
 
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.model import check_depth
 from pyanalyzer.formats.onnx import borders
 from pyanalyzer.formats.onnx.bodies import Bodies, Body, opsets_of, text
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
-
-MOST_DEPTH = 100
 
 
 class Scope(dict[str, int]):
@@ -30,8 +29,7 @@ class Scope(dict[str, int]):
     ) -> None:
         self.body, self.graph, self.role, self.owner, self.caller = body, graph, role, owner, caller
         self.depth: int = 0 if caller is None else caller.depth + 1
-        if self.depth > MOST_DEPTH:
-            raise InputError(f"function calls and subgraphs together are nested more than {MOST_DEPTH} deep")
+        check_depth(self.depth, "function calls and subgraphs together")
         self.is_function = isinstance(body.proto, FunctionProto)
         self.function: Scope | None = (
             self if self.is_function else caller.function if caller is not None else None

@@ -11,10 +11,10 @@ from typing import Any
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.dtypes import byte_size
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.model import check_depth
 from pyanalyzer.formats.torch.operators import Operator, operator_of
 from pyanalyzer.formats.torch.program import Body, Call, Layout, Program, Ref, leaves
 
-_MOST_DEPTH = 100
 _BRANCH = "higher_order.cond"
 _WRAPPERS = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
 _LOOPS = ("higher_order.while_loop", "higher_order.map_impl", "higher_order.scan")
@@ -62,8 +62,7 @@ class Export:
         return ids[name]
 
     def _body(self, body: Body, graph: int | None, depth: int) -> dict[str, int]:
-        if depth > _MOST_DEPTH:
-            raise InputError(f"its graphs are nested more than {_MOST_DEPTH} deep")
+        check_depth(depth)
         ids = _Scope()
         for position, name in enumerate([*body.parameters, *body.weights]):
             if name is None:
