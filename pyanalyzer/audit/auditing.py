@@ -23,13 +23,12 @@ from pyanalyzer.batch.inputs import find_models
 from pyanalyzer.batch.isolating import limits_of, pool
 from pyanalyzer.batch.running import Progress, largest_first
 from pyanalyzer.caching import cache_folder
-from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import AnalyzerError, EngineError, InputError
 from pyanalyzer.files import PathLike
 from pyanalyzer.rulebook import operator_tables
 
-SEARCH_SECONDS = 300.0
 _MOST_PROOFS = 3
 _FILES_OF_PATTERNS = ("logic/patterns.dl", "logic/fusion.dl", "facts/matching.dl", "facts/inference.dl")
 

@@ -19,6 +19,7 @@ from pyanalyzer.datalog.printer import show, show_rule, signature
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable, unstratified
 from pyanalyzer.datalog.syntax import Rule, atoms, positive_atoms
+from pyanalyzer.patterns.finding import CHOICE
 from pyanalyzer.rulebook import home_of
 
 GAINED, LOST = "gained", "lost"
@@ -226,7 +227,7 @@ def pattern_texts(side: Side) -> list[tuple[str, str]]:
     home = home_of(side.paths)
     folders = [*sorted(home.glob(f"facts/*/{PATTERNS}")), *map(Path, side.patterns[1:])]
     files = [
-        *home.glob("logic/choice.lp"),
+        *home.glob(CHOICE),
         *(path for folder in folders for path in sorted(folder.glob("*.*"))),
     ]
     return [(path.name, file_digest(path)) for path in files if path.is_file()]

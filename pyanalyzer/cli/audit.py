@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from pyanalyzer.cli import display, options
 from pyanalyzer.cli.batch import Config, Jobs
 from pyanalyzer.cli.progress import show_count
+from pyanalyzer.engines.limits import SEARCH_SECONDS
 from pyanalyzer.errors import AnalyzerError
 
 _SIDE = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
@@ -32,7 +33,7 @@ def audit(
         list[str] | None, Argument(metavar="[PATH]...", help="Models, folders and globs.")
     ] = None,
     search: Annotated[int | None, Option(metavar="N", help="Also try all graphs of up to N nodes.")] = None,
-    search_seconds: options.SearchSeconds = 300.0,
+    search_seconds: options.SearchSeconds = SEARCH_SECONDS,
     output: options.Examples = None,
     fail_on: Annotated[FailOn, Option(help="What gives the status 1.")] = FailOn.CHANGE,
     format: Annotated[Format | None, Option(help="By default text; markdown is for a pull request.")] = None,

@@ -20,7 +20,7 @@ from pyanalyzer.cli.options import (
     Rules,
     SearchSeconds,
 )
-from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.files import new_file, refuse_to_replace
 from pyanalyzer.texts import printable
@@ -130,7 +130,7 @@ def search(
     rules: Rules = None,
     profile: Profile = "default",
     operators: Operators = "onnx",
-    search_seconds: SearchSeconds = 300.0,
+    search_seconds: SearchSeconds = SEARCH_SECONDS,
     output: Examples = None,
     as_json: Json = False,
 ) -> None:

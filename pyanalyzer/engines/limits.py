@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from pyanalyzer.errors import InputError, LimitError
 
+SEARCH_SECONDS = 300.0
+"""For all the searches of one audit together."""
+
 
 @dataclass(frozen=True)
 class Limits:
