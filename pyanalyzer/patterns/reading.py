@@ -45,26 +45,35 @@ def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] =
 
 
 def _read(source: Any, operators: str, rules: Sequence[Any]) -> Iterator[Loaded]:
+    if isinstance(source, str | PathLike):
+        return (_read_file(path, operators) for path in files_of(source, operators, rules))
+    return iter([_read_object(source, operators)])
+
+
+def _read_file(path: Path, operators: str) -> Loaded:
+    refuse_pointer(path)
+    if not (content := read_bytes(path)):
+        raise InputError(f"{path} is empty")
+    _refuse_other_format(path, str(path), operators)
+    beside = uncompressed_name(path).with_suffix(".dl")
+    return _from_file(path.absolute(), _shown(path), content, beside.is_file())
+
+
+def _read_object(source: Any, operators: str) -> Loaded:
     kind = type(source).__name__
-    if not (isinstance(source, str | PathLike) or kind == "ModelProto" or is_torch(source)):
+    if kind != "ModelProto" and not is_torch(source):
         raise InputError(
             f"cannot take a {kind} as a pattern; give a name, a path, a ModelProto or a torch program"
         )
-    for each in files_of(source, operators, rules) if isinstance(source, str | PathLike) else [source]:
-        label = str(each) if isinstance(each, Path) else f"the {kind}"
-        if isinstance(each, Path):
-            refuse_pointer(each)
-            if not (content := read_bytes(each)):
-                raise InputError(f"{each} is empty")
-        if not fits(each, operators):
-            raise InputError(f"{label} is a pattern for {_FORMATS[format_of(each)]}, which the model is not")
-        if isinstance(each, Path):
-            beside = uncompressed_name(each).with_suffix(".dl")
-            yield _from_file(each.absolute(), _shown(each), content, beside.is_file())
-        elif kind == "ModelProto":
-            yield Loaded(_parsed("onnx", deepcopy(each), each.graph.name, label))
-        else:
-            yield Loaded(_parsed("torch", open_model(each), "", label))
+    _refuse_other_format(source, label := f"the {kind}", operators)
+    if kind == "ModelProto":
+        return Loaded(_parsed("onnx", deepcopy(source), source.graph.name, label))
+    return Loaded(_parsed("torch", open_model(source), "", label))
+
+
+def _refuse_other_format(source: object, label: str, operators: str) -> None:
+    if not fits(source, operators):
+        raise InputError(f"{label} is a pattern for {_FORMATS[format_of(source)]}, which the model is not")
 
 
 def _shown(path: Path) -> str:
