@@ -1,9 +1,6 @@
-"""torch.export programs and torch.fx graphs: in memory, and as .pt2 files."""
+"""torch.export programs: in memory, and as .pt2 files."""
 
-import json
 import lzma
-import pickle
-import zipfile
 
 import pytest
 from support import ROOT, cli
@@ -12,29 +9,12 @@ import pyanalyzer
 from pyanalyzer import InputError
 
 torch = pytest.importorskip("torch")
-from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
-from torch.fx.passes.shape_prop import ShapeProp  # noqa: E402
+from torch_examples import X, branches, exported, scribble  # noqa: E402
 from torch_programs import RandomProgram, assert_alike  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 Dim, F = torch.export.Dim, torch.nn.functional
-X = torch.linspace(-1, 2, 16).reshape(4, 4)
 SHARED = sorted((ROOT.parent / "shared" / "data" / "models").glob("*.pt2.xz"))
-
-
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function, self.used, self.spare = function, torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
-        self.register_buffer("state", torch.zeros(4))
-        self.register_buffer("spread", torch.ones(4), persistent=False)
-
-    def forward(self, x):
-        return self.function(self, x)
-
-
-def exported(function, x=X, dims=None):
-    return torch.export.export(Function(function), (x.clone(),), dynamic_shapes=dims and (dims,))
 
 
 @pytest.fixture(params=["memory", "file"])
@@ -59,19 +39,6 @@ def via(request, tmp_path):
 
 def ops(graph, relation="dead_node"):
     return [op.split(".")[1] for op in graph.query(f"{relation}(N), node_op(N, Op)")["Op"]]
-
-
-def scribble(m, x):
-    x.clone().add_(1)
-    m.spare(x)
-    return m.used(x)
-
-
-def branches(m, x):
-    wanted, _ = torch.cond(
-        x.sum() > 0, lambda a, b: (a + 1, b.exp()), lambda a, b: (a - 1, b * 2), (x, x.cos())
-    )
-    return wanted
 
 
 def second_branch_result(m, x):
@@ -306,107 +273,6 @@ def test_a_file_and_a_program_give_the_same_facts(tmp_path):
         ), relation
 
 
-def test_traced_modules():
-    def function(m, x):
-        m.spare(x).relu().t().add_(torch.tanh(x))
-        y = m.used(x)
-        y.view(-1)[:2].zero_()
-        F.relu(y, inplace=True)
-        m.state.add_(1)
-        torch.rand_like(x)
-        return {"y": y, "shape": x.shape[0]}
-
-    module = torch.fx.symbolic_trace(Function(function))
-    pruned = pyanalyzer.load(module).prune()
-    assert pruned.changes.nodes == ["spare", "relu", "t", "tanh", "add_"]
-    assert_alike(module, pruned.to_torch(), (X,))
-    assert [name for name, _ in pruned.to_torch().named_parameters()] == ["used.weight", "used.bias"]
-    with pytest.raises(InputError, match="to_torch"):
-        pruned.save("never.pt2")
-
-
-def compiled(function):
-    """The graph that dynamo hands to a backend."""
-    graphs = []
-    torch._dynamo.reset()
-    torch.compile(function, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)(X.clone())
-    return graphs[0]
-
-
-@pytest.mark.parametrize("write", [lambda y: F.relu(y, True), lambda y: torch.relu_(input=y)])
-def test_a_traced_write_stays_however_it_is_spelled(write):
-    module = compiled(lambda x: [y := x * 2, write(y)][0])
-    assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
-
-
-def test_a_constant_does_not_become_a_buffer():
-    module = exported(lambda m, x: [x.cos(), x + torch.tensor([1.0, 2, 3, 4])][1]).module()
-    assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
-
-
-def test_nothing_moves_across_a_change_of_mode():
-    def function(x):
-        wide = [x.repeat(50, 1) + i for i in range(3)]
-        with torch.no_grad():
-            return [each.sum() for each in wide]
-
-    module = make_fx(function, pre_dispatch=True)(X)
-    found = pyanalyzer.load(module).reordered().to_torch()(X.clone().requires_grad_())
-    assert not any(each.requires_grad for each in found)
-
-
-def test_plans_of_traced_graphs():
-    def function(x):
-        wide = [x.repeat(50, 1) + i for i in range(3)]
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-            tops = [(each @ x).max(0).values for each in wide]
-        x[0] = 1
-        return tops
-
-    module = compiled(function)
-    assert_alike(module, pyanalyzer.load(module).reordered().to_torch(), (X,))
-    module = torch.fx.symbolic_trace(lambda x: x.sin().view(x.shape[0] * x.size(1)))
-    ShapeProp(module).propagate(X)
-    assert pyanalyzer.load(module).plan().arena_bytes
-
-
-def test_reading_an_attribute_is_pure_and_may_give_a_view():
-    module = torch.fx.symbolic_trace(lambda x: [y := x * 2, y.T.zero_(), x.cos().shape[0]][0])
-    assert pyanalyzer.load(module).prune().changes.nodes == ["cos", "getattr_2", "getitem"]
-
-
-def test_a_called_module_is_shared_as_it_is():
-    net = Function(lambda m, x: m.used(x) + m.used.shift + m.used.scale)
-    net.used.shift = torch.ones(4)
-    net.used.register_buffer("scale", torch.ones(4), persistent=False)
-    module = torch.fx.symbolic_trace(net)
-    assert_alike(module, pyanalyzer.load(module).prune().to_torch(), (X,))
-    assert list(net.used.state_dict()) == ["weight", "bias"]
-
-
-def test_a_traced_write_through_joined_tuples():
-    module = torch.fx.symbolic_trace(
-        lambda x: [y := x * 2, (y.split(2) + y.split(1) + y.split(4))[0].zero_()][0]
-    )
-    assert not pyanalyzer.load(module).prune().changes.nodes
-
-
-def test_the_module_of_a_program():
-    module = exported(lambda m, x: {"a": scribble(m, x), "b": branches(m, x)}).module()
-    graph = pyanalyzer.load(module)
-    assert_alike(module, graph.prune().to_torch(), (X,))
-    assert len(graph.prune().changes.nodes) == 6 and graph.plan().arena_bytes
-    assert "spread" not in graph.prune().to_torch().state_dict()
-    torch.testing.assert_close(graph.prune(keep="cos").to_torch()(X), (X.cos(),))
-
-
-def test_editing_the_source_later_changes_nothing():
-    module = torch.fx.symbolic_trace(lambda x: (x.cos(), x.sin())[1])
-    graph = pyanalyzer.load(module)
-    list(module.graph.nodes)[2].target = "exp"
-    torch.testing.assert_close(graph.prune().to_torch()(X), X.sin())
-
-
 def test_other_libraries_operators_stay():
     @torch.library.custom_op("pyanalyzer_test::note", mutates_args=())
     def note(x: torch.Tensor) -> torch.Tensor:
@@ -451,72 +317,6 @@ def test_commands_fact_folders_batches_and_audits(tmp_path):
     (tmp_path / "my.dl").write_text('op_has_effect("aten.clone.default").')
     audit = pyanalyzer.audit_rules(tmp_path / "my.dl", "default", path, cache=tmp_path / "cache", jobs=1)
     assert audit.is_risky and audit.changes[0].rewrites[0].new == ["clone"]
-
-
-def rewritten(path, change):
-    with zipfile.ZipFile(path) as file:
-        entries = {name: file.read(name) for name in file.namelist()}
-    with zipfile.ZipFile(path, "w") as file:
-        for name, data in entries.items():
-            file.writestr(name, change(name, data))
-
-
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
-
-
-def test_nothing_in_a_file_is_run(tmp_path):
-    path, sprung = tmp_path / "m.pt2", tmp_path / "sprung"
-    torch.export.save(exported(scribble, dims={0: Dim.AUTO}), path)
-
-    def change(name, data):
-        if name.endswith(".json"):
-            return data.replace(b'"use_pickle": false', b'"use_pickle": true').replace(
-                b"Symbol(", f"open('{sprung}', 'w') and Symbol(".encode()
-            )
-        return pickle.dumps(Trap(sprung)) if "/data/" in name else data
-
-    rewritten(path, change)
-    graph = pyanalyzer.load(path)
-    assert graph.analyze()["liveness"]["dead_nodes"] == 3
-    graph.prune().save(tmp_path / "out.pt2")
-    with pytest.raises(InputError, match="unpickles"):
-        graph.to_torch()
-    assert not sprung.exists()
-
-
-def test_bad_files(tmp_path):
-    path = tmp_path / "m.pt2"
-    for change, cause in (
-        (lambda document: document["schema_version"].update(major=9), "version 9"),
-        (lambda document: document["graph_module"]["graph"].pop("nodes"), "does not follow torch's schema"),
-        (lambda document: document["graph_module"]["graph"]["nodes"].reverse(), "is read before"),
-    ):
-        torch.export.save(exported(scribble), path)
-
-        def edit(name, data, change=change):
-            if not name.endswith("models/model.json"):
-                return data
-            change(document := json.loads(data))
-            return json.dumps(document)
-
-        rewritten(path, edit)
-        with pytest.raises(InputError, match=cause):
-            pyanalyzer.load(path)
-    torch.export.save(exported(scribble), path)
-    graph = pyanalyzer.load(path)
-    torch.export.save(exported(scribble), path)
-    with pytest.raises(InputError, match="has changed since"):
-        graph.prune().save(tmp_path / "out.pt2")
-    path.write_bytes(path.read_bytes()[:999])
-    with pytest.raises(InputError, match="damaged"):
-        pyanalyzer.load(path)
-    with pytest.raises(InputError, match="has no graph"):
-        pyanalyzer.load(torch.nn.ReLU())
 
 
 @pytest.mark.parametrize("source", SHARED, ids=lambda path: path.name)
