@@ -114,3 +114,15 @@ def test_editing_the_source_later_changes_nothing():
     graph = pyanalyzer.load(module)
     list(module.graph.nodes)[2].target = "exp"
     torch.testing.assert_close(graph.prune().to_torch()(X), X.sin())
+
+
+@pytest.mark.parametrize(
+    ("wanted", "other"), [(["a", "b"], ["a,b"]), ([[1, 2], [3]], [[1], [2, 3]]), ([[1, 2]], [1, 2])]
+)
+def test_a_pattern_tells_lists_apart(wanted, other):
+    def tagged(argument):
+        graph = torch.fx.Graph()
+        graph.output(graph.call_method("view", (graph.placeholder("x"), argument)))
+        return torch.fx.GraphModule({}, graph)
+
+    assert [len(pyanalyzer.load(tagged(each)).match(tagged(wanted))) for each in (wanted, other)] == [1, 0]

@@ -14,6 +14,7 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import check_depth
 from pyanalyzer.formats.torch.operators import Operator, operator_of
 from pyanalyzer.formats.torch.program import Body, Call, Layout, Program, Ref, leaves
+from pyanalyzer.texts import joined_list
 
 _BRANCH = "higher_order.cond"
 _WRAPPERS = ("higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast")
@@ -254,5 +255,7 @@ class _Scope(dict[str, int]):
 
 def _text(argument: Any) -> str:
     if isinstance(argument, list | tuple):
-        return ",".join(map(_text, argument))
+        return ",".join(
+            f"[{_text(x)}]" if isinstance(x, list | tuple) else joined_list([_text(x)]) for x in argument
+        )
     return "?" if isinstance(argument, Ref | Body) else str(argument)
