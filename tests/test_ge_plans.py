@@ -61,22 +61,49 @@ def test_memory_types_workspaces_and_missing_sizes(load, tmp_path):
         plan.save(tmp_path / "p.csv")
 
 
-def test_a_while_keeps_its_state_in_one_place(load, tmp_path):
-    def graph(name, *middle):
-        return [
-            op(f"{name}_in", "Data", _parent_node_index=0),
-            *middle,
-            op(f"{name}_out", "NetOutput", f"{name}:0", outputs=()),
-        ]
+def inner_graph(name, *middle):
+    return [
+        op(f"{name}_in", "Data", _parent_node_index=0),
+        *middle,
+        op(f"{name}_out", "NetOutput", f"{name}:0", outputs=()),
+    ]
 
-    loop = op("loop", "While", "a:0", more='subgraph_name: ["cond", "body"]')
-    inner = {
-        "cond": graph("c", op("c", "Neg", "c_in:0")),
-        "body": graph("b", op("t", "Neg", "b_in:0"), op("b", "Neg", "t:0")),
-    }
-    main = op("x", "Data"), op("a", "Neg", "x:0"), loop, op("out", "NetOutput", "loop:0", outputs=())
-    ops = replanned(load(*main, inner=inner), tmp_path)
+
+def with_owner(load, type, **inner):
+    owner = op("loop", type, "a:0", more=f"subgraph_name: {list(inner)}")
+    main = op("x", "Data"), op("a", "Neg", "x:0"), owner, op("out", "NetOutput", "loop:0", outputs=())
+    return load(*main, inner=inner)
+
+
+def with_while(load):
+    return with_owner(
+        load,
+        "While",
+        cond=inner_graph("c", op("u", "Neg", "c_in:0"), op("c", "Neg", "u:0")),
+        body=inner_graph("b", op("t", "Neg", "b_in:0"), op("b", "Neg", "t:0")),
+    )
+
+
+def test_a_while_keeps_its_state_in_one_place(load, tmp_path):
+    ops = replanned(with_while(load), tmp_path)
     assert len({ops[name].output_i[0] for name in ("a", "c_in", "b_in", "b", "loop")}) == 1
+
+
+@pytest.mark.parametrize(("scratch", "is_valid"), [(6, True), (4, False)])
+def test_the_result_of_a_while_outlives_its_last_condition(load, tmp_path, scratch, is_valid):
+    blocks = {"x:0": 0, "a:0": 1, "b_in:in": 2, "t:0": 3, "b:0": 4, "loop:0": 4, "c:0": 5, "u:0": scratch}
+    (tmp_path / "p.csv").write_text("".join(f"{name},{512 * at},512\n" for name, at in blocks.items()))
+    verdict = with_while(load).check(tmp_path / "p.csv")
+    assert bool(verdict) == is_valid, verdict.reason
+
+
+@pytest.mark.parametrize(("type", "takes_turns"), [("While", True), ("Case", True), ("Odd", False)])
+def test_the_graphs_of_an_unknown_owner_may_run_at_once(load, type, takes_turns):
+    first = inner_graph("c", op("u", "Neg", "c_in:0", more="stream_id: 1"), op("c", "Neg", "u:0"))
+    second = inner_graph("b", op("t", "Neg", "b_in:0", more="stream_id: 2"), op("b", "Neg", "t:0"))
+    graph = with_owner(load, type, first=first, second=second)
+    assert bool(graph.can_reuse("t:0", "u:0")) == takes_turns
+    assert len(graph.query("may_repeat")) == 2 * (type != "Case")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pyanalyzer
 from pyanalyzer import InputError
 
 torch = pytest.importorskip("torch")
+from torch.nn.attention.flex_attention import flex_attention  # noqa: E402
 from torch_examples import X, branches, exported, scribble  # noqa: E402
 from torch_programs import RandomProgram, assert_alike  # noqa: E402
 
@@ -106,6 +107,24 @@ def test_graphs_inside(function, via):
     assert graph.inference_report()["failures"] == [] and pruned.plan().arena_bytes
     for x in (X, -X):
         assert_alike(program, via.back(pruned), (x,))
+
+
+def test_a_condition_does_not_overwrite_what_the_body_returns(via):
+    graph = via(
+        exported(lambda m, x: torch.while_loop(lambda a: a.exp().sum() < 99, lambda a: (a.abs(),), (x,))[0])
+    )
+    assert not graph.can_reuse("abs_1", "exp")
+    offsets = {name.rpartition("/")[2]: at for name, at in graph.plan().frame()[["name", "offset"]].values}
+    assert offsets["abs_1"] != offsets["exp"]
+
+
+def test_the_graphs_of_an_unknown_operator_may_run_at_once():
+    def function(m, x):
+        x = x.expand(1, 1, 4, 4)
+        return flex_attention(x, x, x, lambda score, *_: score.exp().sin())
+
+    graph = pyanalyzer.load(exported(function))
+    assert len(graph.query("may_repeat")) == 2 and graph.query("takes_turns").empty
 
 
 def test_unused_parameters_go_and_buffers_stay(via):

@@ -71,7 +71,7 @@ class Export(Nodes):
 
     def _interface(self, graph: Graph) -> None:
         owner, counts = graph.owner, Counter[str]()
-        if owner and owner.type not in _CALLS:  # how often another wrapper runs its graph is not known
+        if owner and owner.type in (*_BRANCHES, *_LOOPS):
             self.add("branch_graph" if owner.type in _BRANCHES else "loop_graph", graph.id)
         parameters: dict[int, int] = {}
         for node in graph.nodes.values():

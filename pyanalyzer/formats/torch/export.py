@@ -169,15 +169,15 @@ class Export:
                 len(x.parameters) == len(operands) and len(x.results) == len(call.outputs) for x in bodies
             )
         )
-        if not is_plain and call.op not in (_BRANCH, *_WRAPPERS, *_LOOPS):
+        if not (is_known := call.op in (_BRANCH, *_WRAPPERS, *_LOOPS)):
             self.add("opaque_node", node)
         for body in bodies:
             graph = len(self.bodies)
             self.bodies.append(body)
             self.prefixes[body] = f"{self.node_names[node]}/{body.name}/"
             self.add("subgraph", node, body.name, graph)
-            # A wrapper is an owner with one branch.
-            self.add("branch_graph" if is_plain else "loop_graph", graph)
+            if is_known:  # a wrapper is an owner with one branch
+                self.add("branch_graph" if is_plain else "loop_graph", graph)
             ids = self._body(body, graph, depth + 1)
             parameters = {i: ids[name] for i, name in enumerate(body.parameters) if name}
             if is_plain:
