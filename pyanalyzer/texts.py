@@ -1,8 +1,9 @@
 """Pieces of messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import Any
 
 _BEYOND_JSON = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069"
 _CONTROL = re.compile(rf"[\x00-\x1f{_BEYOND_JSON}]")
@@ -46,9 +47,14 @@ def paragraph(lines: Iterable[str]) -> str:
     return "\n".join(map(printable, lines))
 
 
-def joined_list(items: Iterable[str]) -> str:
-    """By commas, in such a way that different lists of strings give different texts."""
-    return ",".join(each.replace("\\", "\\\\").replace(",", "\\,") for each in items)
+def joined_list(items: Iterable[Any], text: Callable[[Any], str]) -> str:
+    """By commas, with an inner list in brackets and a backslash before a comma inside an item."""
+    return ",".join(
+        f"[{joined_list(each, text)}]"
+        if isinstance(each, list | tuple)
+        else text(each).replace("\\", "\\\\").replace(",", "\\,")
+        for each in items
+    )
 
 
 def printable_json(text: str) -> str:

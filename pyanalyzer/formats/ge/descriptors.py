@@ -54,10 +54,8 @@ def tensor_of(found: dict[str, Any]) -> Tensor | None:
 
 def attribute_text(value: Any) -> str:
     """Lists are joined by commas, and a message is a digest."""
-    if is_list_of(value, str):
-        return joined_list(value)
     if isinstance(value, list):
-        return ",".join(f"[{attribute_text(x)}]" if isinstance(x, list) else attribute_text(x) for x in value)
+        return joined_list(value, attribute_text)
     data = value.SerializeToString() if isinstance(value, Message) else value
     return sha256(data).hexdigest()[:32] if isinstance(data, bytes) else str(value)
 

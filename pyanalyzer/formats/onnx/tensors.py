@@ -107,7 +107,7 @@ def attribute_text(attribute: AttributeProto) -> str | None:
         case AttributeProto.STRING:
             return text(attribute.s)
         case AttributeProto.STRINGS:
-            return joined_list(map(text, attribute.strings))
+            return joined_list(attribute.strings, text)
         case AttributeProto.GRAPH | AttributeProto.GRAPHS | AttributeProto.UNDEFINED:
             return None
     dtype, shape, read = plain_tensor(attribute.t, None)

@@ -255,7 +255,5 @@ class _Scope(dict[str, int]):
 
 def _text(argument: Any) -> str:
     if isinstance(argument, list | tuple):
-        return ",".join(
-            f"[{_text(x)}]" if isinstance(x, list | tuple) else joined_list([_text(x)]) for x in argument
-        )
+        return joined_list(argument, _text)
     return "?" if isinstance(argument, Ref | Body) else str(argument)
