@@ -79,8 +79,10 @@ class Reasoner:
     def derive(self, *relations: str) -> dict[str, Rows]:
         """Rows of ids. Relations that are asked for together share one run of the engine."""
         if missing := [name for name in relations if name not in self._known]:
-            names = [self.program.relation(name).name for name in missing]
-            self._known.update(self.solver.solve(self.program, self, names))
+            for name in missing:
+                if name not in self.program.relations:
+                    raise InputError(f"the rules lack the relation {name}, which this analysis reads")
+            self._known.update(self.solver.solve(self.program, self, missing))
         return {name: self._known[name] for name in relations}
 
     def ask(self, goal: str) -> Answer:

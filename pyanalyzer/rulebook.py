@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from zlib import crc32
@@ -19,6 +21,7 @@ NAME_RELATIONS = {NODE: "node_name", VALUE: "value_name", GRAPH: "graph_name"}
 
 # facts/ and logic/ are inside the package in a wheel, and beside it in a checkout.
 HOME = next(folder for folder in Path(__file__).parents if (folder / "facts" / "schema.dl").is_file())
+_RESERVED_NAMES = HOME / "logic" / "reserved_names.txt"
 _MOST_KEPT = 32
 _kept: dict[object, tuple[Program, dict[Path, bytes]]] = {}
 
@@ -43,7 +46,7 @@ def home_of(paths: Iterable[PathLike]) -> Path:
 
 
 def load_rules(operators: str = "onnx", profile: str = "default", paths: Iterable[PathLike] = ()) -> Program:
-    """`paths` are the user's rule files, or folders of them; each overrides what comes before it.
+    """`paths` are the user's rule files, or folders of them; each builds on what comes before it.
 
     A folder with facts/ and logic/ takes the place of ours. A program is kept until one of its files changes.
     """
@@ -111,11 +114,13 @@ _parsed = lru_cache(maxsize=256)(parse_program)
 
 
 def _program(home: Path, operators: str, profile: str) -> Program:
-    if profile != "default":
-        base = _our_program(operators, "default") if home == HOME else load_rules(operators, paths=[home])
-        return assemble([_statements(home, home / "logic" / "profiles" / f"{profile}.dl")], base=base)
     unit = [statement for path in _files(home, operators) for statement in _statements(home, path)]
-    return assemble([unit], NAME_RELATIONS)
+    units = [unit]
+    if profile != "default":
+        units.append(_statements(home, home / "logic" / "profiles" / f"{profile}.dl"))
+    program = assemble(units, NAME_RELATIONS)
+    reserved = re.sub("#.*", "", read_text(_RESERVED_NAMES)).split()
+    return replace(program, yielding=frozenset(program.relations).difference(reserved))
 
 
 @cache
@@ -123,6 +128,7 @@ def _our_program(operators: str, profile: str) -> Program:
     """Parsing and checking it would be half of a small command."""
     code = Path(__file__).parent
     sources = [*_files(HOME, operators), *sorted(HOME.glob("logic/profiles/*.dl")), Path(__file__)]
+    sources.append(_RESERVED_NAMES)
     sources += sorted(each for each in (code / "datalog").iterdir() if each.is_file())
     name = f"rules-{operators}-{profile}-{crc32(bytes(HOME)):08x}"
     return remembered(name, sources, partial(_program, HOME, operators, profile))

@@ -138,8 +138,8 @@ def test_only_what_changed_is_redone_and_nothing_lingers(zoo):
 @pytest.mark.parametrize(
     ("part", "rule"),
     [
-        ("value_bytes", ".decl op_pick(op: symbol, kind: symbol, source: symbol)"),
-        ("planned_tensor", ".decl op_in_place(op: symbol, slot: number)"),
+        ("value_bytes", ".override op_pick\n"),
+        ("planned_tensor", ".override op_in_place\n"),
         ("pattern_match", 'match_blocked(M, "is vetoed") :- candidate(M, _, _).'),
     ],
 )

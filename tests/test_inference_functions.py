@@ -37,7 +37,7 @@ def test_a_custom_function_comes_first_and_an_attached_one_next():
 
 def test_rules_decide_the_order(tmp_path):
     (tmp_path / "order.dl").write_text(
-        '.decl precedence(source: symbol, place: number) precedence("operator", 1). precedence("attached", 2).'
+        '.override precedence precedence("operator", 1). precedence("attached", 2).'
     )
     attached = infers(node="y")(lambda node: ("float32", (7,)))
     graph = pyanalyzer.load(

@@ -152,8 +152,8 @@ def test_the_export_keeps_a_recursive_atom_out_of_an_aggregate(souffle, tmp_path
     assert (tmp_path / "out.csv").read_text().split() == ["1", "2", "3"]
 
 
-def test_a_later_file_replaces_what_it_declares_and_extends_the_rest(engine):
-    program = program_of(PAIRS + "out(X) :- e(X, _).", ".decl out(x: number) out(Y) :- e(_, Y). e(4, 4).")
+def test_a_later_file_replaces_what_it_overrides_and_extends_the_rest(engine):
+    program = program_of(PAIRS + "out(X) :- e(X, _).", ".override out out(Y) :- e(_, Y). e(4, 4).")
     assert sorted(Solver(engine).solve(program, Given(), ["out"])["out"]) == [(1,), (2,), (4,), (7,)]
 
 

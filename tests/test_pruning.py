@@ -167,7 +167,7 @@ def test_rules_can_choose_the_outputs(tmp_path, rule, outputs):
 
 
 def test_rules_that_would_break_the_model_are_refused(tmp_path):
-    (tmp_path / "my.dl").write_text('.decl live_node(node: Node) live_node("softmax").')
+    (tmp_path / "my.dl").write_text('.override live_node live_node("softmax").')
     with pytest.raises(RewriteError, match="violation_dangling_read holds for 'softmax', 'rounded'"):
         pyanalyzer.load(EXAMPLE, rules=tmp_path).prune()
 

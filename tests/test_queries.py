@@ -58,10 +58,10 @@ def test_calls_of_one_function_do_not_reach_each_other(engine):
 def test_users_rules_add_replace_and_read_their_own_inputs(tmp_path):
     (tmp_path / "slow.facts").write_text("head\n")
     (tmp_path / "my.dl").write_text(
-        ".decl slow(node: Node) .input slow\n.decl dead_node(node: Node)\ndead_node(N) :- slow(S), reaches(S, N)."
+        ".decl slow(node: Node) .input slow\n.override dead_node\ndead_node(N) :- slow(S), reaches(S, N)."
     )
     assert rows(pyanalyzer.load(EXAMPLE, rules=tmp_path), "dead_node") == {"to_half", "to_float", "softmax"}
-    (tmp_path / "my.dl").write_text(".decl dead_node(name: symbol)")
+    (tmp_path / "my.dl").write_text(".decl dead_node(name: symbol) .override dead_node")
     with pytest.raises(InputError, match="needs the same columns"):
         pyanalyzer.load(EXAMPLE, rules=tmp_path)
 

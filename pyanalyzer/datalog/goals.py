@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 from pyanalyzer.datalog.checker import check_rule
+from pyanalyzer.datalog.namespaces import renamed_literals
 from pyanalyzer.datalog.parser import parse_goal
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import Atom, Column, Relation, Rule, Variable, variables
@@ -21,7 +22,7 @@ def with_goal(program: Program, text: str) -> tuple[Program, Relation]:
         raise InputError("the goal is empty; give a relation's name or a rule body")
     if bare := re.fullmatch(r"\s*([A-Za-z_?][\w?]*)\s*\.?\s*", text):
         return program, program.relation(bare[1])
-    bodies = parse_goal(text)
+    bodies = [renamed_literals(body, program.aliases) for body in parse_goal(text)]
     mentioned = [variables(body, into_aggregates=False) for body in bodies]
     shown = [name for name in dict.fromkeys(chain(*mentioned)) if not name.startswith("_")]
     place = bodies[0][0].place

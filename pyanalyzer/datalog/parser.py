@@ -27,6 +27,7 @@ from pyanalyzer.datalog.syntax import (
     Directive,
     Include,
     Literal,
+    Override,
     Place,
     Relation,
     Rule,
@@ -46,7 +47,7 @@ MOST_CONDITIONS = 1000
 Node = Tree[Token]
 Conjunction = tuple[Literal, ...]
 
-_DIRECTIVES = ("decl", "type", "input", "output", "printsize", "include", "plan", "pragma")
+_DIRECTIVES = ("decl", "type", "input", "output", "printsize", "override", "include", "plan", "pragma")
 _PUNCTUATION = {"DOT": "'.'", "COMMA": "','", "RPAR": "')'", "RBRACE": "'}'", "COLON": "':'", "LPAR": "'('"}
 
 
@@ -78,6 +79,7 @@ class _Source:
         self.lines = self.text.split("\n")
         if unsupported := subset.first_unsupported(self.text):
             raise self.at(unsupported[0]).error(unsupported[1])
+        self.last_rule_line = 0
         self.comments = {}  # those that start a line, by their last line
         line, position = 1, 0
         for found in re.finditer(r"^[ \t]*(?://+([^\n]*)|/\*+([\s\S]*?)\*/)", self.text, re.MULTILINE):
@@ -145,6 +147,8 @@ class _Source:
                 return [TypeDeclaration(str(items[0]), members, is_subtype, place)]
             case "old_type":
                 return [TypeDeclaration(str(items[1]), (items[0][1:].removesuffix("_type"),), True, place)]
+            case "override":
+                return [Override(str(name), place) for name in items[0].children]
             case "include":
                 return [Include(self.string(items[0]), place)]
         if self.string(items[0]) not in subset.HARMLESS_PRAGMAS:
@@ -167,7 +171,10 @@ class _Source:
     def rules(self, items: list[Any], place: Place) -> list[Statement]:
         has_body = len(items) > 1 and items[1].data != "plan"
         bodies = self.alternatives(items[1], negated=False) if has_body else [()]
-        label = re.search(r"\[([\w.-]+)\]\s*(.*)", self.comment_above(place.line))
+        # A comment names only the first rule of the line below it.
+        comment = "" if place.line == self.last_rule_line else self.comment_above(place.line)
+        self.last_rule_line = place.line
+        label = re.search(r"\[([\w.-]+)\]\s*(.*)", comment)
         id, note = label.groups() if label else ("", "")
         heads = [self.atom(head, 0) for head in items[0].children]
         self.limit_alternatives(items[0], len(heads) * len(bodies))

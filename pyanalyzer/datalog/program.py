@@ -10,10 +10,20 @@ from functools import cached_property
 from pathlib import Path
 
 from pyanalyzer.datalog.checker import check_rule
+from pyanalyzer.datalog.namespaces import declared_in, renamed, unused_name, with_unique_ids
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.printer import signature
 from pyanalyzer.datalog.strata import check_stratified, dependencies, reachable
-from pyanalyzer.datalog.syntax import Directive, Include, Relation, Row, Rule, Statement, TypeDeclaration
+from pyanalyzer.datalog.syntax import (
+    Directive,
+    Include,
+    Override,
+    Relation,
+    Row,
+    Rule,
+    Statement,
+    TypeDeclaration,
+)
 from pyanalyzer.datalog.types import Types
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import MOST_NESTING, read_text
@@ -26,6 +36,10 @@ class Program:
     relations: Mapping[str, Relation] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
     directives: Sequence[Directive] = ()
+    yielding: frozenset[str] = frozenset()
+    """The built-in relations whose names a user may take for relations of their own."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """For each name so taken, what the user's relation is called in this program."""
 
     @cached_property
     def inputs(self) -> frozenset[str]:
@@ -58,6 +72,8 @@ class Program:
         ]
 
     def relation(self, name: str) -> Relation:
+        """The relation that a user means by `name`."""
+        name = self.aliases.get(name, name)
         if name not in self.relations:
             raise InputError(f"unknown relation {name}{suggestion(name, self.relations)}")
         return self.relations[name]
@@ -94,26 +110,36 @@ def _expand(path: Path, shown: str, seen: set[Path], including: tuple[Path, ...]
 
 
 def assemble(
-    units: Iterable[Sequence[Statement]], named: Mapping[str, str] | None = None, base: Program | None = None
+    units: Iterable[Sequence[Statement]],
+    named: Mapping[str, str] | None = None,
+    base: Program | None = None,
+    built_in: Sequence[Statement] = (),
 ) -> Program:
-    """Join and check the units, on top of `base`.
+    """Join and check the units, on top of `base`. A unit is a file with all that it includes.
 
-    A unit that declares a relation again drops that relation's earlier rules, facts and directives.
+    `.override` drops what earlier units said of a relation; without it, a second declaration is an error.
+    The `built_in` statements come last, and mean the built-in relations whatever the units declare.
     """
     base = base or Program(Types((), named or {}))
     relations, rules, directives = dict(base.relations), list(base.rules), list(base.directives)
-    declared_types = list(base.types.declarations)
+    declared_types, aliases = list(base.types.declarations), dict(base.aliases)
+
+    def add(unit: Sequence[Statement]) -> None:
+        replaced = _overridden(unit, relations)
+        relations.update(declared_in(unit))
+        rules[:] = [rule for rule in rules if rule.head.relation not in replaced]
+        rules.extend(each for each in unit if isinstance(each, Rule))
+        directives[:] = [each for each in directives if each.relation not in replaced]
+        directives.extend(each for each in unit if isinstance(each, Directive))
+        declared_types.extend(each for each in unit if isinstance(each, TypeDeclaration))
+
     for unit in units:
-        declared: dict[str, Relation] = {}
-        for relation in (statement for statement in unit if isinstance(statement, Relation)):
-            if (first := declared.setdefault(relation.name, relation)) is not relation:
-                raise relation.place.error(f"{relation.name} is already declared at {first.place}")
-        relations |= declared
-        rules = [rule for rule in rules if rule.head.relation not in declared]
-        rules += (statement for statement in unit if isinstance(statement, Rule))
-        directives = [each for each in directives if each.relation not in declared]
-        directives += (statement for statement in unit if isinstance(statement, Directive))
-        declared_types += (statement for statement in unit if isinstance(statement, TypeDeclaration))
+        declared = declared_in(unit)
+        overridden = {each.relation for each in unit if isinstance(each, Override)}
+        for name in sorted((declared.keys() & base.yielding) - overridden - aliases.keys()):
+            aliases[name] = unused_name(f"{name}_user", {*relations, *declared})
+        add(renamed(unit, aliases))
+    add(built_in)
     types = Types(declared_types, base.types.named)
     relations = {name: _with_kinds(relation, types) for name, relation in relations.items()}
     for name, old in base.relations.items():
@@ -126,9 +152,27 @@ def assemble(
             near = suggestion(directive.relation, relations)
             raise directive.place.error(f"unknown relation {directive.relation}{near}")
     done = set(map(id, base.rules))
-    checked = _with_ids([rule if id(rule) in done else check_rule(rule, relations, types) for rule in rules])
+    checked = with_unique_ids([x if id(x) in done else check_rule(x, relations, types) for x in rules])
     check_stratified([rule for rule in checked if not rule.is_fact])
-    return Program(types, relations, checked, directives)
+    return Program(types, relations, checked, directives, base.yielding, aliases)
+
+
+def _overridden(unit: Sequence[Statement], earlier: Mapping[str, Relation]) -> set[str]:
+    """The relations that a unit replaces. Raises InputError if it declares one again without saying so."""
+    names = set()
+    for each in unit:
+        if isinstance(each, Override):
+            if each.relation not in earlier:
+                near = suggestion(each.relation, earlier)
+                raise each.place.error(f"no earlier file declares {each.relation}{near}")
+            names.add(each.relation)
+    for name, relation in declared_in(unit).items():
+        if name in earlier and name not in names:
+            raise relation.place.error(
+                f"{name} is already declared at {earlier[name].place}; give your relation another name, "
+                f"or write `.override {name}` to replace that one"
+            )
+    return names
 
 
 def _with_kinds(relation: Relation, types: Types) -> Relation:
@@ -137,16 +181,3 @@ def _with_kinds(relation: Relation, types: Types) -> Relation:
         raise relation.place.error(f"{relation.name} has two columns called {twice[0]}")
     columns = tuple(each._replace(kind=types.kind(each.type, relation.place)) for each in relation.columns)
     return replace(relation, columns=columns)
-
-
-def _with_ids(rules: Sequence[Rule]) -> list[Rule]:
-    """A rule with no `[id]` comment is known by its relation and its number among that relation's rules."""
-    numbers: dict[str, int] = {}
-    result = []
-    for rule in rules:
-        if not rule.id and not rule.is_fact:
-            name = rule.head.relation
-            numbers[name] = numbers.get(name, 0) + 1
-            rule = replace(rule, id=f"{name}.{numbers[name]}")
-        result.append(rule)
-    return result

@@ -3,7 +3,7 @@
 import re
 
 _FEATURES = {
-    r"\.(?:comp|init|override)(?=\s)": "components",
+    r"\.(?:comp|init)(?=\s)": "components",
     r"\.functor(?=\s)|@(?!!?\[)": "user-defined functors",
     r"@!?\[": "annotations",
     r"\.lattice(?=\s)": "lattices",

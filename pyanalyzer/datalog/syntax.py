@@ -172,12 +172,19 @@ class Directive(NamedTuple):
     place: Place
 
 
+class Override(NamedTuple):
+    """`.override`, which drops the rules, facts and directives that earlier files gave a relation."""
+
+    relation: str
+    place: Place
+
+
 class Include(NamedTuple):
     path: str
     place: Place
 
 
-Statement = Rule | Relation | TypeDeclaration | Directive | Include
+Statement = Rule | Relation | TypeDeclaration | Directive | Override | Include
 
 
 def parts(item: Term | Literal) -> tuple[Term | Literal, ...]:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from pyanalyzer.datalog.namespaces import declared_in, renamed, unused_name
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import Program, assemble, read_unit
 from pyanalyzer.datalog.strata import reachable
@@ -206,14 +207,13 @@ def _texts(patterns: Sequence[Loaded]) -> Iterator[bytes]:
 
 @lru_cache(maxsize=8)
 def _compiled(base: Program, patterns: Sequence[Loaded], strictness: Strictness, _: object) -> Compilation:
-    seen: set[Path] = set()
     tables = {
         name: frozenset(op for (op,) in base.facts.get(name, ()))
         for name in ("op_commutes", "op_counts_outputs")
     }
-    # One file may include that of another pattern, and each is read once.
-    unit = [x for each in patterns if each.conditions for x in read_unit(each.conditions, seen, each.shown)]
-    spellings, texts, statements, taken = [], [], list[Statement](), set(base.relations)
+    library, users = _condition_files(patterns, base)
+    unit = [*library, *users]
+    spellings, texts, statements, taken = [], [], list[Statement](), {*base.relations, *declared_in(unit)}
     for loaded in patterns:
         pattern, conditions = loaded.pattern, _conditions(loaded, unit)
         own = [
@@ -230,13 +230,33 @@ def _compiled(base: Program, patterns: Sequence[Loaded], strictness: Strictness,
         spellings += own
     tests = {x.name: x for each in spellings for x in each.conditions}
     unit = [_as_test(x, unit) if isinstance(x, Relation) and x.name in tests else x for x in unit]
-    program = assemble([[*unit, *statements]], base=base)
+    library, users = unit[: len(library)], unit[len(library) :]
+    program = assemble([users], base=base, built_in=[*library, *statements])
     for condition in tests.values():
         if used := sorted(LISTED & reachable(program.uses, [condition.name])):
             raise condition.place.error(
                 f"a condition cannot depend on {used[0]}, which follows from it; add a rule for match_blocked"
             )
     return Compilation(program, spellings, "\n".join(texts))
+
+
+def _condition_files(patterns: Sequence[Loaded], base: Program) -> tuple[list[Statement], list[Statement]]:
+    """The statements of the library's files of conditions, and those of the user's.
+
+    A helper of the library gives way to a user's relation of the same name.
+    """
+    seen: set[Path] = set()  # one file may include that of another pattern, and each is read once
+    library: list[Statement] = []
+    users: list[Statement] = []
+    for each in patterns:
+        if each.conditions and each.is_built_in:
+            library += read_unit(each.conditions, seen, each.shown)
+    for each in patterns:
+        if each.conditions and not each.is_built_in:
+            users += read_unit(each.conditions, seen, each.shown)
+    taken = {*base.relations, *declared_in(users)}
+    names = {name: unused_name(f"{name}_library", taken) for name in declared_in(library) if name in taken}
+    return list(renamed(library, names)), users
 
 
 def _conditions(loaded: Loaded, unit: Sequence[Statement]) -> list[Relation]:

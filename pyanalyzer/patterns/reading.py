@@ -31,6 +31,10 @@ class Loaded:
     shown: str = field(default="")
     """What messages call that file."""
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.conditions is not None and self.conditions.is_relative_to(HOME / "facts")
+
 
 def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] = ()) -> list[Loaded]:
     """Each source is a name from the library, "all", a file, a folder or a model in memory."""

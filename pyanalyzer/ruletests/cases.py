@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.syntax import NOWHERE, Directive, Row
+from pyanalyzer.datalog.syntax import NOWHERE, Directive, Row, Rows
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import files_in, read_toml
@@ -80,8 +80,15 @@ def _check_keys(entry: Any, where: str) -> None:
 
 def _case(file: Path, entry: Mapping[str, Any], program: Program) -> Case:
     relations = program.relations
-    given = typed_rows(entry.get("given", {}), relations)
+
+    def rows_of(table: str) -> dict[str, Rows]:
+        written = entry.get(table, {})
+        return dict(
+            typed_rows({program.aliases.get(name, name): written[name] for name in written}, relations)
+        )
+
+    given = rows_of("given")
     model = FactModel.from_keys(given, relations, entry.get("operators", "onnx"), "a rule test")
     expect: dict[str, set[Row]] = {name: set() for name in relations if name.startswith("violation_")}
-    expect |= {name: set(rows) for name, rows in typed_rows(entry["expect"], relations).items()}
+    expect |= {name: set(rows) for name, rows in rows_of("expect").items()}
     return Case(file, entry.get("claim", file.stem), program, model, frozenset(given), expect)

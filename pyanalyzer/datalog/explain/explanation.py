@@ -12,6 +12,7 @@ from pyanalyzer.datalog.explain.proving import prove
 from pyanalyzer.datalog.explain.questions import Subject
 from pyanalyzer.datalog.explain.refuting import likely_blockers, refute
 from pyanalyzer.datalog.explain.steps import Absence, Fact, Miss, Proof, Step, Test, fact_of
+from pyanalyzer.datalog.namespaces import renamed_literals
 from pyanalyzer.datalog.parser import parse_goal
 from pyanalyzer.datalog.slicing import with_ids
 from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Variable, Wildcard, variables
@@ -22,7 +23,7 @@ DEPTH = 3
 
 
 def parse_question(subject: Subject, text: str) -> Fact:
-    bodies = parse_goal(text, "atom")
+    bodies = [renamed_literals(body, subject.program.aliases) for body in parse_goal(text, "atom")]
     atom = bodies[0][0]
     if len(bodies) > 1 or len(bodies[0]) > 1 or not isinstance(atom, Atom) or atom.negated:
         raise InputError(

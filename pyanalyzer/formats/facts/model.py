@@ -57,6 +57,12 @@ class FactModel(Model):
     def edited(self, edits: Edits) -> FactModel:
         if edits.order is not None:
             raise InputError("facts cannot be written in another order; the plan holds that order")
+        if edits.fusions:
+            raise InputError(
+                "facts hold no weights or attributes to build a replacement from; rewrite the model"
+            )
+        if edits.offsets:
+            raise InputError("a plan cannot be written into facts; save it as JSON or CSV")
         relations = schema(self.operators)
         return FactModel.from_keys(
             edited_tables(self, edits, relations), relations, self.operators, self.description

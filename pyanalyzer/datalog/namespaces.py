@@ -1,0 +1,104 @@
+"""Keep the relations and rule ids of one file from capturing those of the files before it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from pyanalyzer.datalog.syntax import (
+    Atom,
+    Directive,
+    Literal,
+    Override,
+    Place,
+    Relation,
+    Rule,
+    Statement,
+    map_atoms,
+)
+
+
+def unused_name(name: str, taken: Collection[str], separator: str = "_") -> str:
+    """`name`, or else the first of `name_2`, `name_3` and so on that is not taken."""
+    if name not in taken:
+        return name
+    numbered = (f"{name}{separator}{number}" for number in count(2))
+    return next(each for each in numbered if each not in taken)
+
+
+def declared_in(unit: Iterable[Statement]) -> dict[str, Relation]:
+    """The relations that a file declares. Raises InputError if it declares one twice."""
+    declared: dict[str, Relation] = {}
+    for relation in unit:
+        if isinstance(relation, Relation):
+            first = declared.setdefault(relation.name, relation)
+            if first is not relation:
+                raise relation.place.error(f"{relation.name} is already declared at {first.place}")
+    return declared
+
+
+def renamed_literals(literals: Iterable[Literal], names: Mapping[str, str]) -> tuple[Literal, ...]:
+    """The literals with each relation in `names` under its new name."""
+    return map_atoms(literals, lambda atom: replace(atom, relation=names.get(atom.relation, atom.relation)))
+
+
+def renamed(unit: Sequence[Statement], names: Mapping[str, str]) -> Sequence[Statement]:
+    """The statements with each relation in `names` under its new name."""
+    if not names:
+        return unit
+    return [_renamed_statement(statement, names) for statement in unit]
+
+
+def _renamed_statement(statement: Statement, names: Mapping[str, str]) -> Statement:
+    if isinstance(statement, Rule):
+        head, *body = renamed_literals([statement.head, *statement.body], names)
+        assert isinstance(head, Atom)
+        return replace(statement, head=head, body=tuple(body))
+    if isinstance(statement, Relation) and statement.name in names:
+        return replace(statement, name=names[statement.name])
+    if isinstance(statement, Override) and statement.relation in names:
+        return statement._replace(relation=names[statement.relation])
+    if isinstance(statement, Directive) and statement.relation in names:
+        options = dict(statement.options)
+        if statement.action == "input":  # the file is named after what the user wrote
+            options.setdefault("filename", f"{statement.relation}.facts")
+        return statement._replace(relation=names[statement.relation], options=options)
+    return statement
+
+
+def with_unique_ids(rules: Sequence[Rule]) -> list[Rule]:
+    """The rules, each with an id that no other has. Those that one `;` multiplies out to share theirs.
+
+    A rule with no `[id]` is known by its relation and its number among that relation's rules. An id
+    that an earlier file has gets the name of its own file in front, so that a new built-in rule
+    breaks nobody's file. One id twice in a file is an error.
+    """
+    taken = {rule.id for rule in rules}
+    holders: dict[str, Place] = {}
+    new_ids: dict[tuple[str, str], tuple[Place, str]] = {}
+    numbers = Counter[str]()
+    result = []
+    for rule in rules:
+        if rule.is_fact:
+            result.append(rule)
+            continue
+        id = rule.id
+        if id:
+            if (id, rule.place.file) not in new_ids:
+                unique = id
+                if holders.setdefault(id, rule.place) != rule.place:
+                    unique = unused_name(f"{Path(rule.place.file).stem}.{id}", taken, ".")
+                new_ids[id, rule.place.file] = rule.place, unique
+            first, id = new_ids[id, rule.place.file]
+            if first != rule.place:
+                raise rule.place.error(f"the rule at {first} has the id [{rule.id}] already; choose another")
+        else:
+            while not id or id in taken:
+                numbers[rule.head.relation] += 1
+                id = f"{rule.head.relation}.{numbers[rule.head.relation]}"
+        taken.add(id)
+        result.append(rule if id == rule.id else replace(rule, id=id))
+    return result
