@@ -19,6 +19,14 @@ class RewriteError(AnalyzerError):
     exit_status = 1
 
 
+class UnverifiedError(AnalyzerError):
+    """Verification found no difference, but there is an output that it could not compare."""
+
+
+class WriteError(AnalyzerError, OSError):
+    """The system did not take an output, as on a full disk."""
+
+
 class LimitError(AnalyzerError):
     """An engine reached its limit of memory or time."""
 

@@ -10,10 +10,11 @@ import tomllib
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.errors import InputError
+from pyanalyzer.errors import InputError, WriteError
 from pyanalyzer.texts import printable
 
 PathLike = str | os.PathLike[str]
@@ -21,6 +22,7 @@ PathLike = str | os.PathLike[str]
 MOST_FILE_BYTES = 2**31 - 1
 MOST_NESTING = 100
 _COMPRESSIONS = {".xz": lzma, ".gz": gzip}
+_files_read: ContextVar[set[Path]] = ContextVar("files_read")
 
 
 def uncompressed_name(path: Path) -> Path:
@@ -31,8 +33,22 @@ def compressed(data: bytes, path: Path) -> bytes:
     return _COMPRESSIONS[path.suffix].compress(data) if path.suffix in _COMPRESSIONS else data
 
 
+@contextmanager
+def recording_reads() -> Iterator[set[Path]]:
+    """Collect the files that the block reads through this module, such as those that a rule file includes."""
+    outer = _files_read.get(set())
+    files: set[Path] = set()
+    token = _files_read.set(files)
+    try:
+        yield files
+    finally:
+        _files_read.reset(token)
+        outer.update(files)
+
+
 def read_bytes(path: Path) -> bytes:
     """The content of a file, unpacked if its name ends in .xz or .gz."""
+    _files_read.get(set()).add(path.absolute())
     try:
         if path.stat().st_size > MOST_FILE_BYTES:
             raise InputError(f"{path} is larger than 2 GiB, the most that one protobuf or text file can be")
@@ -100,11 +116,48 @@ def files_in(path: Path, pattern: str) -> list[Path]:
     return files
 
 
+def is_same_entry(one: Path, other: Path) -> bool:
+    """Whether both are the same name in the same folder. Two links to one file are not."""
+    return one.parent.resolve() / one.name == other.parent.resolve() / other.name
+
+
 def refuse_to_replace(target: Path, needed: Iterable[Path]) -> None:
-    if target.exists() and any(path.exists() and target.samefile(path) for path in needed):
-        raise InputError(
-            f"{target} holds the model, its weights or rules that are in use; choose another name"
-        )
+    """Refuse an output that is one of the `needed` files by any link, or is a folder that holds one."""
+    if not target.exists():
+        return
+    for path in filter(os.path.exists, needed):
+        if target.samefile(path):
+            raise InputError(
+                f"{target} holds the model, or another input that is in use; choose another name"
+            )
+        if target.is_dir() and any(x.resolve().is_relative_to(target.resolve()) for x in (path, path.parent)):
+            raise InputError(f"{target} holds {path.name}, an input that is in use; choose another folder")
+
+
+def refuse_shared_outputs(targets: Iterable[Path]) -> None:
+    """Refuse two outputs of one command that are the same file by any link. A device can take several."""
+    seen: dict[object, Path] = {}
+    for target in targets:
+        if target.exists() and not target.is_file():
+            continue
+        key = (target.stat().st_dev, target.stat().st_ino) if target.exists() else os.path.realpath(target)
+        if key in seen:
+            raise InputError(f"two outputs would go to one file, {seen[key]}; choose another name for one")
+        seen[key] = target
+
+
+@contextmanager
+def writing(what: object) -> Iterator[None]:
+    """Name the output in an error of the system, which names no file or only a scratch file."""
+    try:
+        yield
+    except (WriteError, BrokenPipeError):
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        named = WriteError(f"cannot write {what}: {cause}")
+        named.errno = error.errno
+        raise named from error
 
 
 def scratch_beside(target: Path) -> Path:
@@ -120,15 +173,17 @@ def new_file(target: Path) -> Iterator[Path]:
     if target.is_dir():
         raise InputError(f"cannot write {target}: it is a folder")
     if target.exists() and not target.is_file():  # /dev/null or a pipe must not be replaced
-        yield target
+        with writing(target):
+            yield target
         return
     scratch = scratch_beside(target)
     try:
-        scratch.touch()
-        if target.exists():
-            shutil.copymode(target, scratch)
-        yield scratch
-        scratch.replace(target)
+        with writing(target):
+            scratch.touch()
+            if target.exists():
+                shutil.copymode(target, scratch)
+            yield scratch
+            scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -140,13 +195,14 @@ def new_folder(target: Path) -> Iterator[Path]:
     with suppress(FileExistsError, NotADirectoryError):  # scratch_beside says what is wrong
         target.parent.mkdir(parents=True, exist_ok=True)
     scratch, old = scratch_beside(target), scratch_beside(target)
-    scratch.mkdir()
     try:
-        yield scratch
-        if target.exists():
-            shutil.copymode(target, scratch)
-            target.rename(old)
-        scratch.rename(target)
+        with writing(target):
+            scratch.mkdir()
+            yield scratch
+            if target.exists():
+                shutil.copymode(target, scratch)
+                target.rename(old)
+            scratch.rename(target)
     finally:
         if old.exists() and not target.exists():
             old.rename(target)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 from os import PathLike as OsPath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,13 +20,15 @@ from pyanalyzer.edits import Edits
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike, refuse_to_replace
+from pyanalyzer.files import PathLike, is_same_entry, recording_reads, refuse_to_replace
 from pyanalyzer.formats.facts.folder import write_folder
 from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.opening import open_model
+from pyanalyzer.history import Round, Step
 from pyanalyzer.inference.functions import collect_functions
 from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.inference.settings import Settings
+from pyanalyzer.inputs import files_of_functions, files_of_program
 from pyanalyzer.memory.checking import under_test, verdict_on
 from pyanalyzer.memory.plans import read_plan
 from pyanalyzer.memory.requests import ELEMENTWISE, Request
@@ -38,6 +41,7 @@ from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
 from pyanalyzer.summary import quick_plan, summarise
 from pyanalyzer.texts import suggestion
+from pyanalyzer.verifying.options import VerifyOptions
 
 if TYPE_CHECKING:
     import onnx
@@ -78,8 +82,10 @@ def load(
     solver = Solver(engine, Limits(max_seconds, max_memory))
     solver.start_early()
     model = open_model(source)
-    rules = listed(rules)
-    program = rulebook.load_rules(model.operators, profile, rules)
+    rules, functions = listed(rules), listed(functions)
+    with recording_reads() as read:
+        program = rulebook.load_rules(model.operators, profile, rules)
+        order = Schedule.of(schedule)
     for name in dims or ():
         if name not in (known := model.dim_names()):
             own = f"its dims are {', '.join(known)}" if known else "it has no named dims"
@@ -88,14 +94,15 @@ def load(
         dict(dims or {}),
         dict(shapes or {}),
         dict(bounds or {}),
-        collect_functions(listed(functions)),
+        collect_functions(functions),
         keep_going,
-        Schedule.of(schedule),
+        order,
         profile,
         rules,
     )
-    path = Path(source) if isinstance(source, str | OsPath) else None
-    return Graph(Inferred(Reasoner(model, program, solver), settings), Source(model, path))
+    path = Path(source).absolute() if isinstance(source, str | OsPath) else None
+    others = read | files_of_functions(functions)
+    return Graph(Inferred(Reasoner(model, program, solver), settings), Source(model, path, others))
 
 
 def _kernels(in_place: bool | Names) -> list[str]:
@@ -109,6 +116,14 @@ class Source(NamedTuple):
 
     model: Model
     path: Path | None
+    other_files: Collection[Path] = ()
+    """The rules, the schedule and the functions that were loaded with it."""
+
+    def own_files(self) -> list[Path]:
+        """List the model's file, or its folder and the files in that."""
+        if self.path is None:
+            return []
+        return [self.path, *self.path.iterdir()] if self.path.is_dir() else [self.path]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -117,10 +132,8 @@ class Graph:
 
     inferred: Inferred
     source: Source
-    rounds: Sequence[Pruning | Cutting] = ()
-    """The rounds of pruning that made it from another graph."""
-    made_by: tuple[Model, Rewrites] | None = None
-    """The model that it is a rewrite of, and what was done."""
+    history: Sequence[Step] = ()
+    """The steps that made it from what was loaded."""
 
     @property
     def reasoner(self) -> Reasoner:
@@ -170,9 +183,10 @@ class Graph:
             confirm(self.inferred.safe_reasoner, plan)
         if patterns is None and library_of(self.reasoner.model.operators, self.settings.rules):
             patterns = "all"
+        patterns = None if patterns is None else listed(patterns)
         matches = None if patterns is None else self.match(patterns)
         html = analysis_html(self._title, self.inferred.lenient.reasoner, self.analyze(), plan, matches)
-        return Page(html, self.files())
+        return Page(html, self.files(patterns or ()))
 
     @property
     def _title(self) -> str:
@@ -202,15 +216,29 @@ class Graph:
         rounds = [first]
         while following := rounds[-1].next_round(pruned := self.inferred.on(rounds[-1].apply())):
             rounds.append(following)
-        return Graph(pruned, self.source, rounds)
+
+        def changes() -> Changes:
+            return sum((each.changes() for each in rounds[1:]), first.changes())
+
+        model = pruned.model
+        redone = Round.of_one_edit("the removal of dead code by prune", lambda _: model)
+        return self._after(Step("prune", [redone], report=changes), pruned)
 
     @cached_property
     def changes(self) -> Changes:
         """What `prune` removed to make this graph."""
-        if not self.rounds:
-            raise InputError("this graph was not made by prune()")
-        first, *later = (each.changes() for each in self.rounds)
-        return sum(later, first)
+        changes: Changes = self._report_of("prune")
+        return changes
+
+    def _report_of(self, command: str) -> Any:
+        last = self.history[-1] if self.history else None
+        if last is None or last.command != command or last.report is None:
+            raise InputError(f"this graph was not made by {command}()")
+        return last.report()
+
+    def _after(self, step: Step, result: Inferred) -> Graph:
+        """Make the graph that a step leads to. Every edit of a graph ends here."""
+        return Graph(result, self.source, (*self.history, step))
 
     @checked(InputError)
     @collector_paused()
@@ -232,12 +260,16 @@ class Graph:
 
         `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
         """
-        read = None if plan is None else read_plan(getattr(plan, "data", plan))
+        with recording_reads() as plan_files:
+            read = None if plan is None else read_plan(getattr(plan, "data", plan))
         reasoner = under_test(
             self.reasoner, read, Request(_kernels(in_place), alignment=alignment, capacity=capacity)
         )
         return PlanVerdict(
-            **vars(verdict_on(reasoner)), title=self._title, reasoner=reasoner, protected=self.files()
+            **vars(verdict_on(reasoner)),
+            title=self._title,
+            reasoner=reasoner,
+            protected=[*self.files(), *plan_files],
         )
 
     @checked(InputError)
@@ -277,7 +309,7 @@ class Graph:
 
         request = Request(_kernels(in_place), views, runs_dead_nodes=True)
         plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
-        return self._edited(Edits(order=plan.edits.order)) if plan.is_reordered else self
+        return self._edited("reordered", Edits(order=plan.edits.order)) if plan.is_reordered else self
 
     @checked(InputError)
     @collector_paused()
@@ -321,26 +353,36 @@ class Graph:
         """
         from pyanalyzer.patterns import requests
 
-        model, rewrites = requests.rewrite(
-            self.inferred, listed(pattern), opset, outline, tolerance, max_rounds
-        )
-        return Graph(self.inferred.on(model), self.source, made_by=(self.reasoner.model, rewrites))
+        model, step = requests.rewrite(self.inferred, listed(pattern), opset, outline, tolerance, max_rounds)
+        return self._after(step, self.inferred.on(model))
 
     @property
     def rewrites(self) -> Rewrites:
         """What `rewrite` did to make this graph."""
-        if not self.made_by:
-            raise InputError("this graph was not made by rewrite()")
-        return self.made_by[1]
+        rewrites: Rewrites = self._report_of("rewrite")
+        return rewrites
 
-    def verify(self) -> str:
-        """Run this graph and the one it was made from in onnxruntime. Raises RewriteError if they differ."""
-        if not self.made_by and not self.rounds:
+    @checked(InputError)
+    def verify(self, *, inputs: object = None, rtol: float | None = None, atol: float | None = None) -> str:
+        """Run this graph, written to a file, and the model as it was loaded. Returns what was compared.
+
+        `inputs` is an .npz file, a folder of ONNX test data, a dict of arrays or a list of dicts; by default
+        they are generated. A float may differ by `atol + rtol * abs(original)`. Raises RewriteError if an
+        output differs, and UnverifiedError if one cannot be compared.
+        """
+        summary, _ = self.verify_and_save(VerifyOptions(inputs, rtol, atol), None)
+        return summary
+
+    def verify_and_save(self, options: VerifyOptions, path: Path | None) -> tuple[str, list[str]]:
+        """Verify the very file that then becomes `path`. Returns what `verify` and `save` do."""
+        from pyanalyzer.verifying.verifier import Verifier
+
+        if not self.history:
             raise InputError("this graph was not made by prune() or rewrite(), so it has no original")
-        original = self.made_by[0] if self.made_by else self.rounds[0].reasoner.model
-        return original.verify(
-            self.reasoner.model, self.settings.dims, self.settings.shapes, exactly=not self.made_by
-        )
+        if path:
+            self.refuse_to_save(path, options.files())
+        verifier = Verifier(self.source.model, self.history, self.reasoner.model, self.settings, options)
+        return verifier.verify(path)
 
     @collector_paused()
     def shapes(self) -> pd.DataFrame:
@@ -355,30 +397,55 @@ class Graph:
     @collector_paused()
     def infer(self) -> Graph:
         """With the inferred shapes written into the model."""
-        return self._edited(Edits(types=shape_results.value_types(self.inferred)))
+        return self._edited("infer", Edits(types=shape_results.value_types(self.inferred)))
 
     @checked(InputError)
     @collector_paused()
     def with_op(self, node: str, op: str) -> Graph:
         """With another operator at one node. Its attributes and attached functions go, and the types
         declared for what depends on it are inferred anew."""
-        return Graph(shape_results.with_op(self.inferred, node, op), self.source)
+        result = shape_results.with_op(self.inferred, node, op)
+        model = result.model
+        redone = Round.of_one_edit(f"the change of {node!r} to {op}", lambda _: model)
+        return self._after(Step("with_op", [redone], is_exact=False), result)
 
-    def _edited(self, edits: Edits) -> Graph:
-        return Graph(self.inferred.on(self.reasoner.model.edited(edits)), self.source)
+    def _edited(self, command: str, edits: Edits) -> Graph:
+        apply = methodcaller("edited", edits)
+        step = Step(command, [Round.of_one_edit(f"that of {command}()", apply)])
+        return self._after(step, self.inferred.on(apply(self.reasoner.model)))
 
-    def files(self) -> list[Path]:
-        """The model's file, its weights and the rule files: what an output must not replace."""
-        own = [self.source.path] if self.source.path else []
-        return [*own, *self.source.model.data_files(), *rulebook.rule_files(self.reasoner.program)]
+    def files(self, patterns: Sequence[object] = ()) -> list[Path]:
+        """List the files that this graph and `patterns` were read from, which no output may replace."""
+        files = [*self.source.own_files(), *self._files_beside_model()]
+        if patterns:
+            from pyanalyzer.patterns import requests
+
+            files += requests.pattern_files(self.inferred, patterns)
+        return files
+
+    def _files_beside_model(self) -> list[Path]:
+        read_by_steps = (file for step in self.history for file in step.files)
+        rules = files_of_program(self.reasoner.program)
+        return [*self.source.model.data_files(), *self.source.other_files, *rules, *read_by_steps]
+
+    def refuse_to_save(self, path: Path, other_inputs: Iterable[Path] = ()) -> None:
+        """Refuse a place for the model that is an input, or whose name says another format."""
+        self._refuse_to_replace_inputs(path, other_inputs)
+        self.reasoner.model.refuse_name(path)
+
+    def _refuse_to_replace_inputs(self, path: Path, other_inputs: Iterable[Path] = ()) -> None:
+        """A model may be edited in place, under the very name that it was loaded by."""
+        if path.exists():
+            is_in_place = self.source.path is not None and is_same_entry(path, self.source.path)
+            refuse_to_replace(
+                path, [*other_inputs, *(self._files_beside_model() if is_in_place else self.files())]
+            )
 
     @checked(InputError)
     @collector_paused()
     def save(self, path: PathLike) -> list[str]:
         """Write the model in its own format, all at once. Returns notes on its external weights."""
-        if Path(path).exists():
-            refuse_to_replace(Path(path), (file for file in self.files() if file != self.source.path))
-        self.reasoner.model.refuse_name(Path(path))
+        self.refuse_to_save(Path(path))
         return self.reasoner.model.save(Path(path))
 
     @checked(InputError)
@@ -388,6 +455,8 @@ class Graph:
 
         It holds the shapes as they are inferred now.
         """
+        if Path(folder).is_dir():
+            self._refuse_to_replace_inputs(Path(folder))
         write_folder(self.reasoner.model, Path(folder), self.inferred.lenient.reasoner.rows)
 
     def to_onnx(self) -> onnx.ModelProto:

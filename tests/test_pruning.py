@@ -147,7 +147,7 @@ def test_a_loop_whose_only_state_is_dead_stays_valid(opset):
     np.testing.assert_array_equal(run(pruned, x=X, n=2)[0], [X, X])
 
 
-def test_verify_notices_a_wrong_rule_and_excuses_randomness(tmp_path):
+def test_verify_notices_a_wrong_rule_and_seeds_random_nodes(tmp_path):
     (tmp_path / "wrong.dl").write_text('removed_slot("y", 1).')
     original = model("g (float[2] x) => (float[2] y, float[2] r) { y = Sum(x, x) r = RandomUniformLike(x) }")
     with pytest.raises(RewriteError, match="'y' has changed"):

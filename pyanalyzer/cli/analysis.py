@@ -80,7 +80,7 @@ def query(
         answers = graph.answers(goal)
     else:
         if output:
-            refuse_to_replace(output, graph.files())
+            refuse_to_replace(output, graph.files(patterns or ()))
         answers = iter([graph.with_patterns(patterns or ()).ask(goal)])
     if output:
         display.tell(f"wrote {counted(write_file(answers, format, output), 'row')} to {output}")

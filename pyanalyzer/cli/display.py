@@ -22,7 +22,11 @@ def tell(message: str) -> None:
 
 
 def save(result: Any, path: Path) -> None:
-    for note in (*(result.save(path) or ()), f"wrote {path}"):
+    tell_saved(path, result.save(path) or ())
+
+
+def tell_saved(path: Path, notes: Iterable[str]) -> None:
+    for note in (*notes, f"wrote {path}"):
         tell(note)
 
 

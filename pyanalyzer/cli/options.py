@@ -61,6 +61,12 @@ Examples = Annotated[
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and write nothing.")]
 Verify = Annotated[bool, Option("--verify", help="First run both models in onnxruntime and compare.")]
+Inputs = Annotated[
+    Path | None,
+    Option("--inputs", metavar="FILE.npz|DIR", help="Verify on these inputs, not generated ones."),
+]
+Rtol = Annotated[float | None, Option(metavar="X", help="Verify with this relative tolerance.")]
+Atol = Annotated[float | None, Option(metavar="X", help="Verify with this absolute tolerance.")]
 Patterns = Annotated[
     list[str] | None, Option("--pattern", metavar="PATTERN", help="Add the relations of this pattern.")
 ]

@@ -1,11 +1,11 @@
 """Refuse a place for results before the work, so that none is wasted."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import refuse_to_replace
 from pyanalyzer.report.page import refuse_page_name
 
 if TYPE_CHECKING:
@@ -42,10 +42,9 @@ def _require_writable(folder: Path, target: Path) -> None:
         raise InputError(f"cannot write {target}: the folder {folder} is read-only")
 
 
-def require_place_for_model(graph: "Graph", path: Path) -> None:
-    model = graph.reasoner.model
-    if model.is_saved_as_folder:
+def require_place_for_model(graph: "Graph", path: Path, other_inputs: Iterable[Path] = ()) -> None:
+    if graph.reasoner.model.is_saved_as_folder:
         folder_to_write(path)
     else:
-        refuse_to_replace(file_to_write(path), (file for file in graph.files() if file != graph.source.path))
-    model.refuse_name(path)
+        file_to_write(path)
+    graph.refuse_to_save(path, other_inputs)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Opset, Verify, on_model
-from pyanalyzer.cli.rewriting import finish, require_output
+from pyanalyzer.cli.options import Atol, DryRun, Inputs, Json, ModelOutput, Opset, Rtol, Verify, on_model
+from pyanalyzer.cli.rewriting import finish, require_output, verify_options
 from pyanalyzer.texts import counted
 
 if TYPE_CHECKING:
@@ -73,13 +73,17 @@ def rewrite(
     max_rounds: Annotated[int, Option(metavar="N", help="Stop after this many rounds.")] = 20,
     dry_run: DryRun = False,
     verify: Verify = False,
+    inputs: Inputs = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
     full: Full = False,
     as_json: Json = False,
 ) -> None:
     """Replace the matches of patterns, until none is left."""
-    require_output(graph, output, dry_run)
+    verification = verify_options(verify, inputs, rtol, atol)
+    require_output(graph, output, dry_run, verification)
     result = graph.rewrite(patterns, opset=opset, outline=outline, tolerance=tolerance, max_rounds=max_rounds)
-    finish(result, None if dry_run else output, verify)
+    finish(result, None if dry_run else output, verification)
     done = result.rewrites
     groups = {"replaced": done.replaced, "passed_over": done.passed_over, "blocked": done.blocked}
     if as_json:

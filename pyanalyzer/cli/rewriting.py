@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.options import DryRun, Json, ModelOutput, Verify, on_model
+from pyanalyzer.cli.options import Atol, DryRun, Inputs, Json, ModelOutput, Rtol, Verify, on_model
 from pyanalyzer.cli.outputs import require_place_for_model
 from pyanalyzer.errors import InputError
 from pyanalyzer.texts import counted, size_text
+from pyanalyzer.verifying.options import VerifyOptions
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -36,17 +37,21 @@ def prune(
     ] = False,
     dry_run: DryRun = False,
     verify: Verify = False,
+    inputs: Inputs = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
     as_json: Json = False,
 ) -> None:
     """Remove what no output or effect depends on."""
     from pyanalyzer.pruning import declaration_of_purity
 
-    require_output(graph, output, dry_run)
+    verification = verify_options(verify, inputs, rtol, atol)
+    require_output(graph, output, dry_run, verification)
     first = graph.prune_request(keep or (), drop or (), start or (), must_delete)
     first.changes()  # its run of the engine also finds the edits
     pruned = graph.pruned_by(first)
     changes = pruned.changes
-    finish(pruned, None if dry_run else output, verify)
+    finish(pruned, None if dry_run else output, verification)
     if as_json:
         display.write_json(asdict(changes))
         return
@@ -62,18 +67,33 @@ def prune(
     )
 
 
-def require_output(graph: "Graph", output: Path | None, dry_run: bool) -> None:
+def verify_options(
+    verify: bool, inputs: Path | None, rtol: float | None, atol: float | None
+) -> VerifyOptions | None:
+    options = VerifyOptions(inputs, rtol, atol)
+    if not verify and options != VerifyOptions():
+        raise InputError("--inputs, --rtol and --atol go with --verify")
+    return options if verify else None
+
+
+def require_output(
+    graph: "Graph", output: Path | None, dry_run: bool, verification: VerifyOptions | None
+) -> None:
     if dry_run:
         return
     if not output:
         raise InputError("say where the model goes with -o OUT, or use --dry-run")
-    require_place_for_model(graph, output)
+    require_place_for_model(graph, output, verification.files() if verification else ())
 
 
-def finish(graph: "Graph", output: Path | None, verify: bool) -> None:
-    if verify:
-        display.tell(f"verified: {graph.verify()}")
-    if output:
+def finish(graph: "Graph", output: Path | None, verification: VerifyOptions | None) -> None:
+    """Verify the graph if that was asked for, and write it if there is an output."""
+    if verification:
+        summary, notes = graph.verify_and_save(verification, output)
+        display.tell(f"verified: {summary}")
+        if output:
+            display.tell_saved(output, notes)
+    elif output:
         display.save(graph, output)
 
 

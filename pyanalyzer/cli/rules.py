@@ -22,7 +22,7 @@ from pyanalyzer.cli.options import (
 )
 from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.errors import AnalyzerError, InputError
-from pyanalyzer.files import new_file, refuse_to_replace
+from pyanalyzer.files import new_file, recording_reads, refuse_to_replace
 from pyanalyzer.texts import printable
 
 Operators = Annotated[str, Option(metavar="FORMAT", help="Whose table of operators to use.")]
@@ -42,8 +42,10 @@ def export(
 ) -> None:
     """Write one flat program, for `souffle -F FACTS -D OUT` on a fact folder."""
     from pyanalyzer.engines.export import export_program
-    from pyanalyzer.rulebook import load_rules, rule_files
+    from pyanalyzer.rulebook import load_rules
 
+    if output:
+        _refuse_to_replace_rules([output], operators, profile, rules or [])
     program = load_rules(operators, profile, rules or ())
     usual = [
         name
@@ -52,12 +54,21 @@ def export(
     ]
     text = export_program(program, relations or usual)
     if output:
-        refuse_to_replace(output, rule_files(program))
         with new_file(output) as scratch:
             scratch.write_text(text, encoding="utf-8")
         display.tell(f"wrote {output}")
     else:
         sys.stdout.write(text)
+
+
+def _refuse_to_replace_rules(outputs: list[Path], operators: str, profile: str, rules: list[Path]) -> None:
+    from pyanalyzer.inputs import files_of_program
+    from pyanalyzer.rulebook import load_rules
+
+    with recording_reads() as read:
+        program = load_rules(operators, profile, rules)
+    for output in outputs:
+        refuse_to_replace(output, read | files_of_program(program))
 
 
 def run(
@@ -138,6 +149,9 @@ def search(
     from pyanalyzer.audit.invariants import break_invariants
     from pyanalyzer.audit.wording import search_lines
 
+    if output:
+        written = [output / name for name in ("facts", "graph.dot", "case.toml")]
+        _refuse_to_replace_rules(written, operators, profile, rules or [])
     found = break_invariants(nodes, operators, profile, rules or (), search_seconds, output)
     if as_json:
         display.write_json(asdict(found))

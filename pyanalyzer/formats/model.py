@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.runtime import Runtime
 from pyanalyzer.rulebook import NAME_RELATIONS, NODE, VALUE
 from pyanalyzer.texts import suggestion
 
@@ -97,10 +98,8 @@ class Model(ABC):
         """A model in which this value of a subgraph is a value of the main graph, and its name there."""
         raise InputError(f"{name} lies inside a subgraph, so it cannot become an output of the model")
 
-    def verify(
-        self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]], *, exactly: bool
-    ) -> str:
-        """Run both models; raises RewriteError if an output of `edited` differs. Returns what was done."""
+    def runtime(self) -> Runtime:
+        """What runs this model and those made from it, to verify them."""
         raise InputError(f"only ONNX models can be run to verify them, and this is {self.description}")
 
     def rows(self, relation: str) -> Rows:

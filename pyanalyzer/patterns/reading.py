@@ -30,6 +30,8 @@ class Loaded:
     conditions: Path | None = None
     shown: str = field(default="")
     """What messages call that file."""
+    path: Path | None = None
+    """The pattern's own file."""
 
 
 def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] = ()) -> list[Loaded]:
@@ -89,7 +91,7 @@ def _from_file(path: Path, shown: str, content: bytes, has_conditions: bool) -> 
     )
     pattern = _parsed(format, read(path), plain.stem, shown)
     conditions = str(uncompressed_name(Path(shown)).with_suffix(".dl"))
-    return Loaded(pattern, plain.with_suffix(".dl") if has_conditions else None, conditions)
+    return Loaded(pattern, plain.with_suffix(".dl") if has_conditions else None, conditions, path)
 
 
 def _parsed(format: str, graph: Any, name: str, source: str) -> Pattern:

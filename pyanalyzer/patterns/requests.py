@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import methodcaller
+from pathlib import Path
 
+from pyanalyzer.datalog.program import read_unit
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model
+from pyanalyzer.history import Round, Step
 from pyanalyzer.inference.inferred import Inferred
+from pyanalyzer.inputs import files_of_program
 from pyanalyzer.patterns.candidates import Matcher
-from pyanalyzer.patterns.compiling import Strictness, compiled
+from pyanalyzer.patterns.compiling import Compilation, Strictness, compiled
 from pyanalyzer.patterns.matches import Matches
 from pyanalyzer.patterns.reading import Loaded, read_patterns
-from pyanalyzer.patterns.rewriting import Rewrites, rewritten
-from pyanalyzer.rulebook import load_rules
+from pyanalyzer.patterns.rewriting import rewritten
+from pyanalyzer.rulebook import HOME, load_rules
 from pyanalyzer.shapes import value_types
 from pyanalyzer.texts import suggestion
 
@@ -41,7 +46,7 @@ def rewrite(
     outline: bool,
     tolerance: float,
     most_rounds: int,
-) -> tuple[Model, Rewrites]:
+) -> tuple[Model, Step]:
     named = _read(inferred, sources)
     patterns = [each for each in named if outline or each.pattern.replacements]
     if not patterns:
@@ -51,9 +56,28 @@ def rewrite(
     inferred = Inferred(
         inferred.reasoner, replace(inferred.settings, dims={}, shapes={}, bounds={}, keep_going=True)
     )
+    conversion = []
     if opset is not None:
-        inferred = inferred.on(inferred.model.with_opset(opset, value_types(inferred)))
-    return rewritten(inferred, compilation, _checked(tolerance), most_rounds)
+        convert = methodcaller("with_opset", opset, value_types(inferred))
+        conversion.append(Round.of_one_edit(f"the conversion to opset {opset}", convert))
+        inferred = inferred.on(convert(inferred.model))
+    model, report, rounds = rewritten(inferred, compilation, _checked(tolerance), most_rounds)
+    files = _files(named, compilation)
+    return model, Step("rewrite", [*conversion, *rounds], is_exact=False, report=lambda: report, files=files)
+
+
+def pattern_files(inferred: Inferred, sources: Sequence[object]) -> set[Path]:
+    """List the files of some patterns, with their conditions and all that those read."""
+    patterns = _read(inferred, sources)
+    return _files(patterns, compiled(inferred.reasoner.program, patterns, Strictness()))
+
+
+def _files(patterns: Sequence[Loaded], compilation: Compilation) -> set[Path]:
+    files = {each.path for each in patterns if each.path}
+    for each in patterns:
+        if each.conditions and not each.conditions.is_relative_to(HOME / "facts"):
+            read_unit(each.conditions, files)  # adds the file and those that it includes
+    return files | files_of_program(compilation.program)
 
 
 def _read(inferred: Inferred, sources: Sequence[object]) -> list[Loaded]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import NamedTuple
 
 from pyanalyzer.edits import Edits, Fusion, ValueType
@@ -12,6 +13,7 @@ from pyanalyzer.errors import InputError, RewriteError
 from pyanalyzer.formats.model import Model
 from pyanalyzer.formats.pattern import Pattern, Replacement
 from pyanalyzer.formats.structure import run_order
+from pyanalyzer.history import Edit, Round
 from pyanalyzer.inference.inferred import Inferred
 from pyanalyzer.passes import prune
 from pyanalyzer.patterns import matches
@@ -25,6 +27,7 @@ from pyanalyzer.rulebook import NODE, VALUE, home_of
 from pyanalyzer.shapes import value_types
 
 _RELATIONS = ("rewritable", "rewrite_blocked", "keeps_identity", "stretch_edge", "match_awaits")
+_PRUNING = Edit("the removal of dead code by rewrite")
 
 
 @dataclass
@@ -44,28 +47,40 @@ class Rewrites:
 
 def rewritten(
     inferred: Inferred, compilation: Compilation, tolerance: float, most_rounds: int
-) -> tuple[Model, Rewrites]:
-    """A pattern with no replacement is outlined."""
+) -> tuple[Model, Rewrites, list[Round]]:
+    """Return the new model, a report and the rounds. A pattern with no replacement is outlined."""
     if most_rounds < 1:
         raise InputError("the limit on rounds must be 1 or more")
     report = Rewrites(inferred.model.count(NODE))
     start = partial(_Round, compilation, tolerance, _fitting(compilation.patterns, inferred.model))
-    round = start(inferred)
+    round, history = start(inferred), []
     while round.chosen and report.rounds < most_rounds:
         report.rounds += 1
-        report.replaced += map(round.matches.named, round.chosen)
+        report.replaced += round.replaced
         report.passed_over += round.passed_over()
-        last, round = round, start(round.inferred.on(round.applied()))
+        history.append(done := round.recorded())
+        last, round = round, start(round.inferred.on(done.redo(round.model, len(done.edits))))
         last.refuse_other_types(round.inferred)
     model = round.inferred.model
     if report.rounds and round.dead:
-        model = round.pruning.apply()
+        removals = round.pruning.edits()
+        history.append(Round.of_one_edit(_PRUNING.description, methodcaller("edited", removals)))
+        model = model.edited(removals)
     report.blocked, report.is_finished, report.nodes_after = (
         round.blocked(),
         not round.chosen,
         model.count(NODE),
     )
-    return model, report
+    return model, report, history
+
+
+def _apply(edits: Edits, reorders: bool, model: Model, count: int) -> Model:
+    """Apply the first `count` edits of a round: its pruning, and then its fusions."""
+    model = model.edited(replace(edits, fusions=edits.fusions[: count - 1]))
+    if not reorders:
+        return model
+    # A reader of an early output may now stand before the node that makes it.
+    return model.edited(Edits(order=[node for nodes in run_order(model).values() for node in nodes]))
 
 
 class _Round:
@@ -111,6 +126,10 @@ class _Round:
             benefits, self.parts, self.found["stretch_edge"], rules, self.matcher.reasoner.solver.limits
         )
 
+    @cached_property
+    def replaced(self) -> list[Match]:
+        return list(map(self.matches.named, self.chosen))
+
     def passed_over(self) -> Iterator[Match]:
         taker = {node: id for id in self.chosen for node in self.parts[id]}
         for id in sorted(self.parts.keys() - self.chosen):
@@ -128,13 +147,12 @@ class _Round:
         ]
         return sorted([*unfit, *self.matches.blocked], key=lambda each: each.id)
 
-    def applied(self) -> Model:
-        fusions = list(self._fusions())
-        model = self.model.edited(replace(self.pruning.edits(), fusions=fusions))
-        if not self.matcher.rows("candidate_horizon"):
-            return model
-        # A reader of an early output may now stand before the node that makes it.
-        return model.edited(Edits(order=[node for nodes in run_order(model).values() for node in nodes]))
+    def recorded(self) -> Round:
+        edits = replace(self.pruning.edits(), fusions=list(self._fusions()))
+        return Round(
+            [_PRUNING, *(Edit(f"the pattern {x.pattern} at {x.root!r}", x.outputs) for x in self.replaced)],
+            partial(_apply, edits, bool(self.matcher.rows("candidate_horizon"))),
+        )
 
     def _fusions(self) -> Iterator[Fusion]:
         identities, awaits = by_id(self.found["keeps_identity"]), by_id(self.found["match_awaits"])

@@ -31,6 +31,10 @@ def _text_form(path: Path) -> str | None:
     return None if form == "protobuf" else form
 
 
+def is_plain_binary(path: Path) -> bool:
+    return uncompressed_name(path) == path and _text_form(path) is None
+
+
 def read_proto(path: Path) -> ModelProto:
     form = _text_form(path)
     data = read_text(path) if form else read_bytes(path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cache, cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import uncompressed_name
-from pyanalyzer.formats.model import Model, Tensor, data_file
-from pyanalyzer.formats.onnx import encoding, naming, outputs, saving, tensors, weights
+from pyanalyzer.formats.model import Model, Tensor
+from pyanalyzer.formats.onnx import contexts, encoding, naming, outputs, saving, tensors, weights
 from pyanalyzer.formats.onnx.bodies import text
-from pyanalyzer.formats.onnx.editing import edited_proto, replace_outputs
+from pyanalyzer.formats.onnx.editing import edited_proto
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TypeProto
+from pyanalyzer.formats.runtime import Runtime
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 
@@ -124,25 +126,18 @@ class OnnxModel(Model):
         return deepcopy(self.proto) if library == "ONNX" else super().in_memory(library)
 
     def data_files(self) -> list[Path]:
-        extents = weights.external_extents(self.export.bodies) if self.source else []
-        return [
-            self.source.parent / each.location
-            for _, each in extents
-            if self.source and "\0" not in each.location
-        ]
+        if not self.source:
+            return []
+        locations = [extent.location for _, extent in weights.external_extents(self.export.bodies)]
+        locations += contexts.context_locations(self.export.bodies)
+        return [self.source.parent / each for each in dict.fromkeys(locations) if "\0" not in each]
 
-    def verify(
-        self, edited: Model, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]], *, exactly: bool
-    ) -> str:
-        from pyanalyzer.formats.onnx.running import compare_runs
+    def runtime(self) -> Runtime:
+        if find_spec("onnxruntime") is None:
+            raise InputError("verifying needs onnxruntime: pip install onnxruntime")
+        from pyanalyzer.formats.onnx.running import OnnxRuntime
 
-        assert isinstance(edited, OnnxModel)
-        for _, extent in weights.external_extents(self.export.bodies):
-            if not (self.source and data_file(self.source, extent.location).is_file()):
-                raise InputError(f"cannot verify, as the external weights {extent.location!r} are absent")
-        original = deepcopy(self.proto)
-        replace_outputs(original.graph, edited.proto.graph.output)
-        return compare_runs(original, edited.proto, self.source and self.source.parent, dims, shapes, exactly)
+        return OnnxRuntime(self)
 
     def refuse_name(self, path: Path) -> None:
         if uncompressed_name(path).suffix.lower() in _OTHER_SUFFIXES:

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import filecmp
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import scratch_beside, uncompressed_name
+from pyanalyzer.files import scratch_beside, uncompressed_name, writing
 from pyanalyzer.formats.model import data_file
 from pyanalyzer.formats.onnx.bodies import Bodies, text
 from pyanalyzer.formats.onnx.protos import TensorProto
@@ -23,6 +23,10 @@ from pyanalyzer.formats.onnx.tensors import stored_tensors, tensor_bytes
 _CHUNK = 1 << 22
 # Runtimes map large tensors into memory, which needs them to start on a page.
 _PAGE, _WORD = 4096, 64
+# onnxruntime keeps a weight's prepacked forms in its file, and lists them in entries such as
+# prepacked_0: KEY|OFFSET;LENGTH;CHECKSUM|OFFSET;LENGTH;CHECKSUM
+_PREPACKED = "prepacked"
+_BLOB = re.compile(r"(?<=\|)([0-9]{1,18});([0-9]{1,18})(?=;)")
 
 
 class Extent(NamedTuple):
@@ -61,39 +65,78 @@ def external_bytes(source: Path, tensor: TensorProto) -> bytes | None:
         return data.read(min(extent.length, tensor_bytes(tensor)))
 
 
-@contextmanager
-def relocated(tensors: Sequence[tuple[TensorProto, Extent]], source: Path, target: Path) -> Iterator[Path]:
-    """Copy the data, and point `tensors` at the copy. A new file goes again if the block fails."""
-    scratch, made = scratch_beside(target), None
+def prepacked(tensor: TensorProto, extent: Extent) -> list[Extent]:
+    """List where onnxruntime has stored prepacked forms of a tensor that lies at `extent`."""
+    blobs = []
+    for value in _prepacked_entries(tensor).values():
+        found = _BLOB.findall(value)
+        if len(found) != value.count("|"):
+            raise InputError(f"the prepacked data of {text(tensor.name)!r} has no valid offset or length")
+        blobs += [Extent(extent.location, int(offset), int(length)) for offset, length in found]
+    return blobs
+
+
+def _prepacked_entries(tensor: TensorProto) -> dict[str, str]:
+    return {x.key: text(x.value) for x in tensor.external_data if text(x.key).startswith(_PREPACKED)}
+
+
+def set_entries(tensor: TensorProto, changed: Mapping[str, str]) -> None:
+    """Point a tensor at other data. Its checksum goes, since that is of the old file."""
+    entries = {entry.key: entry.value for entry in tensor.external_data if entry.key != "checksum"}
+    del tensor.external_data[:]
+    for key, value in {**entries, **changed}.items():
+        tensor.external_data.add(key=key, value=value)
+
+
+def relocate(
+    tensors: Sequence[tuple[TensorProto, Extent]],
+    source: Path,
+    target: Path,
+    reserved: Collection[str],
+    undo: ExitStack,
+) -> Path:
+    """Copy the data to a file beside `target`, and point `tensors` at it.
+
+    The file has none of the `reserved` names. If it is new, `undo` removes it.
+    """
+    scratch = scratch_beside(target)
     offsets: dict[Extent, int] = {}
     try:
-        with scratch.open("wb") as copy:
+        with writing(f"the weights of {target}"), scratch.open("wb") as copy:
             for tensor, extent in tensors:
-                if extent not in offsets:
-                    offsets[extent] = _append(
-                        copy, data_file(source, extent.location), extent, text(tensor.name)
-                    )
-        stem = uncompressed_name(target).name
-        names = (target.with_name(f"{stem}{f'.{number}' if number else ''}.data") for number in count())
-        path = next(
-            name
-            for name in names
-            if not name.is_symlink() and (not name.exists() or filecmp.cmp(scratch, name, shallow=False))
-        )
+                file = data_file(source, extent.location)
+                for part in (extent, *prepacked(tensor, extent)):
+                    if part not in offsets:
+                        offsets[part] = _append(copy, file, part, text(tensor.name))
+        path = _name_for(scratch, target, reserved)
         if not path.exists():
-            made = scratch.rename(path)
-        for tensor, extent in tensors:
-            entries = {entry.key: entry.value for entry in tensor.external_data if entry.key != "checksum"}
-            entries |= {"location": path.name, "offset": str(offsets[extent]), "length": str(extent.length)}
-            del tensor.external_data[:]
-            for key, value in entries.items():
-                tensor.external_data.add(key=key, value=value)
-        yield path
-        made = None
+            undo.callback(path.unlink, missing_ok=True)
+            scratch.rename(path)
     finally:
         scratch.unlink(missing_ok=True)
-        if made:
-            made.unlink()
+    for tensor, extent in tensors:
+        moved = _moved_blob(extent.location, offsets)
+        entries = {key: _BLOB.sub(moved, value) for key, value in _prepacked_entries(tensor).items()}
+        entries |= {"location": path.name, "offset": str(offsets[extent]), "length": str(extent.length)}
+        set_entries(tensor, entries)
+    return path
+
+
+def _moved_blob(location: str, offsets: Mapping[Extent, int]) -> Callable[[re.Match[str]], str]:
+    return lambda blob: f"{offsets[Extent(location, int(blob[1]), int(blob[2]))]};{blob[2]}"
+
+
+def _name_for(data: Path, target: Path, reserved: Collection[str]) -> Path:
+    """Find the first of OUT.data, OUT.1.data and so on that is free, or holds this very data."""
+    stem = uncompressed_name(target).name
+    paths = (target.with_name(f"{stem}.{number}.data" if number else f"{stem}.data") for number in count())
+    return next(
+        path
+        for path in paths
+        if path.name not in reserved
+        and not path.is_symlink()
+        and (not path.exists() or filecmp.cmp(data, path, shallow=False))
+    )
 
 
 def _append(copy: BinaryIO, path: Path, extent: Extent, name: str) -> int:

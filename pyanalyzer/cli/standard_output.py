@@ -1,0 +1,31 @@
+"""Standard output, with errors that name it."""
+
+import io
+import os
+import sys
+from typing import Any
+
+from pyanalyzer.errors import WriteError
+from pyanalyzer.files import writing
+
+
+class _NamedOutput(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            with writing("standard output"):
+                return super().write(data)
+        except WriteError:
+            # What is still buffered would fail again as Python exits, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+            raise
+
+
+def name_standard_output() -> None:
+    """Replace sys.stdout by a stream that behaves alike, and whose errors say which file is full."""
+    old: Any = sys.stdout
+    sys.stdout = io.TextIOWrapper(
+        io.BufferedWriter(_NamedOutput(old.fileno(), "w", closefd=False)),
+        encoding=old.encoding,
+        errors=old.errors,
+        line_buffering=old.line_buffering or old.write_through,
+    )
