@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.errors import AnalyzerError, EngineError, InputError, LimitError, RewriteError
+from pyanalyzer.errors import (
+    AnalyzerError,
+    EngineError,
+    InputError,
+    LimitError,
+    RewriteError,
+    UnverifiedError,
+    WriteError,
+)
 
 if TYPE_CHECKING:
     from pyanalyzer.audit.auditing import audit_rules
@@ -20,6 +28,8 @@ __all__ = [
     "RewriteError",
     "RunAgain",
     "Split",
+    "UnverifiedError",
+    "WriteError",
     "audit_rules",
     "infers",
     "load",

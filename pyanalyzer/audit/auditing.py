@@ -14,6 +14,7 @@ from pyanalyzer.audit.comparing import Comparison, Subject
 from pyanalyzer.audit.edits import DECLARATION, Difference, difference, edits_of_other_profiles, pattern_texts
 from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import Audit, ListedEdit, ModelChange, Proofs, RewriteChange, RowChange, Search
+from pyanalyzer.audit.input_files import audit_inputs
 from pyanalyzer.audit.screening import screen
 from pyanalyzer.audit.searching import Disagreement, Outcome, Searcher
 from pyanalyzer.audit.sides import Side, resolve_both
@@ -26,7 +27,7 @@ from pyanalyzer.caching import cache_folder
 from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import AnalyzerError, EngineError, InputError
-from pyanalyzer.files import PathLike
+from pyanalyzer.files import PathLike, refuse_to_replace
 from pyanalyzer.rulebook import operator_tables
 
 _MOST_PROOFS = 3
@@ -56,6 +57,10 @@ def audit_rules(
     that it finds are saved in the folder `output`. `config` and `options` are as for `run_batch`.
     """
     Solver(engine)
+    paths = listed(paths)
+    if output and search:
+        for written in Path(output).glob("graph[0-9]*/*"):
+            refuse_to_replace(written, audit_inputs(old, new, paths, config))
     models, settings = find_models(listed(paths)), Config(config, options)
     settings.warn_of_unused(models)
     searcher = None if search is None else Searcher(search, Limits(search_seconds))

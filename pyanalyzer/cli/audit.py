@@ -11,6 +11,7 @@ from pyanalyzer.cli.batch import Config, Jobs
 from pyanalyzer.cli.progress import show_count
 from pyanalyzer.engines.limits import SEARCH_SECONDS
 from pyanalyzer.errors import AnalyzerError
+from pyanalyzer.files import refuse_to_replace
 
 _SIDE = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
 
@@ -48,8 +49,11 @@ def audit(
 ) -> None:
     """Show what a change of rules does to models, which edit did it, and the smallest graph that shows it."""
     from pyanalyzer.audit import auditing
+    from pyanalyzer.audit.input_files import audit_inputs
     from pyanalyzer.batch.running import Progress
 
+    if html:
+        refuse_to_replace(html, audit_inputs(old, new, paths or (), config))
     form = options.chosen_format(format, as_json)
     found = auditing.audit_rules(
         old,

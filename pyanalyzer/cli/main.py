@@ -31,7 +31,9 @@ def main() -> None:
 def _run() -> None:
     from pyanalyzer.cli import display, progress
     from pyanalyzer.cli.app import app
+    from pyanalyzer.cli.standard_output import name_standard_output
 
+    name_standard_output()
     warnings.showwarning = lambda message, *_: display.tell(str(message))
     try:
         with progress.shown():

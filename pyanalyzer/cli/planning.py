@@ -12,6 +12,7 @@ from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Capacity, Json, on_model
 from pyanalyzer.cli.outputs import file_to_write, require_place_for_model
 from pyanalyzer.errors import AnalyzerError, InputError
+from pyanalyzer.files import refuse_shared_outputs
 from pyanalyzer.texts import counted, size_text
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def plan(
         raise InputError("--in-place and --no-in-place contradict each other")
     for path in outputs or ():
         refuse_to_save(graph.reasoner.model, file_to_write(path), graph.files())
+    refuse_shared_outputs(filter(None, [*(outputs or ()), write_model]))
     if write_model:
         require_place_for_model(graph, write_model)
     kernels = in_place or not no_in_place

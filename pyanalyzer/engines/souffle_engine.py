@@ -33,6 +33,7 @@ from pyanalyzer.engines.joins import Order, souffle_plan
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.translation import FAULT, Computation, Group, Translated, Translation, texts_of
 from pyanalyzer.errors import EngineError, InputError
+from pyanalyzer.files import writing
 from pyanalyzer.texts import one_line
 
 SETTING = "PYANALYZER_SOUFFLE"
@@ -94,10 +95,11 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
     text = _SouffleText(job)
     with tempfile.TemporaryDirectory(prefix="pyanalyzer-") as scratch:
         folder = Path(scratch)
-        (folder / "program.dl").write_bytes(strings.encode("\n".join(text.lines) + "\n"))
-        for name, rows in job.facts.items():
-            table = format_rows(rows, len(job.kinds[name]), QUOTED_TABS)
-            (folder / f"{text.names[name]}.facts").write_bytes(strings.encode(table))
+        with writing(f"the files for Soufflé in {folder}"):
+            (folder / "program.dl").write_bytes(strings.encode("\n".join(text.lines) + "\n"))
+            for name, rows in job.facts.items():
+                table = format_rows(rows, len(job.kinds[name]), QUOTED_TABS)
+                (folder / f"{text.names[name]}.facts").write_bytes(strings.encode(table))
         status, messages = worker.call(
             "pyanalyzer.engines.worker_loop", "run_command", (command, scratch), limits
         )

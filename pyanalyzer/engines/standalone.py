@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pyanalyzer.datalog import strings
 from pyanalyzer.datalog.program import Program, assemble, read_unit
-from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.datalog.tables import format_rows, layout_of, read_input
+from pyanalyzer.datalog.syntax import Directive, Rows
+from pyanalyzer.datalog.tables import format_rows, input_path, layout_of, read_input
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.files import new_file
+from pyanalyzer.files import new_file, refuse_shared_outputs, refuse_to_replace
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,21 @@ class _FactFiles:
         raise AssertionError("a standalone program has no named types")
 
 
+def _output_file(directive: Directive, folder: Path | None) -> Path | None:
+    if folder is None or directive.action != "output" or directive.options.get("IO") == "stdout":
+        return None
+    return folder / directive.options.get("filename", f"{directive.relation}.csv")
+
+
 def run_program(path: Path, fact_folder: Path, output_folder: Path | None, solver: Solver) -> Iterator[str]:
     """Write the output files, and yield what goes to standard output: everything, with no folder."""
-    program = assemble([read_unit(path, set())])
+    sources: set[Path] = set()
+    program = assemble([read_unit(path, sources)])
+    sources.update(input_path(each, fact_folder) for each in program.directives if each.action == "input")
+    targets = {(x.relation, file) for x in program.directives if (file := _output_file(x, output_folder))}
+    refuse_shared_outputs(file for _, file in targets)
+    for _, target in targets:
+        refuse_to_replace(target, sources)
     wanted = [
         (directive, layout_of(directive)) for directive in program.directives if directive.action != "input"
     ]
@@ -46,9 +58,9 @@ def run_program(path: Path, fact_folder: Path, output_folder: Path | None, solve
             continue
         header = layout.delimiter.join(column.name for column in columns) + "\n"
         text = format_rows(sorted(results[name]), len(columns), layout)
-        if output_folder is None or directive.options.get("IO") == "stdout":
+        if output_folder is None or not (file := _output_file(directive, output_folder)):
             yield f"{'-' * 15}\n{name}\n{header}{'=' * 15}\n{text}{'=' * 15}\n"
             continue
         output_folder.mkdir(parents=True, exist_ok=True)
-        with new_file(output_folder / directive.options.get("filename", f"{name}.csv")) as scratch:
+        with new_file(file) as scratch:
             scratch.write_bytes(strings.encode(header * layout.headers + text))

@@ -16,7 +16,7 @@ from torch.export import ExportedProgram, ExportGraphSignature, graph_signature
 from torch.utils import _pytree as pytree
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import compressed, new_file, uncompressed_name
+from pyanalyzer.files import compressed, new_file
 from pyanalyzer.formats.torch.program import Program, Revision, Signature, without
 from pyanalyzer.formats.torch.rebuilding import Rebuilder
 from pyanalyzer.formats.torch.signatures import CALLER_OUTPUTS, Entry, signature_of
@@ -118,14 +118,13 @@ class LiveProgram(Program):
         return LiveProgram(new)
 
     def save(self, path: Path) -> None:
-        with new_file(path) as scratch, scratch.open("wb") as file:
-            is_plain = uncompressed_name(path) == path
-            try:
-                torch.export.save(self.exported, target := file if is_plain else io.BytesIO())
-            except (AssertionError, RuntimeError) as error:
-                raise InputError(f"torch cannot save this program: {one_line(error)}") from error
-            if isinstance(target, io.BytesIO):
-                file.write(compressed(target.getvalue(), path))
+        # torch's writer aborts the process if a file refuses its bytes, as on a full disk.
+        try:
+            torch.export.save(self.exported, archive := io.BytesIO())
+        except (AssertionError, RuntimeError) as error:
+            raise InputError(f"torch cannot save this program: {one_line(error)}") from error
+        with new_file(path) as scratch:
+            scratch.write_bytes(compressed(archive.getvalue(), path))
 
     def in_memory(self) -> Any:
         return self.exported
