@@ -87,6 +87,10 @@ def with_plan(reasoner: Reasoner, plan: Plan) -> Reasoner:
         "placement": list(rows.values()),
         "arena_size": [(size,) for space, size in plan.arenas if space == MAIN],
         "space_size": [each for each in plan.arenas if each[0] != MAIN],
+        # These describe the model's own offsets, which the plan replaces.
+        "stated_total": (),
+        "arena_region": (),
+        "shifted_read": (),
     }
     for relation, pairs in (("listed_view", plan.views), ("listed_in_place", plan.in_place)):
         given[relation] = [tuple(model.id_at(VALUE, name, at) for name in names) for at, *names in pairs]
@@ -129,7 +133,7 @@ def under_test(reasoner: Reasoner, plan: Plan | None, request: Request | None) -
 
 def verdict_on(reasoner: Reasoner) -> Verdict:
     geometry = next(each for each in reasoner.computers if isinstance(each, Geometry))
-    found = reasoner.derive("plan_fault", "plan_clash", "in_the_way")
+    found = reasoner.derive("plan_fault", "total_fault", "plan_clash", "in_the_way")
     clashes, is_complete = _all_clashes(reasoner, geometry.layout, found)
     placements = {value: row for value, *row in reasoner.rows("placement")}
     wording = Wording(reasoner)
@@ -140,6 +144,9 @@ def verdict_on(reasoner: Reasoner) -> Verdict:
         _fault_line(wording, value, fault, placements.get(value))
         for value, fault in sorted(found["plan_fault"])
     ]
+    for total, fault in sorted(found["total_fault"]):
+        faults.append({"tensor": total, "fault": fault})
+        lines.append(f"{total} {fault}")
     described = list(_described(reasoner, wording, clashes, placements))
     lines += [
         f"{each['later']} overwrites {each['earlier']} in bytes {each['start']:,} to {each['end']:,}: "

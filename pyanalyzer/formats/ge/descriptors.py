@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from hashlib import sha256
+from math import prod
 from typing import Any
 
 from google.protobuf.message import Message
 
+from pyanalyzer.dtypes import byte_size
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.ge.schema import DTYPES, attributes, is_list_of
 from pyanalyzer.formats.model import Tensor, check_rank
@@ -16,6 +18,8 @@ from pyanalyzer.texts import joined_list
 _RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
 _NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
 UNKNOWN_RANK = [-2]
+BLOCK_ALIGNMENT = 512
+_PADDING = 32
 
 
 def field_of(descriptor: Any, name: str) -> Any:
@@ -41,6 +45,31 @@ def type_of(descriptor: Any) -> ValueType:
     """As it is stored. With no shape of its own, a descriptor falls back on its origin's."""
     dims = descriptor.shape.dim if descriptor.HasField("shape") else origin_of(descriptor)[0]
     return ValueType((), _NAMES[descriptor.dtype], None if dims is None else shape_of(dims))
+
+
+def rounded_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment
+
+
+def shape_bytes(descriptor: Any, first_axis: int = 0) -> int:
+    """The bytes of the elements, leaving out the axes before `first_axis`; 0 if they are unknown."""
+    _, dtype, shape = type_of(descriptor)
+    if shape is None or None in shape:
+        return 0
+    return byte_size(dtype, prod(shape[first_axis:])) or 0  # type: ignore[arg-type]
+
+
+def padded_size(size: int) -> int:
+    """The `size` that GE states for so many bytes of elements."""
+    return rounded_up(size, _PADDING) + _PADDING if size else 0
+
+
+def size_of(descriptor: Any, *, padded: bool) -> int:
+    """The stated size, or else the one that the shape gives; 0 if both are unknown."""
+    stated = max(int(field_of(descriptor, "size")), 0)
+    if padded:
+        return stated or padded_size(shape_bytes(descriptor))
+    return min(filter(None, (stated, shape_bytes(descriptor))), default=0)
 
 
 def tensor_of(found: dict[str, Any]) -> Tensor | None:

@@ -12,11 +12,13 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge.descriptors import set_type
 from pyanalyzer.formats.ge.export import Export
 from pyanalyzer.formats.ge.fusing import fuse
+from pyanalyzer.formats.ge.neighbours import update_neighbours
 from pyanalyzer.formats.ge.nodes import CONTROL, Node, Nodes, edges, value_of
 from pyanalyzer.formats.ge.offsets import set_offsets
 from pyanalyzer.formats.protobuf import remove_items
 
 _PEER_RANKS = "_src_out_peer_index_for_ge_txt_load"
+_OUTPUT_NAMES = "attr_model_out_nodes_name"
 _DECLARATIONS = ("_ir_", "_input_name_", "_output_name_", "_opt_input", "_preset_output_shapes")
 
 
@@ -35,10 +37,15 @@ def edited_proto(model: Any, export: Export, edits: Edits) -> Any:
     gone = {*edits.nodes, *(node for node, _, value in export.tables["node_output"] if value in inputs)}
     for node in export.nodes:  # an owner comes before what it holds
         gone.update([node.id] if node.graph.owner and node.graph.owner.id in gone else ())
-    if gone or edits.fusions or edits.stubs or edits.control_edges or edits.new_outputs is not None:
+    changes_edges = (
+        gone or edits.fusions or edits.stubs or edits.control_edges or edits.new_outputs is not None
+    )
+    if changes_edges:
         _rewire(export, ops, gone, edits)
         if edits.new_outputs is not None:
             _set_outputs(export, ops, edits.new_outputs)
+            # Without this list, GE names the outputs after their producers.
+            remove_items(copy.attr, {i for i, each in enumerate(copy.attr) if each.key == _OUTPUT_NAMES})
         _remove(copy, export, ops, gone, edits)
     if edits.fusions or edits.order is not None:
         for rank, id in enumerate(edits.order or ()):
@@ -47,6 +54,8 @@ def edited_proto(model: Any, export: Export, edits: Edits) -> Any:
             graph.op.sort(key=attrgetter("id"))
         fuse(copy, export, edits.fusions)
         _renumber(copy)
+    if changes_edges:
+        update_neighbours(export, copy)
     return copy
 
 
@@ -111,6 +120,7 @@ def _set_outputs(export: Export, ops: Sequence[Any], values: Sequence[int]) -> N
         "input_desc",
         "output_desc",
         "input_i",
+        "output_i",
         "input_name",
         "src_name",
         "src_index",

@@ -13,7 +13,7 @@ from pyanalyzer.formats.ge.nodes import CONTROL, Graph, Node, Nodes, is_dynamic,
 
 INPUT_TYPES = ("Data", "RefData", "AippData", "AnnData", "PlaceHolder", "InnerData")
 OUTPUT_TYPES = ("NetOutput", "InnerNetOutput", "End")
-_CONSTANTS = ("Const", "Constant", "FileConstant")
+CONSTANT_TYPES = ("Const", "Constant", "FileConstant")
 _LOOPS = ("While", "_While", "StatelessWhile")
 _BRANCHES = ("If", "_If", "StatelessIf", "Case", "_Case", "StatelessCase")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall", "Init", "Main", "DeInit")
@@ -30,7 +30,7 @@ class Export(Nodes):
         for graph in (self.root, *self.graphs):
             self._interface(graph)
         memory.export_aliases(self)
-        memory.export_plan(self)
+        memory.export_plan(self, model)
 
     def add(self, relation: str, *row: Any) -> None:
         self.tables[relation].append(row)
@@ -86,6 +86,12 @@ class Export(Nodes):
                 self.add("interface_node", node.id)
                 self.add("model_input", node.first_value)
         is_body = owner is not None and owner.type in _LOOPS and graph is owner.graphs[-1]
+        if owner and is_body:
+            # A loop carries every slot, even one that only its condition reads and so has no Data here.
+            for slot in sorted(set(range(len(owner.inputs))) - parameters.keys()):
+                parameters[slot] = counts["parameters"]
+                counts["parameters"] += 1
+                self._declare_parameter(graph, parameters[slot], slot, self.new_value(owner, f"in{slot}"))
         for node in (node for node in graph.nodes.values() if node.type in OUTPUT_TYPES):
             self.add("interface_node", node.id)
             for slot, source in ((slot, source) for slot, source in enumerate(node.inputs) if source):
@@ -106,13 +112,16 @@ class Export(Nodes):
 
     def _parameter(self, node: Node, position: int, slot: int) -> None:
         """An inner Data reads the parameter at its slot 0, which GE leaves unconnected."""
-        graph, value = node.graph.id, self.new_value(node, "in")
+        value = self.new_value(node, "in")
         self.add("interface_node", node.id)
         self.add("node_input", node.id, 0, value)
         self.add("output_aliases", node.id, 0, 0)
-        self.add("value_scope", value, graph)
-        self.add("graph_parameter", graph, position, value)
-        self.add("parameter_slot", graph, position, slot)
+        self._declare_parameter(node.graph, position, slot, value)
+
+    def _declare_parameter(self, graph: Graph, position: int, slot: int, value: int) -> None:
+        self.add("value_scope", value, graph.id)
+        self.add("graph_parameter", graph.id, position, value)
+        self.add("parameter_slot", graph.id, position, slot)
 
 
 def _port_of(node: Node, slot: int, is_body: bool) -> int | None:
@@ -121,9 +130,17 @@ def _port_of(node: Node, slot: int, is_body: bool) -> int | None:
     return slot if marked is None and (is_body or node.type == "InnerNetOutput") else marked
 
 
+def side_files(node: Node) -> list[str]:
+    """The files that hold a constant's weight, as the node names them."""
+    if node.type not in CONSTANT_TYPES:
+        return []
+    given = (node.attributes.get(name) for name in ("location", "file_path"))
+    return [each for each in given if isinstance(each, str) and each]
+
+
 def _attributes(node: Node) -> Iterator[Row]:
     for name, value in node.attributes.items():
-        if name != "value" or node.type not in _CONSTANTS:
+        if name != "value" or node.type not in CONSTANT_TYPES:
             yield node.id, name, attribute_text(value)
 
 
@@ -132,7 +149,7 @@ def _declared_attributes(node: Node) -> Iterator[Row]:
 
 
 def _stored_bytes(node: Node) -> Iterator[Row]:
-    if node.type in _CONSTANTS and node.ports:
+    if node.type in CONSTANT_TYPES and node.ports:
         held = len(getattr(node.attributes.get("value"), "data", b""))
         yield node.first_value, held or max(field_of(node.proto.output_desc[0], "size"), 0)
 

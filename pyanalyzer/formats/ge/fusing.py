@@ -8,14 +8,14 @@ from copy import deepcopy
 from typing import Any
 
 from pyanalyzer.edits import Fusion, fresh_name, last_name
-from pyanalyzer.errors import InputError
-from pyanalyzer.formats.ge.export import Export
-from pyanalyzer.formats.ge.nodes import CONTROL, Node
+from pyanalyzer.errors import InputError, RewriteError
+from pyanalyzer.formats.ge.continuous import FUSED_DISTANCES, INPUT_STARTS, OUTPUT_STARTS
+from pyanalyzer.formats.ge.export import Export, side_files
+from pyanalyzer.formats.ge.nodes import CONTROL, Node, Port
 from pyanalyzer.formats.ge.patterns import variable_of
+from pyanalyzer.formats.ge.spaces import MAIN, space_of
 from pyanalyzer.formats.pattern import ABSENT
 from pyanalyzer.formats.protobuf import remove_items
-
-Port = tuple[Node, int]
 
 
 def fuse(copy: Any, export: Export, fusions: Sequence[Fusion]) -> None:
@@ -25,6 +25,8 @@ def fuse(copy: Any, export: Export, fusions: Sequence[Fusion]) -> None:
     for fusion in fusions:
         if fusion.replacement is None:
             raise InputError("GE has no local functions, so a match cannot be outlined")
+        for node in fusion.nodes:
+            _refuse_fixed_layout(export.nodes[node])
         by_graph[export.nodes[fusion.root].graph.proto.name].append(fusion)
     for graph in (graph for graph in copy.graph if graph.name in by_graph):
         _Graph(graph, export, ports).fuse(by_graph[graph.name])
@@ -64,8 +66,6 @@ class _Graph:
             data = [self._now(entry) for entry in op.input if not entry.endswith(f":{CONTROL}")]
             before = [entry.rpartition(":")[0] for entry in op.input if entry.endswith(f":{CONTROL}")]
             controls = dict.fromkeys(new for name in before for new in standing.get(name, [name]))
-            if len(op.src_name) == len(op.src_index) == len(data):
-                _restate_sources(op, data)
             op.input[:] = [*data, *(f"{name}:{CONTROL}" for name in controls)]
         self.proto.output[:] = list(map(self._now, self.proto.output))
         del self.proto.op[:]
@@ -84,7 +84,12 @@ class _Graph:
             sources = [None if value is None else self.ports[value] for value in values]
             entries[name] = [(_entry(x), x[0].proto.output_desc[x[1]]) if x else ("", None) for x in sources]
         for node in graph.nodes:
+            if side_files(node):
+                raise node.error("of the replacement has its weight in a side file; give it a value")
             op = ops[node] = deepcopy(node.proto)
+            # A pattern may be cut from another dump, whose plan means nothing here.
+            for field in ("input_i", "output_i", "workspace", "src_name", "dst_name"):
+                op.ClearField(field)
             replaced = [
                 outputs[name][0] for port in node.ports if (name := graph.name_of(node, port)) in outputs
             ]
@@ -133,12 +138,16 @@ class _Graph:
         remove_items(op.attr, absent)
 
 
-def _restate_sources(op: Any, entries: Sequence[str]) -> None:
-    """A compiled graph names the producers of a node a second time."""
-    for slot, entry in enumerate(entries):
-        if entry and entry != op.input[slot]:
-            name, _, port = entry.rpartition(":")
-            op.src_name[slot], op.src_index[slot] = name, int(port)
+def _refuse_fixed_layout(node: Node) -> None:
+    """A compiler has told such a node where to read or write, and its replacement would not know."""
+    names = [name for name in (FUSED_DISTANCES, OUTPUT_STARTS, INPUT_STARTS) if node.attributes.get(name)]
+    for name in ("_input_memory_type", "_output_memory_type"):
+        if any(space_of(memory_type) != MAIN for memory_type in node.listed(name, int)):
+            names.append(name)
+    if names:
+        raise RewriteError(
+            f"{node.proto.name} cannot be replaced, since {names[0]} fixes where its tensors lie"
+        )
 
 
 def _connect(op: Any, sources: Sequence[tuple[str, Any]]) -> None:

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-from math import prod
 from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.dtypes import byte_size
-from pyanalyzer.formats.ge.descriptors import field_of, type_of
+from pyanalyzer.formats.ge import spaces
+from pyanalyzer.formats.ge.continuous import export_blocks
+from pyanalyzer.formats.ge.descriptors import field_of, size_of
 from pyanalyzer.formats.ge.nodes import Node, is_dynamic, value_of
 from pyanalyzer.formats.ge.schema import attributes
 
 if TYPE_CHECKING:
     from pyanalyzer.formats.ge.export import Export
 
-BLOCK_ALIGNMENT = 512
-_HBM, _ON_CHIP = 2, (32768, 65536)
 _FIRST_VARIABLE_ADDRESS = 30 << 30
 _OWN_MEMORY = (
     "Variable",
@@ -35,7 +32,7 @@ def export_aliases(export: Export) -> None:
         found, id = node.attributes, node.id
         for port in node.ports:
             if (
-                (slot := _aliased_slot(node, port)) is not None
+                (slot := aliased_slot(node, port)) is not None
                 and slot < len(node.inputs)
                 and node.inputs[slot]
             ):
@@ -55,15 +52,10 @@ def export_aliases(export: Export) -> None:
             later = node.graph.nodes.get(str(found.get("_next_iteration_node")))
             sources += [later.first_value] if later and later.ports and not all(node.inputs) else []
             export.tables["merged_value"] += [(id, value) for value in sources]
-        if len(node.inputs) > 1 and _joins_inputs(node):
-            export.tables["continuous_part"] += [(id, "inputs", value) for value in sources]
-        if len(node.ports) > 1 and found.get("_no_padding_continuous_output"):
-            export.tables["continuous_part"] += [
-                (id, "outputs", node.first_value + port) for port in node.ports
-            ]
 
 
-def _aliased_slot(node: Node, port: int) -> int | None:
+def aliased_slot(node: Node, port: int) -> int | None:
+    """The slot whose memory a port refers to, if any."""
     found, descriptor = node.attributes, node.proto.output_desc[port]
     if node.type == "NetOutput" or (node.type == "Reshape" and not port):
         return port
@@ -84,17 +76,62 @@ def _indices(node: Node, side: str) -> dict[str, int]:
     return {name: index for name, index in zip(keys, values, strict=False) if name}
 
 
-def _joins_inputs(node: Node) -> bool:
-    is_fused = any(
-        source and "_output_offset_for_buffer_fusion" in source[0].attributes for source in node.inputs
-    )
-    return bool(
-        node.attributes.get("_no_padding_continuous_input")
-        or (node.attributes.get("continuous_input") and is_fused)
-    )
+def export_plan(export: Export, model: Any) -> None:
+    """The offsets that the model has, and the memory that a new plan must give."""
+    spans = export_blocks(export)
+    special, unpadded = spaces.special_spaces(export), _unpadded_values(export)
+    dynamic = {graph: is_dynamic(graph) for graph in (export.root, *export.graphs)}
+    block_ends = {node for node, _, _ in export.tables["continuous_part"]}
+    needs: dict[int, tuple[str, int]] = {}
+    offsets: dict[int, int] = {}
+    for node in export.nodes:
+        if node.attributes.get("_no_task"):
+            export.add("idle_node", node.id)
+        is_apart = dynamic[node.graph] or _has_own_memory(node, node.id in block_ends)
+        for port, descriptor in enumerate(node.proto.output_desc):
+            value = node.first_value + port
+            space, stated_type = special.get(value, spaces.MAIN), spaces.stated_type(node, port)
+            offset = offset_at(node.proto.output_i, port)
+            if offset >= spaces.FIRST_OFFSETS.get(space, 0):
+                offset -= spaces.FIRST_OFFSETS.get(space, 0)
+            size = max(size_of(descriptor, padded=value not in unpadded), spans.get(value, 0))
+            if is_apart or _is_elsewhere(descriptor, stated_type, offset) or (offset >= 0 and not size):
+                export.add("outside_plan", value)
+                continue
+            needs[value] = space, size
+            if field_of(descriptor, "size") <= 0:  # as before the stage Build
+                export.add("unsized_value", value)
+            if stated_type != spaces.HBM:
+                export.add("stated_memory_type", value, stated_type)
+            if offset >= 0:
+                offsets[value] = offset
+                export.add("placement", value, space, offset, size)
+        if not dynamic[node.graph]:
+            _export_workspaces(export, node)
+            _export_reads(export, node)
+            _export_obstacles(export, node)
+    totals = spaces.Totals(model)
+    totals.export(export)
+    zero_copy = totals.zero_copy_values(export, offsets)
+    for value, (space, size) in needs.items():
+        is_zero_copy = space == spaces.MAIN and value in zero_copy
+        export.add("reservation", value, spaces.ZERO_COPY if is_zero_copy else space, size)
 
 
-def export_plan(export: Export) -> None:
+def offset_at(offsets: Any, index: int) -> int:
+    """An entry of `output_i`, `input_i` or `workspace`; negative if there is none."""
+    return int(offsets[index]) if index < len(offsets) else -1
+
+
+def input_positions(node: Node) -> dict[int, int]:
+    """Where each slot stands in `input_i`. Unconnected slots count only if it is long enough for all."""
+    has_all = len(node.proto.input_i) >= len(node.inputs)
+    slots = [slot for slot, source in enumerate(node.inputs) if source or has_all]
+    return {slot: position for position, slot in enumerate(slots)}
+
+
+def _unpadded_values(export: Export) -> set[int]:
+    """The parts of blocks with no padding, and what they are aliases of."""
     unpadded = {value for _, _, value in export.tables["continuous_part"]}
     bases = {
         (node, slot): export.nodes[node].first_value + port
@@ -103,82 +140,55 @@ def export_plan(export: Export) -> None:
     for node, slot, value in reversed(export.tables["node_input"]):
         if bases.get((node, slot)) in unpadded:
             unpadded.add(value)
-    dynamic = {graph: is_dynamic(graph) for graph in (export.root, *export.graphs)}
-    for node in export.nodes:
-        proto, found = node.proto, node.attributes
-        is_apart = node.type in _OWN_MEMORY or found.get("_no_task") or dynamic[node.graph]
-        is_apart = is_apart or {"_buffer_pool_id", "_buffer_pool_size"} <= found.keys()
-        for port, descriptor in enumerate(proto.output_desc):
-            value, offset = node.first_value + port, _at(proto.output_i, port, -1)
-            space = _at(
-                found.get("_output_memory_type", ()),
-                port,
-                node.number("_tensor_memory_type", descriptor) or _HBM,
-            )
-            size = _size(descriptor, padded=value not in unpadded)
-            is_elsewhere = is_apart or _is_elsewhere(descriptor, space, offset)
-            if is_elsewhere or size <= 0:
-                export.add("outside_plan", value)
-            elif offset >= 0:
-                export.add("placement", value, _space_name(space), offset, size)
-            # Before the stage Build, neither sizes nor offsets are filled in.
-            if not is_elsewhere and (size > 0 or offset < 0):
-                size = size if size > 0 else _size_by_shape(descriptor, padded=value not in unpadded)
-                export.add("reservation", value, _space_name(space), size)
-        export.tables["idle_node"] += [(node.id,)] * bool(found.get("_no_task"))
-        for index, size in enumerate(proto.workspace_bytes):
-            offset = _at(proto.workspace, index, -1)
-            space = _at(found.get("_workspace_type", ()), index, _HBM)
-            if size > 0 and not dynamic[node.graph] and space not in _ON_CHIP:
-                value = export.new_value(node, f"workspace{index}")
-                export.add("workspace", node.id, value)
-                export.add("reservation", value, _space_name(space), size)
-                export.tables["placement"] += [(value, _space_name(space), offset, size)] * (offset >= 0)
-    for node in export.nodes:
-        _export_distances(export, node, "input", list(filter(None, node.inputs)))
-        _export_distances(export, node, "output", [(node, port) for port in node.ports])
+    return unpadded
 
 
-def _export_distances(export: Export, node: Node, side: str, parts: list[tuple[Node, int]]) -> None:
-    is_tight = node.attributes.get(f"_no_padding_continuous_{side}")
-    for part, following in pairwise(parts if is_tight or node.attributes.get(f"continuous_{side}") else ()):
-        descriptor, is_fused = part[0].proto.output_desc[part[1]], side == "input" and _joins_inputs(node)
-        padded = not (is_tight or is_fused)
-        distance = max(_size(descriptor, padded=padded), 0) or _size_by_shape(descriptor, padded=padded)
-        start, end = (_at(each.proto.output_i, port, -1) for each, port in (part, following))
-        if padded:
-            distance = -(-distance // BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT
-        elif not is_tight and 0 <= start < end:  # buffer fusion chose this distance
-            distance = end - start
-        export.add("laid_after", value_of(part), value_of(following), distance)
+def _has_own_memory(node: Node, has_block: bool) -> bool:
+    found = node.attributes
+    # A concat or a split with no task writes nothing, but its offsets must fit those of its parts.
+    is_idle = bool(found.get("_no_task")) and not (has_block and found.get("_output_reuse_input"))
+    return is_idle or node.type in _OWN_MEMORY or {"_buffer_pool_id", "_buffer_pool_size"} <= found.keys()
 
 
-def _at(items: Any, index: int, default: int) -> int:
-    return (
-        items[index]
-        if hasattr(items, "extend") and index < len(items) and isinstance(items[index], int)
-        else default
-    )
-
-
-def _space_name(memory_type: int) -> str:
-    return "main" if memory_type == _HBM else f"type {memory_type}"
-
-
-def _size(descriptor: Any, *, padded: bool) -> int:
-    size = int(field_of(descriptor, "size"))
-    return size if padded else min(_size_by_shape(descriptor, padded=False) or size, size)
-
-
-def _size_by_shape(descriptor: Any, *, padded: bool) -> int:
-    """0 if it is unknown."""
-    _, dtype, shape = type_of(descriptor)
-    size = 0 if shape is None or None in shape else byte_size(dtype, prod(shape)) or 0  # type: ignore[arg-type]
-    return -(-size // 32) * 32 + 32 if padded and size else size
-
-
-def _is_elsewhere(descriptor: Any, space: int, offset: int) -> bool:
+def _is_elsewhere(descriptor: Any, memory_type: int, offset: int) -> bool:
     found = attributes(descriptor)
     is_unused = found.get("_memory_size_calc_type") == 1 or found.get("_is_null_output")
     is_variable = "ref_var_src_var_name" in found or offset >= _FIRST_VARIABLE_ADDRESS
-    return bool(is_unused or is_variable or found.get("_tensor_memory_scope") == 2 or space in _ON_CHIP)
+    is_on_chip = memory_type in spaces.ON_CHIP
+    return bool(is_unused or is_variable or is_on_chip or found.get("_tensor_memory_scope") == 2)
+
+
+def _export_workspaces(export: Export, node: Node) -> None:
+    for index, size in enumerate(node.proto.workspace_bytes):
+        space = spaces.workspace_space(node, index)
+        if size <= 0 or space is None:
+            continue
+        value = export.new_value(node, f"workspace{index}")
+        export.add("workspace", node.id, value)
+        export.add("reservation", value, space, size)
+        if (offset := offset_at(node.proto.workspace, index)) >= 0:
+            export.add("placement", value, space, offset, size)
+        if space == spaces.SESSION or not node.entry("workspace_reuse_flag", index, 1):
+            export.add("never_reused", value)
+
+
+def _export_reads(export: Export, node: Node) -> None:
+    if not node.proto.input_i:
+        return
+    for slot, position in input_positions(node).items():
+        source = node.inputs[slot]
+        if source and node.entry("_input_memory_type", slot, spaces.HBM) not in spaces.ON_CHIP:
+            read, written = (
+                offset_at(node.proto.input_i, position),
+                offset_at(source[0].proto.output_i, source[1]),
+            )
+            if min(read, written) >= 0 and read != written:
+                export.add("shifted_read", node.id, value_of(source), read, written)
+
+
+def _export_obstacles(export: Export, node: Node) -> None:
+    """Attributes that tie memory to offsets in ways that a new plan would not keep."""
+    if node.attributes.get("_custom_input_output_offset") and node.attributes.get("_output_reuse_input"):
+        export.add("unplannable_node", node.id, "has an output at a custom offset within its input")
+    if any(entry.key == "_tensor_desc_mem_offset" for each in node.proto.output_desc for entry in each.attr):
+        export.add("unplannable_node", node.id, "keeps the descriptor of an output in the arena")

@@ -15,10 +15,9 @@ from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file, uncompressed_name
 from pyanalyzer.formats.ge import encoding
-from pyanalyzer.formats.ge.descriptors import tensor_of
+from pyanalyzer.formats.ge.descriptors import BLOCK_ALIGNMENT, tensor_of
 from pyanalyzer.formats.ge.editing import edited_proto
-from pyanalyzer.formats.ge.export import ON_REQUEST, Export
-from pyanalyzer.formats.ge.memory import BLOCK_ALIGNMENT
+from pyanalyzer.formats.ge.export import ON_REQUEST, Export, side_files
 from pyanalyzer.formats.model import Model, Tensor, data_file, made_unique
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
@@ -83,18 +82,22 @@ class GeModel(Model):
 
     @cached_property
     def _locations(self) -> list[str]:
-        nodes = (node for node in self.export.nodes if node.type == "FileConstant")
-        given = (node.attributes.get(name) for node in nodes for name in ("location", "file_path"))
-        return sorted({each for each in given if isinstance(each, str) and each})
+        return sorted({each for node in self.export.nodes for each in side_files(node)})
 
     def refuse_name(self, path: Path) -> None:
         if uncompressed_name(path).suffix.lower() not in (".txt", ".air"):
             raise InputError(f"a GE graph is saved as .txt or .air, not as {path}")
 
     def save(self, path: Path) -> list[str]:
-        files = [data_file(self.source, each) for each in self._locations]
-        if any(file.exists() for file in files) and path.resolve().parent != self.source.resolve().parent:
-            raise InputError(f"the weights are in files beside {self.source}; write the graph to that folder")
+        for location in self._locations:
+            # GE looks for a side file from the folder of the graph that it loads.
+            file, sought = data_file(self.source, location), path.parent / location
+            if path.resolve() in (file.resolve(), sought.resolve()):
+                raise InputError(f"{path} is the name of a side file of the graph; choose another name")
+            if file.exists() and not (sought.exists() and sought.samefile(file)):
+                raise InputError(
+                    f"the weights are in files beside {self.source}; write the graph to that folder"
+                )
         data = encoding.encode(self.definition, path)
         with new_file(path) as scratch:
             scratch.write_bytes(compressed(data, path))

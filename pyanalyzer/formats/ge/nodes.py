@@ -73,6 +73,14 @@ class Node:
             raise self.error(f"has {name} = {one_line(items, 60)}, which is no list of {kind.__name__}")
         return items
 
+    def entry(self, name: str, index: int, default: int) -> int:
+        """One item of an attribute that lists an integer per port, slot or workspace."""
+        items = self.listed(name, int) if name in self.attributes else ()
+        return items[index] if index < len(items) else default
+
+
+Port = tuple[Node, int]
+
 
 class Nodes:
     def __init__(self, model: Any) -> None:
