@@ -113,6 +113,8 @@ def export_plan(export: Export, model: Any) -> None:
     totals = spaces.Totals(model)
     totals.export(export)
     zero_copy = totals.zero_copy_values(export, offsets)
+    if zero_copy:
+        export.add("space_within", spaces.ZERO_COPY, spaces.MAIN)
     for value, (space, size) in needs.items():
         is_zero_copy = space == spaces.MAIN and value in zero_copy
         export.add("reservation", value, spaces.ZERO_COPY if is_zero_copy else space, size)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +48,7 @@ class GeModel(Model):
         return tables.get(relation, ())
 
     def tensor(self, value: int) -> Tensor | None:
-        nodes = self.export.nodes
-        return tensor_of(nodes[bisect_right(nodes, value, key=attrgetter("first_value")) - 1].attributes)
+        return tensor_of(self.export.producer(value).attributes)
 
     def count(self, kind: str) -> int:
         return len(self.names(kind))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import builtins
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from pyanalyzer.errors import InputError
@@ -96,6 +98,10 @@ class Nodes:
         self.root = self._visit(model.graph[0].name, None, 0)
         for node in self.nodes:
             self._connect(node)
+
+    def producer(self, value: int) -> Node:
+        """The node that has `value` among its ports."""
+        return self.nodes[bisect_right(self.nodes, value, key=attrgetter("first_value")) - 1]
 
     def _visit(self, name: str, owner: Node | None, depth: int) -> Graph:
         if owner and name not in self._unvisited:

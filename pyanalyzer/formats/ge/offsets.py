@@ -68,7 +68,7 @@ def _set_outputs(
         _put(op.output_i, port, len(op.output_desc), offsets[value])
         is_too_small = field_of(descriptor, "size") < max(shape_bytes(descriptor), 1)
         if is_too_small:
-            descriptor.size = sizes.get(value, 0)
+            descriptor.size = max(sizes.get(value, 0), descriptor.size)
         for entry in descriptor.attr:
             if entry.key == "size" and is_too_small:
                 entry.value.i = descriptor.size

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.ge.nodes import Node, is_dynamic, value_of
+from pyanalyzer.formats.ge.nodes import Node, Nodes, is_dynamic, value_of
 from pyanalyzer.formats.ge.schema import attributes, is_list_of
 
 if TYPE_CHECKING:
@@ -104,6 +104,11 @@ def memory_links(export: Export) -> dict[int, list[int]]:
     return links
 
 
+def _is_marked_zero_copy(nodes: Nodes, value: int) -> bool:
+    node = nodes.producer(value)
+    return bool(attributes(node.proto.output_desc[value - node.first_value]).get("_is_zero_copy_block"))
+
+
 class Totals:
     """The sizes that a model states for its memories. A dump that was made before GE knew them has zeros."""
 
@@ -128,11 +133,15 @@ class Totals:
 
         One that GE left outside stays there, since some task may be unable to take a new address for it.
         """
-        if not self.zero_copy or is_dynamic(export.root):
+        if is_dynamic(export.root):
             return set()
-        links, start = memory_links(export), self.whole - self.zero_copy
         ends = [value for (value,) in (*export.tables["model_input"], *export.tables["model_output"])]
-        outside = [value for value, offset in offsets.items() if offset < start]
+        if self.are_stated:
+            ends = ends if self.zero_copy else []
+            outside = [value for value, offset in offsets.items() if offset < self.whole - self.zero_copy]
+        else:
+            ends, outside = [value for value in ends if _is_marked_zero_copy(export, value)], []
+        links = memory_links(export) if ends else {}
         return reachable(links, ends) - reachable(links, outside)
 
     def export(self, export: Export) -> None:
@@ -145,7 +154,6 @@ class Totals:
         if not self.are_stated:
             return
         export.add("stated_total", self.whole, self.zero_copy)
-        export.add("space_within", ZERO_COPY, MAIN)
         start = max(self.whole - self.zero_copy, 0)
         regions = [row[1:3] for row in self.rows] or [[0, start], [start, self.zero_copy]]
         for position, (base, size) in enumerate(regions, 1):
