@@ -1,5 +1,7 @@
 """The attributes that decide where GE puts a tensor, and plans that must outlive an edit."""
 
+import random
+
 import pytest
 from ge_graphs import op
 from support import rows
@@ -333,3 +335,20 @@ def test_a_side_file_is_neither_left_behind_nor_replaced(load, tmp_path, type):
             result.save(tmp_path / "w.txt")
         result.save(tmp_path / "near.air")
     assert (tmp_path / "w.txt").read_bytes() == b"weights" and not list((tmp_path / "far").iterdir())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_clocks_agree_with_sets_of_earlier_nodes_around_merges(load, seed):
+    choices = random.Random(seed)
+    nodes, done, last_on = [op("n0", "Data")], {"n0": {"n0"}}, {0: "n0"}
+    for name in (f"n{number}" for number in range(1, 40)):
+        sources, stream = choices.choices(list(done), k=choices.randint(1, 3)), choices.randrange(8)
+        type = choices.choice(["Merge", "AddN"])
+        combine = set.intersection if type == "Merge" else set.union
+        done[name] = (
+            combine(*(done[each] for each in sources)) | done.get(last_on.get(stream), set()) | {name}
+        )
+        last_on[stream] = name
+        nodes.append(op(name, type, *(f"{each}:0" for each in sources), more=f"stream_id: {stream}"))
+    expected = {(before, name) for name in done for before in done[name] - {name}}
+    assert rows(load(*nodes), "finishes_before") == expected

@@ -24,7 +24,7 @@ _OWN_MEMORY = (
     "FileConstant",
     "MemSet",
 )
-_MERGES = ("Merge", "StreamMerge")
+_MERGES = ("Merge", "RefMerge", "StreamMerge")
 
 
 def export_aliases(export: Export) -> None:
