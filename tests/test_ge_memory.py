@@ -279,6 +279,8 @@ def test_offsets_that_still_hold_stay(load, tmp_path):
 def test_an_edit_that_cannot_be_planned_is_refused(load, tmp_path):
     with pytest.raises(RewriteError, match=r"c:0 overwrites a:0.*holds the addresses"):
         chain(load, op("clean", "MemSet", outputs=())).prune(keep=["a:0", "c:0"])
+    with pytest.raises(InputError, match="the model's memory plan is unsafe"):
+        chain(load, at(0, "clean", "MemSet"), at(0, "late", "Odd", "c:0")).prune()
     chain(load).save_facts(tmp_path / "facts")
     with pytest.raises(RewriteError, match="unsafe memory plan"):
         pyanalyzer.load(tmp_path / "facts").prune(keep=["a:0", "c:0"])

@@ -27,7 +27,8 @@ class SafeModel(NamedTuple):
 def with_safe_plan(original: Model, edited: Model, reasoner_for: ReasonerFor) -> SafeModel:
     """Return `edited` with a plan that passes `check`, if `original` held a plan.
 
-    The offsets stay where they still hold. Raises RewriteError if they do not and no new ones can be found.
+    The offsets stay if they still hold. If they do not and no new ones can be found, this raises
+    RewriteError, or InputError where the plan was unsafe before the edit.
     """
     if not original.rows("placement"):
         return SafeModel(edited, None)
@@ -37,18 +38,16 @@ def with_safe_plan(original: Model, edited: Model, reasoner_for: ReasonerFor) ->
         return SafeModel(edited, "kept the memory plan, which still passes check")
     try:
         planned, arena_bytes = _planned_anew(reasoner_for(_with_missing_types(reasoner)))
+        # The plan was checked as a list of offsets. This checks what the format made of it.
+        if remaining := _first_flaw(reasoner_for(planned)):
+            raise InputError(f"{edited.description} cannot hold a new one: {remaining}")
     except InputError as error:
-        raise _refusal(flaw, str(error)) from None
-    # The plan was checked as a list of offsets. This checks what the format made of it.
-    if remaining := _first_flaw(reasoner_for(planned)):
-        raise _refusal(flaw, f"{edited.description} cannot hold a new one: {remaining}")
+        if old_flaw := _first_flaw(reasoner_for(original)):
+            raise InputError(f"the model's memory plan is unsafe ({old_flaw}), and {error}") from None
+        raise RewriteError(f"the edit would leave an unsafe memory plan ({flaw}), and {error}") from None
     return SafeModel(
         planned, f"planned the memory anew, in {arena_bytes:,} bytes, since the old plan would not do: {flaw}"
     )
-
-
-def _refusal(flaw: str, cause: str) -> RewriteError:
-    return RewriteError(f"the edited model would have an unsafe memory plan ({flaw}), and {cause}")
 
 
 def _first_flaw(reasoner: Reasoner) -> str | None:
