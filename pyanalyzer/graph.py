@@ -31,6 +31,7 @@ from pyanalyzer.inference.settings import Settings
 from pyanalyzer.inputs import files_of_functions, files_of_program
 from pyanalyzer.memory.checking import under_test, verdict_on
 from pyanalyzer.memory.plans import read_plan
+from pyanalyzer.memory.replanning import with_safe_plan
 from pyanalyzer.memory.requests import ELEMENTWISE, Request
 from pyanalyzer.memory.reuse import can_reuse
 from pyanalyzer.memory.schedule import Schedule
@@ -134,6 +135,8 @@ class Graph:
     source: Source
     history: Sequence[Step] = ()
     """The steps that made it from what was loaded."""
+    plan_note: str | None = None
+    """What the edit that made it did with the model's own memory plan."""
 
     @property
     def reasoner(self) -> Reasoner:
@@ -237,8 +240,14 @@ class Graph:
         return last.report()
 
     def _after(self, step: Step, result: Inferred) -> Graph:
-        """Make the graph that a step leads to. Every edit of a graph ends here."""
-        return Graph(result, self.source, (*self.history, step))
+        """Make the graph that a change of nodes leads to, with a safe memory plan if this one holds a plan."""
+        settings = replace(self.settings, schedule=Schedule(), keep_going=True)
+
+        def reasoner_for(model: Model) -> Reasoner:
+            return Inferred(replace(self.reasoner, model=model, given={}), settings).safe_reasoner
+
+        model, note = with_safe_plan(self.reasoner.model, result.model, reasoner_for)
+        return Graph(result.on(model), self.source, (*self.history, step), note)
 
     @checked(InputError)
     @collector_paused()
@@ -412,7 +421,7 @@ class Graph:
     def _edited(self, command: str, edits: Edits) -> Graph:
         apply = methodcaller("edited", edits)
         step = Step(command, [Round.of_one_edit(f"that of {command}()", apply)])
-        return self._after(step, self.inferred.on(apply(self.reasoner.model)))
+        return Graph(self.inferred.on(apply(self.reasoner.model)), self.source, (*self.history, step))
 
     def files(self, patterns: Sequence[object] = ()) -> list[Path]:
         """List the files that this graph and `patterns` were read from, which no output may replace."""
@@ -444,9 +453,10 @@ class Graph:
     @checked(InputError)
     @collector_paused()
     def save(self, path: PathLike) -> list[str]:
-        """Write the model in its own format, all at once. Returns notes on its external weights."""
+        """Write the model in its own format, all at once. Returns notes on its weights and its plan."""
         self.refuse_to_save(Path(path))
-        return self.reasoner.model.save(Path(path))
+        notes = self.reasoner.model.save(Path(path))
+        return [self.plan_note, *notes] if self.plan_note else notes
 
     @checked(InputError)
     @collector_paused()

@@ -31,8 +31,10 @@ _SCHEMA = pa.schema(
         "matches": _COUNT,
         "pruned": _TEXT,
         "pruned_nodes": _COUNT,
+        "pruned_plan": _TEXT,
         "rewritten": _TEXT,
         "rewritten_nodes": _COUNT,
+        "rewritten_plan": _TEXT,
     }
 )
 _NAMES = _SCHEMA.names

@@ -126,7 +126,8 @@ class _Work:
         name = uncompressed_name(self.task.path).name
         (self.folder / part).mkdir()
         graph.save(self.folder / part / name)
-        return {"has_file": True, "name": name, f"{part}_nodes": graph.reasoner.model.count(NODE)}
+        figures = {f"{part}_nodes": graph.reasoner.model.count(NODE), f"{part}_plan": graph.plan_note}
+        return {"has_file": True, "name": name, **figures}
 
 
 def loaded(

@@ -26,8 +26,10 @@ def with_chains(reasoner: Reasoner, timeline: Timeline, busy: set[int]) -> Reaso
     if reasoner.rows("on_stream"):
         return reasoner
     later, height = defaultdict(list), dict[int, int]()
+    # A Merge need not wait for an input, so no path goes on through it.
+    merges = {node for node, _ in reasoner.rows("merged_value")}
     for before, after in sibling_edges(reasoner.model):
-        if before in busy and after in busy:
+        if before in busy and after in busy and after not in merges:
             later[before].append(after)
     for node in (node for node in reversed(timeline.nodes) if node in busy):
         height[node] = 1 + max(map(height.__getitem__, later[node]), default=0)
