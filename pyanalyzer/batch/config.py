@@ -56,6 +56,11 @@ class Config:
             options = _merged(options, section) if _covers(pattern, model) else options
         return options
 
+    def files(self) -> list[Path]:
+        """The TOML file, and the schedules and functions that any options name."""
+        named = [Path(file) for each in (self.common, *self.sections.values()) for file in named_files(each)]
+        return [self.path, *named] if self.path else named
+
     def warn_of_unused(self, models: Sequence[str]) -> None:
         for pattern in self.sections:
             if not any(_covers(pattern, model) for model in models):

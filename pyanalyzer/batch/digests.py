@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,9 +43,9 @@ def digest(*parts: object) -> str:
 
 @cache
 def code_digest() -> str:
-    """Stands for our version, also between releases."""
+    """Stands for our version, also between releases, and for that of onnx, which infers most shapes."""
     sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    return sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:32]
+    return sha256(b"\0".join([version("onnx").encode(), *map(Path.read_bytes, sources)])).hexdigest()[:32]
 
 
 def file_digest(path: str | Path) -> str:

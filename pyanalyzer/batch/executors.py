@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
+from pyanalyzer.batch.cluster import cluster
 from pyanalyzer.batch.isolating import pool
 from pyanalyzer.errors import InputError
-from pyanalyzer.texts import one_line
 
 _LEAST_ON_A_CLUSTER = 16
 Workers = tuple[Executor, int]
@@ -21,7 +21,7 @@ def executor(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
     if jobs is not None and jobs < 1:
         raise InputError("the number of jobs must be 1 or more")
     if scheduler is not None:
-        with _cluster(scheduler) as (remote, threads):
+        with cluster(scheduler) as (remote, threads):
             yield remote, jobs or max(2 * threads, _LEAST_ON_A_CLUSTER)
         return
     jobs = jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
@@ -35,17 +35,3 @@ def executor(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
         raise
     local.shutdown()
     pool.stop()
-
-
-@contextmanager
-def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('--scheduler needs Dask: pip install "pyanalyzer[dask]"') from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {one_line(error)}") from None
-    with client:
-        yield client.get_executor(pure=False), sum(client.nthreads().values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -19,6 +19,9 @@ MANIFEST, SUMMARY, RELATIONS, WRITTEN = "run.json", "summary.parquet", "relation
 LOCK, LEDGER, STAGING = ".lock", ".ledger.sqlite", ".staging"
 EMPTY = "schema.parquet"
 """Has no rows, so that a data set has its columns even if no model has any."""
+STEM = re.compile("[A-Za-z0-9_]*-[0-9a-f]{16}")
+"""Fits each result of `stem_of`."""
+_SCRATCH = re.compile(r"\.pyanalyzer-[0-9a-f]{12}")
 
 
 def is_run(path: Path) -> bool:
@@ -37,9 +40,32 @@ def stem_of(model: str) -> str:
     return f"{readable}-{sha256(model.encode()).hexdigest()[:16]}"
 
 
+def data_set_files(folder: Path, relation: str) -> list[Path]:
+    """The files of a data set that are named as a run names them. A user may keep others beside them."""
+    files = (folder / RELATIONS / relation).glob("*.parquet")
+    return [each for each in files if each.name == EMPTY or STEM.fullmatch(each.stem)]
+
+
 def file_count(folder: Path, relation: str) -> int:
-    """Copying a folder can add hidden files."""
-    return sum(1 for _ in (folder / RELATIONS / relation).glob("[!.]*.parquet"))
+    return len(data_set_files(folder, relation))
+
+
+def refuse_inputs_among_results(folder: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an input that lies where a run in `folder` replaces and removes its files."""
+    places = [(folder / name).resolve() for name in (MANIFEST, SUMMARY, RELATIONS, WRITTEN, LEDGER, STAGING)]
+    for path in inputs:
+        if any(map(path.resolve().is_relative_to, places)):
+            raise InputError(
+                f"{path} is an input, and lies among the results in {folder}; "
+                "copy it elsewhere, or choose another folder"
+            )
+
+
+def remove_scratch_files(folder: Path) -> None:
+    """Remove the half-written files that a killed run left in `folder`."""
+    for each in folder.iterdir():
+        if _SCRATCH.fullmatch(each.name) and each.is_file():
+            each.unlink()
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -62,11 +88,11 @@ def write_manifest(folder: Path, **entries: Any) -> None:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """For a run, or a folder that is new or empty. The lock goes with the process, however that ends."""
+    """Lock a run, or make one of a new or empty folder. The lock goes with the process, however that ends."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"cannot write a run to {folder}: it is a file")
     folder.mkdir(parents=True, exist_ok=True)
-    if any(not each.name.startswith((LOCK, ".pyanalyzer-")) for each in folder.iterdir()):
+    if any(each.name != LOCK and not _SCRATCH.fullmatch(each.name) for each in folder.iterdir()):
         try:
             read_manifest(folder)
         except InputError as error:
@@ -76,9 +102,13 @@ def claimed(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"another run is writing to {folder}") from None
-        for leftover in folder.glob(".pyanalyzer-*"):
-            leftover.unlink()
-        write_manifest(folder, finished=False)
-        (folder / SUMMARY).unlink(missing_ok=True)
+        remove_scratch_files(folder)
+        if not (folder / MANIFEST).exists():
+            write_manifest(folder, finished=False)
         (folder / RELATIONS).mkdir(exist_ok=True)
         yield
+
+
+def mark_unfinished(folder: Path) -> None:
+    write_manifest(folder, finished=False)
+    (folder / SUMMARY).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from typing import Any
 from pyanalyzer.batch.job import Task
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.worker import Pool
-from pyanalyzer.errors import EngineError, LimitError
+from pyanalyzer.errors import AnalyzerError, EngineError, LimitError
 
 _MODULE = "pyanalyzer.batch.working"
 SECONDS = 600.0
@@ -38,3 +38,13 @@ def run_task(task: Task) -> dict[str, Any]:
     if outcome["status"] != "ok":
         shutil.rmtree(folder, ignore_errors=True)
     return {**outcome, "seconds": time.monotonic() - start, "folder": folder}
+
+
+def side_files_of(model: Path, options: Any) -> list[Path]:
+    """The other files that a model needs. A model that cannot be opened fails later, in its turn."""
+    try:
+        with pool.worker() as worker:
+            files: list[Path] = worker.ask(_MODULE, "side_files", (model,), limits_of(options))
+    except AnalyzerError:
+        return []
+    return files

@@ -62,3 +62,9 @@ class Task:
     options: Mapping[str, Any]
     parts: Sequence[str]
     staging: Path
+    content: str
+    """A digest of the model, as the parent sees it."""
+    stamps: object
+    """The sizes and times of the model's files. Where a worker sees the same, it need not hash them."""
+    key: str
+    """A digest of the model, its options and the files that they name."""

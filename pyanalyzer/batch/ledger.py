@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import os
-import shutil
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch.digests import digest
 from pyanalyzer.batch.folder import EMPTY, LEDGER, RELATIONS, WRITTEN, stem_of
+from pyanalyzer.batch.inventory import NO_MODEL, Inventory, Item, hashed, refuse_in_the_way
 from pyanalyzer.batch.job import Job
 from pyanalyzer.errors import InputError
 
@@ -36,6 +33,19 @@ def files_of(model: Path) -> list[Path]:
     return sorted(each for each in model.iterdir() if each.is_file()) if model.is_dir() else [model]
 
 
+def stamps_of(model: Path) -> list[list[int] | None] | None:
+    try:
+        return list(map(stamp, files_of(model)))
+    except OSError:
+        return None
+
+
+def content_of(model: Path) -> str:
+    if model.is_dir():
+        return digest([(each.name, hashed(each)) for each in files_of(model)])
+    return hashed(model)
+
+
 class Ledger:
     def __init__(self, folder: Path, job: Job) -> None:
         self.folder, self.job = folder, job
@@ -47,6 +57,7 @@ class Ledger:
             CREATE TABLE IF NOT EXISTS models (stem TEXT PRIMARY KEY, entry TEXT);
             CREATE TABLE IF NOT EXISTS files (stamp TEXT PRIMARY KEY, stem TEXT, content TEXT);"""
         )
+        self.inventory = Inventory(folder, self._database)
 
     def close(self) -> None:
         self._database.close()
@@ -62,10 +73,9 @@ class Ledger:
             key = digest(stem, list(map(str, files)), stamps)
             for (known,) in self._database.execute("SELECT content FROM files WHERE stamp = ?", [key]):
                 return str(known)
-            found = [(each.name, _hashed(each)) for each in files]
+            content = content_of(path)
         except OSError as error:
             raise InputError(f"cannot read {model}: {error.strerror}") from None
-        content = digest(found) if path.is_dir() else found[0][1]
         if all(time.time_ns() - ctime > _SETTLED_NS for _, _, ctime, _ in stamps):
             self._database.execute("INSERT INTO files VALUES (?, ?, ?)", [key, stem, content])
         return content
@@ -84,49 +94,46 @@ class Ledger:
             return self.folder / RELATIONS / part / f"{stem}.parquet"
         return self.folder / WRITTEN / part / stem
 
+    def has_files(self, model: str, part: str) -> bool:
+        if part in self.job.data_sets:
+            return self.place(model, part).exists()
+        items = self.inventory.items(stem_of(model), part)
+        return bool(items) and all(item.path.exists() for item in items)
+
     def forget(self, model: str, entry: Entry, parts: Collection[str]) -> Entry:
         kept = {**entry, "parts": {part: each for part, each in entry["parts"].items() if part not in parts}}
         if entry != kept:
             self.write(model, kept)
-        for part in parts:
-            _remove(self.place(model, part))
+        stem = stem_of(model)
+        self.inventory.remove([item for part in parts for item in self.inventory.items(stem, part)])
         return kept
 
-    def accept(self, model: str, entry: Entry, staged: Mapping[str, Path]) -> None:
-        for part, path in staged.items():
-            path.replace(self.place(model, part))
+    def accept(self, model: str, entry: Entry, staging: Path, parts: Collection[str]) -> None:
+        """Move the files of `parts` into the run. Raises InputError if a user's file is in the way."""
+        stem, moves = stem_of(model), dict[Path, Item]()
+        for part in parts:
+            staged, place, figures = staging / part, self.place(model, part), entry["parts"][part]
+            if part in self.job.written:
+                for name, content in figures["files"].items():
+                    moves[staged / name] = Item(place / name, stem, part, content)
+            elif figures["has_file"]:
+                moves[staged] = Item(place, stem, part)
+            else:
+                refuse_in_the_way([place])  # it would pass for the model's rows
+        self.inventory.add(list(moves.values()))
+        for staged, item in moves.items():
+            item.path.parent.mkdir(parents=True, exist_ok=True)
+            staged.replace(item.path)
         self.write(model, entry)
 
     def sweep(self, models: Sequence[str]) -> None:
-        """Remove what belongs to other models and other parts."""
+        """Remove what was written for other models and other parts, and each data set's file of columns."""
         stems = set(map(stem_of, models))
         with self._database as database:
             for table in ("models", "files"):
                 gone = [row for row in database.execute(f"SELECT stem FROM {table}") if row[0] not in stems]
                 database.executemany(f"DELETE FROM {table} WHERE stem = ?", gone)
-        for name, parts in ((RELATIONS, self.job.data_sets), (WRITTEN, self.job.written)):
-            for part in _listed(self.folder / name):
-                if part.name not in parts:
-                    _remove(part)
-                for each in _listed(part):
-                    if each.name != EMPTY and each.name.removesuffix(".parquet") not in stems:
-                        _remove(each)
-            for wanted in parts:
-                (self.folder / name / wanted).mkdir(parents=True, exist_ok=True)
-
-
-def _listed(folder: Path) -> Iterator[Path]:
-    return iter(list(folder.iterdir()) if folder.is_dir() else ())
-
-
-def _hashed(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        with suppress(FileNotFoundError):
-            os.unlink(path)  # noqa: PTH108
+        self.inventory.keep_only(stems, self.job.parts)
+        self.inventory.add(
+            [Item(self.folder / RELATIONS / name / EMPTY, NO_MODEL, name) for name in self.job.data_sets]
+        )

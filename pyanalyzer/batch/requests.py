@@ -13,7 +13,7 @@ from pyanalyzer.engines.solving import Solver
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import PathLike
 from pyanalyzer.patterns import finding
-from pyanalyzer.rulebook import home_of, load_rules, operator_tables
+from pyanalyzer.rulebook import home_of, load_rules, operator_tables, rule_files
 from pyanalyzer.texts import suggestion
 
 
@@ -95,6 +95,17 @@ class Request:
             (column + "_" * (column.lower() == "model"), "number" if kind in (NUMBER, BYTES) else "symbol")
             for column, _, kind in known[name].columns
         ]
+
+    def files(self) -> list[Path]:
+        """The user's rules, the tables that those read, and the patterns, for any format."""
+        if not self._has_users_files:
+            return []
+        files = list(map(Path, self.job.rules))
+        for rules in map(self.rules, operator_tables()):
+            # Our own files are known by relative names, which say nothing of where they are.
+            files += filter(Path.is_absolute, rule_files(rules.program))
+            files += [*rules.patterns, *(path for _, path in rules.users_inputs)]
+        return files
 
     def digests(self, part: str, tables: Iterable[str]) -> str:
         return digest([self.digest(table, part) for table in sorted(tables)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch import folder as layout
+from pyanalyzer.batch.cluster import SchedulerError
 from pyanalyzer.batch.config import Config, Options, named_files
 from pyanalyzer.batch.digests import code_digest, digest, file_digest
 from pyanalyzer.batch.executors import Workers
-from pyanalyzer.batch.isolating import run_task
+from pyanalyzer.batch.isolating import run_task, side_files_of
 from pyanalyzer.batch.job import Task
-from pyanalyzer.batch.ledger import Entry, Ledger, files_of, stamp
+from pyanalyzer.batch.ledger import Entry, Ledger, files_of, stamp, stamps_of
 from pyanalyzer.batch.requests import Request
 from pyanalyzer.batch.summary import write_summary
 from pyanalyzer.errors import AnalyzerError, InputError
@@ -48,8 +49,6 @@ class Progress:
 class _Started:
     task: Task
     entry: Entry
-    key: str
-    stamps: object
 
 
 def run(
@@ -66,6 +65,8 @@ def run(
             raise InputError(
                 f"{model} is inside {folder}, where this run would remove it; choose another folder"
             )
+        own_files = [file for model in models if Path(model).is_dir() for file in files_of(Path(model))]
+        layout.refuse_inputs_among_results(folder, [*own_files, *config.files(), *request.files()])
     try:
         with layout.claimed(folder), closing(Ledger(folder, request.job)) as ledger:
             _Run(request, config, folder.absolute(), ledger, progress).all(models, *workers)
@@ -87,7 +88,11 @@ class _Run:
         self.staging = folder / layout.STAGING / secrets.token_hex(6)
 
     def all(self, models: Sequence[str], workers: Executor, room: int) -> None:
-        shutil.rmtree(self.staging.parent, ignore_errors=True)
+        self.ledger.inventory.take_over(models, self.job.parts)
+        if self.ledger.inventory.has_side_files():
+            layout.refuse_inputs_among_results(self.ledger.folder, self._side_files(models, workers))
+        layout.mark_unfinished(self.folder)
+        self._clear_staging()
         self.staging.mkdir(parents=True)
         self.ledger.sweep(models)
         self.progress.total += len(models)
@@ -96,7 +101,7 @@ class _Run:
                 self.started[workers.submit(run_task, started.task)] = started
                 self._take_in(room - 1)
         self._take_in(0)
-        shutil.rmtree(self.staging.parent, ignore_errors=True)
+        self._clear_staging()
         inputs = write_summary(self.folder, models, self.ledger)
         layout.write_manifest(
             self.folder,
@@ -110,9 +115,30 @@ class _Run:
             inputs=inputs,
         )
 
+    def _clear_staging(self) -> None:
+        """Remove the staging folder of this run, and those of runs that were killed."""
+        for each in self.staging.parent.glob("[0-9a-f]" * len(self.staging.name)):
+            shutil.rmtree(each, ignore_errors=True)
+        with suppress(OSError):  # it is absent, or holds something else
+            self.staging.parent.rmdir()
+
+    def _side_files(self, models: Sequence[str], workers: Executor) -> Iterator[Path]:
+        """The weights of all the models. A model that the ledger does not know is opened by a worker."""
+        unknown = []
+        for model in models:
+            entry = self.ledger.entry(model)
+            with suppress(InputError):  # the model will fail with this error in its turn
+                if "weights" in entry and entry["content"] == self.ledger.content(model):
+                    yield from map(Path, entry["weights"])
+                else:
+                    unknown.append(model)
+        paths = [Path(model).absolute() for model in unknown]
+        for files in workers.map(side_files_of, paths, map(self.config.options, unknown)):
+            yield from files
+
     def _left_to_do(self, model: str) -> _Started | None:
         ledger, options, path = self.ledger, self.config.options(model), Path(model).absolute()
-        entry, stamps = ledger.entry(model), _stamps(path)
+        entry, stamps = ledger.entry(model), stamps_of(path)
         try:
             content = ledger.content(model)
             key = key_of(content, options)
@@ -129,10 +155,8 @@ class _Run:
             self.progress.count(worked=False)
             return None
         return _Started(
-            Task(self.job, model, path, options, stale, self.staging),
+            Task(self.job, model, path, options, stale, self.staging, content, stamps, key),
             entry | {"content": content},
-            key,
-            stamps,
         )
 
     def _is_done(self, model: str, entry: Entry, part: str, key: str) -> bool:
@@ -140,7 +164,7 @@ class _Run:
         return (
             done is not None
             and (done["key"], done["rules"]) == (key, self.request.digest(entry["operators"], part))
-            and done["has_file"] == self.ledger.place(model, part).exists()
+            and done["has_file"] == self.ledger.has_files(model, part)
         )
 
     def _take_in(self, most_left: int) -> None:
@@ -149,25 +173,37 @@ class _Run:
                 self._finish(self.started.pop(future), future)
 
     def _finish(self, started: _Started, future: Future[dict[str, Any]]) -> None:
-        model = started.task.model
+        task = started.task
         try:
             outcome = future.result()
+        except SchedulerError:
+            raise
         except Exception as error:  # a cluster has errors of its own, such as a worker that keeps dying
             outcome = {"status": "crashed", "error": f"{type(error).__name__}: {one_line(error)}"}
         folder = outcome.pop("folder", None)
-        if outcome["status"] == "ok" and _stamps(started.task.path) != started.stamps:
-            outcome = {"status": "failed", "error": "the model changed while it was read"}
         if outcome["status"] != "ok":
-            self._fail(model, started.entry, outcome)
+            self._fail(task.model, started.entry, outcome)
             return
-        fresh = {part: each | {"key": started.key} for part, each in outcome["parts"].items()}
-        entry = {"content": started.entry["content"], **outcome, "parts": started.entry["parts"] | fresh}
-        self.ledger.accept(
-            model, entry, {part: folder / part for part, each in fresh.items() if each["has_file"]}
-        )
-        folder.rmdir()
+        fresh = {part: each | {"key": task.key} for part, each in outcome["parts"].items()}
+        entry = {"content": task.content, **outcome, "parts": started.entry["parts"] | fresh}
+        try:
+            self._refuse_other_inputs(task, outcome)
+            self.ledger.accept(task.model, entry, folder, fresh)
+        except InputError as error:
+            self._fail(task.model, started.entry, {"status": "failed", "error": str(error)})
+            return
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
         self.formats.add(entry["operators"])
         self.progress.count(worked=True)
+
+    def _refuse_other_inputs(self, task: Task, outcome: Entry) -> None:
+        """Results count only if they come from the model and the rules that this process sees."""
+        if stamps_of(task.path) != task.stamps:
+            raise InputError("the model changed while it was read")
+        for part, figures in outcome["parts"].items():
+            if figures["rules"] != self.request.digest(outcome["operators"], part):
+                raise InputError("the rules changed during the run, or the worker sees other rules")
 
     def _fail(self, model: str, entry: Entry, outcome: Entry) -> None:
         """A model that fails has no rows, and is tried again by the next run."""
@@ -186,9 +222,3 @@ def key_of(content: str, options: Options) -> str:
     """A digest of all that a model's results depend on, other than rules and external weights."""
     telling = {key: value for key, value in options.items() if key not in _NO_PART_OF_A_KEY}
     return digest(code_digest(), content, telling, list(map(file_digest, named_files(options))))
-
-
-def _stamps(model: Path) -> object:
-    with suppress(OSError):
-        return list(map(stamp, files_of(model)))
-    return None

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 from pyarrow import parquet
 
-from pyanalyzer.batch.folder import EMPTY, RELATIONS, SUMMARY, storable
+from pyanalyzer.batch.folder import EMPTY, RELATIONS, SUMMARY, remove_scratch_files, storable
 from pyanalyzer.batch.ledger import Ledger
 from pyanalyzer.files import new_file
 
@@ -42,6 +42,8 @@ _ROWS_AT_ONCE = 1000
 def write_summary(folder: Path, models: Sequence[str], ledger: Ledger) -> dict[str, str | None]:
     """Returns the digest of each model."""
     for name, columns in ledger.job.data_sets.items():
+        (folder / RELATIONS / name).mkdir(exist_ok=True)
+        remove_scratch_files(folder / RELATIONS / name)
         with new_file(folder / RELATIONS / name / EMPTY) as scratch:
             fields = [(column, _COUNT if kind == "number" else _TEXT) for column, kind in columns]
             parquet.ParquetWriter(scratch, pa.schema([("model", _TEXT), *fields])).close()

@@ -12,8 +12,10 @@ from pyarrow import parquet
 
 from pyanalyzer.batch.digests import code_digest, rules_for
 from pyanalyzer.batch.folder import storable
+from pyanalyzer.batch.inventory import hashed
 from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN, Task
-from pyanalyzer.batch.ledger import stamp
+from pyanalyzer.batch.ledger import content_of, stamp, stamps_of
+from pyanalyzer.batch.running import key_of
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.datalog.syntax import SYMBOL, Column, Relation, Row
 from pyanalyzer.errors import AnalyzerError, InputError, LimitError
@@ -42,12 +44,24 @@ def work(task: Task, folder: Path) -> dict[str, Any]:
     if task.job.code != code_digest():
         return {"status": "failed", "error": "this worker has another version of pyanalyzer"}
     try:
+        _refuse_other_files(task)
         with collector_paused():
             return _Work(task, folder).run()
     except LimitError as error:
         return {"status": "limit", "error": str(error)}
     except (AnalyzerError, OSError) as error:
         return {"status": "failed", "error": one_line(str(error).replace(str(task.path), task.model))}
+
+
+def _refuse_other_files(task: Task) -> None:
+    """On a cluster, the same path may lead to another file."""
+    content = task.content if stamps_of(task.path) == task.stamps else content_of(task.path)
+    if key_of(content, dict(task.options)) != task.key:
+        raise InputError("the model, its schedule or its functions changed, or the worker sees other files")
+
+
+def side_files(model: Path) -> list[Path]:
+    return open_model(model).data_files()
 
 
 class _Work:
@@ -78,14 +92,12 @@ class _Work:
         if "value_shape" in parts:
             report = shape_report(self.graph.inferred)
             parts["value_shape"]["shape_coverage"] = report["known"] / max(report["values"], 1)
-        # Only these parts can read a model's weights.
-        weights = model.data_files() if self.patterns or self.job.written else []
         return {
             "status": "ok",
             "nodes": model.count(NODE),
             "operators": model.operators,
-            "weights": {str(path): stamp(path) for path in weights},
-            # The rules that were used here count, should their files have changed since the run began.
+            "weights": {str(path): stamp(path) for path in set(model.data_files())},
+            # The parent compares these digests with those of the rules that it sees.
             "parts": {part: figures | {"rules": self.rules.digest(part)} for part, figures in parts.items()},
         }
 
@@ -124,9 +136,16 @@ class _Work:
 
     def written(self, part: str, graph: Graph) -> Figures:
         name = uncompressed_name(self.task.path).name
-        (self.folder / part).mkdir()
-        graph.save(self.folder / part / name)
-        return {"has_file": True, "name": name, f"{part}_nodes": graph.reasoner.model.count(NODE)}
+        folder = self.folder / part
+        folder.mkdir()
+        graph.save(folder / name)
+        files = {str(each.relative_to(folder)): hashed(each) for each in folder.rglob("*") if each.is_file()}
+        return {
+            "has_file": True,
+            "name": name,
+            "files": files,
+            f"{part}_nodes": graph.reasoner.model.count(NODE),
+        }
 
 
 def loaded(

@@ -1,5 +1,6 @@
 """The `batch` command."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,6 +59,8 @@ def batch(
         "dims": options.sizes(dims, "--dim") or None,
         "bounds": options.sizes(bounds, "--bound") or None,
     }
+    if scheduler:
+        logging.disable()  # Dask logs a traceback for each broken connection; our error says it in one line
     progress = Progress(show_count)
     run = run_batch(
         paths,

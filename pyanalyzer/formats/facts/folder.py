@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -33,19 +34,62 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def write_folder(model: Model, folder: Path, rows: Callable[[str], Rows] | None = None) -> None:
-    """`rows` gives each relation, if the model alone does not."""
+    """Write a model's relations. `rows` gives each of them, if the model alone does not."""
     relations = schema(model.operators)
     _check_replaceable(folder)
     declarations = type_lines(load_rules(model.operators))
+    digests = {}
     with new_folder(folder) as scratch:
+
+        def write(name: str, text: str) -> None:
+            data = text.encode()
+            (scratch / name).write_bytes(data)
+            digests[name] = _digest(data)
+
         for name, relation in relations.items():
-            text = format_rows((rows or model.rows)(name), len(relation.columns), QUOTED_TABS)
-            (scratch / f"{name}{SUFFIX}").write_bytes(text.encode())
+            write(name + SUFFIX, format_rows((rows or model.rows)(name), len(relation.columns), QUOTED_TABS))
             declarations += ["", *declaration_lines(relation, is_input=True)]
-        (scratch / SCHEMA).write_text("\n".join(declarations) + "\n", encoding="utf-8")
+        write(SCHEMA, "\n".join(declarations) + "\n")
         columns = {name: [column.name for column in relation.columns] for name, relation in relations.items()}
-        manifest = {"format": FORMAT, "operators": model.operators, "relations": columns}
-        (scratch / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+        manifest = {"format": FORMAT, "operators": model.operators, "relations": columns, "digests": digests}
+        (scratch / MANIFEST).write_bytes(_spelled(manifest))
+        _check_replaceable(folder)  # again, since working out the rows can take minutes
+
+
+def file_names(manifest: dict[str, Any]) -> set[str]:
+    """The names of the files of the export that `manifest` describes."""
+    return {MANIFEST, SCHEMA, *(name + SUFFIX for name in manifest["relations"])}
+
+
+def _exported_files(folder: Path) -> list[Path]:
+    """The files in `folder` that `write_folder` wrote, and that nobody has changed since."""
+    try:
+        manifest = read_manifest(folder)
+    except InputError:
+        return []
+    files = {path.name: path for path in folder.iterdir() if path.is_file() and not path.is_symlink()}
+    # A manifest that is spelled in any other way was written or edited by hand.
+    if MANIFEST not in files or files[MANIFEST].read_bytes() != _spelled(manifest):
+        return []
+    names = files.keys() & file_names(manifest)
+    if isinstance(digests := manifest.get("digests"), dict):
+        intact = [name for name in names if _digest(files[name].read_bytes()) == digests.get(name)]
+    elif SCHEMA in files:
+        # Release 0.1 kept no digests. It wrote the manifest last, so a newer file has been edited.
+        written = files[MANIFEST].stat().st_mtime_ns
+        intact = [name for name in names if files[name].stat().st_mtime_ns <= written]
+    else:
+        return []
+    return [files[name] for name in (MANIFEST, *intact)]
+
+
+def _spelled(manifest: dict[str, Any]) -> bytes:
+    ours = {key: manifest[key] for key in ("format", "operators", "relations", "digests") if key in manifest}
+    return (json.dumps(ours, indent=1) + "\n").encode()
+
+
+def _digest(data: bytes) -> str:
+    return sha256(data).hexdigest()[:16]
 
 
 def _check_replaceable(folder: Path) -> None:
@@ -53,7 +97,8 @@ def _check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir() or folder.samefile("."):
         raise InputError(f"cannot write facts to {folder}: it is a file, or the current folder")
-    written = read_manifest(folder)["relations"]
-    ours = {MANIFEST, SCHEMA, *(name + SUFFIX for name in written)} if written else set()
-    if other := sorted(path.name for path in folder.iterdir() if path.name not in ours):
-        raise InputError(f"{folder} holds {other[0]}, which pyanalyzer did not write; choose another folder")
+    if others := sorted(set(folder.iterdir()) - set(_exported_files(folder))):
+        raise InputError(
+            f"{folder} holds {others[0].name}, which pyanalyzer did not write or which has changed since; "
+            "choose another folder"
+        )

@@ -71,6 +71,8 @@ def _without_header(path: Path, relation: Relation, lines: Mapping[str, Lines]) 
         return rows
     if header == columns:
         return rows[1:]
+    if any(header.count(column) > 1 for column in columns):
+        raise Place(str(path), rows[0][0], " | ".join(header)).error("the header names a column twice")
     for line, fields in rows:
         if len(fields) != len(header):
             raise Place(str(path), line, " | ".join(fields)).error(f"the header has {len(header)} fields")
@@ -106,7 +108,10 @@ def typed_rows(tables: Mapping[str, Any], relations: Mapping[str, Relation]) -> 
 def _lines(table: Any, relation: Relation) -> Lines:
     if hasattr(table, "itertuples"):
         columns = [column.name for column in relation.columns]
-        table = table[columns] if set(columns) <= set(table.columns) else table
+        if set(columns) <= set(table.columns):
+            table = table[columns]
+        else:
+            _refuse_misplaced_columns(list(table.columns), relation)
         if table.isna().any(axis=None):
             raise InputError(f"{relation.name} has a missing cell")
         table = table.itertuples(index=False)
@@ -114,6 +119,16 @@ def _lines(table: Any, relation: Relation) -> Lines:
         raise InputError(f"{relation.name} must be a table or a list of rows")
     rows = (row if isinstance(row, list | tuple) else [row] for row in table)
     return list(enumerate(([_text(cell) for cell in row] for row in rows), 1))
+
+
+def _refuse_misplaced_columns(given: Sequence[object], relation: Relation) -> None:
+    """Columns that are matched by position must not carry the name of another position."""
+    columns = [column.name for column in relation.columns]
+    for position, name in enumerate(given):
+        if name in columns and columns.index(str(name)) != position:
+            raise InputError(
+                f"{relation.name} has its column {name} out of place; name all of {', '.join(columns)}"
+            )
 
 
 def _text(cell: object) -> str:
