@@ -48,6 +48,26 @@ def listed(tab):
     return tab.locator("#listing button").all_inner_texts()
 
 
+def search(tab, text):
+    """With real key presses, which a handler can swallow; `fill` would go round it."""
+    tab.click("#search")
+    tab.keyboard.press("ControlOrMeta+a")
+    tab.keyboard.type(text)
+
+
+def numbers(tab, selector):
+    return [int(text.replace(",", "")) for text in tab.locator(selector).all_inner_texts()]
+
+
+def peak_of(tab):
+    """The peak that the page states. The list below it must add up to that."""
+    peak = int(re.search(r"is ([\d,]+) bytes", tab.inner_text("#peak"))[1].replace(",", ""))
+    *rest, total = numbers(tab, "#totals td:nth-child(4)")
+    parts = [*numbers(tab, "#listing td:nth-child(4)"), *rest]
+    assert sum(parts) == total == peak and min(parts) > 0
+    return peak
+
+
 def point_of(tab, plan, name):
     """The middle of a tensor on the whole map, worked out from the plan."""
     tensor, box = next(each for each in plan.tensors if each.name == name), tab.locator("#map").bounding_box()
@@ -74,7 +94,7 @@ def test_the_page_of_a_model(show):
     assert listed(tab) == plan.peak["tensors"] and "wide" in listed(tab)
     assert tab.locator("#dead td").all_inner_texts() == ["spare", "Neg"]
     tab.get_by_text("1 of silu").click()
-    expect(tab.locator("#matches")).to_contain_text("gate, act")
+    expect(tab.get_by_text("gate, act")).to_be_visible()
     assert pixels(tab, "b - r > 40") > 10_000
 
 
@@ -94,11 +114,80 @@ def test_hover_search_and_zoom(show):
         "#map", "#map", source_position={"x": 600, "y": 200}, target_position={"x": 200, "y": 100}
     )
     assert len({whole, zoomed, tab.inner_text("#range")}) == 3
-    tab.fill("#search", "FLAT")  # a view is found under its base
+    search(tab, "FLAT")  # a view is found under its base
     assert listed(tab) == ["first"] and pixels(tab, "r > 200 && g > 120 && b < 40")
     tab.click("#reset")
     tab.click("#live", position={"x": 1130, "y": 60})
     assert "y" in listed(tab) and "wide" not in listed(tab)
+
+
+def test_the_keyboard_alone_works_the_page(show):
+    tab = show(pyanalyzer.load(model(TOWER)).report())
+    keys, whole = tab.keyboard, tab.inner_text("#range")
+    keys.press("Tab")
+    keys.type("peakk")
+    keys.press("Backspace")
+    expect(tab.locator("#search")).to_have_value("peak")
+    assert listed(tab) == ["peak"]
+    keys.press("Enter")
+    assert tab.inner_text("#range") != whole
+    for control in ("#zoom-in", "#zoom-out", "#reset"):
+        keys.press("Tab")
+        expect(tab.locator(control)).to_be_focused()
+    keys.press("Space")
+    assert tab.inner_text("#range") == whole
+    keys.press("Tab")
+    views = {whole}
+    for key in ("+", "ArrowRight", "ArrowUp"):
+        keys.press(key)
+        views.add(tab.inner_text("#range"))
+    assert len(views) == 4
+    keys.press("Tab")
+    expect(tab.locator("#listing button")).to_be_focused()
+    keys.press("Enter")
+    assert tab.inner_text("#range") not in views
+    keys.press("Tab")
+    keys.press("Enter")
+    expect(tab.locator("#matches table").first).to_be_visible()
+
+
+IN_PLACE = "g (float[64] x) => (float[64] y) { a = Exp(x)  b = Neg(x)  c = Add(a, b)  y = Softmax(c) }"
+ONLY_IN_PLACE = "g (float[64] x) => (float[64] y) { a = Exp(x)  b = Neg(a)  y = Abs(b) }"
+LOOP = """g (float[64] x, int64 n, bool go) => (float[64] y) { start = Exp(x)
+    y = Loop(n, go, start) <body = b (int64 i, bool c, float[64] s) => (bool d, float[64] t) {
+        d = Identity(c)  u = Softmax(s)  t = Softmax(u) }> }"""
+
+
+@pytest.mark.parametrize("source", [IN_PLACE, ONLY_IN_PLACE, LOOP, TOWER, EXAMPLE, GE_EXAMPLE], ids=range(6))
+def test_the_numbers_agree_on_both_pages_and_with_the_plan(show, source):
+    dims = {"batch": 64} if source == EXAMPLE else {}
+    graph = pyanalyzer.load(model(source) if isinstance(source, str) else source, dims=dims)
+    plan, tab = graph.plan(time_limit=0), show(graph.report())
+    assert peak_of(tab) == plan.peak["bytes"] <= plan.arena_bytes
+    expect(tab.locator("#summary")).to_contain_text(
+        f"order peaks at {plan.peak['bytes']:,}; the lower bound over all allowed orders is {plan.lower_bound_bytes:,}"
+    )
+    live = tab.evaluate("data.steps.map((_, step) => sumOfBytes(liveAt(step)))")
+    verdict = graph.check(plan)
+    tab = show(verdict.report())
+    assert peak_of(tab) == max(live) <= verdict.details["bytes"]
+    assert tab.evaluate("space.live") == live
+
+
+def test_branches_that_share_memory_count_once(show):
+    text = """g (float[64] x, bool c) => (float[64] y) { y = If(c) <
+        then_branch = t () => (float[64] a) { a = Exp(x) },
+        else_branch = e () => (float[64] d) { b = Neg(x)  d = Softmax(b) }> }"""
+    offsets = {"y": 0, "y/then_branch/a": 256, "y/else_branch/b": 384, "y/else_branch/d": 640}
+    plan = {"format": 1, "tensors": [{"name": name, "offset": at} for name, at in offsets.items()]}
+    verdict = pyanalyzer.load(model(text)).check(plan)
+    assert verdict and peak_of(show(verdict.report())) == verdict.details["bytes"] == 896
+
+
+def test_a_list_that_is_cut_short_still_adds_up(show, tmp_path):
+    lines = "".join(f"b{number},0,1,{number + 1}\n" for number in range(120))
+    (tmp_path / "b.csv").write_text("id,lower,upper,size\n" + lines)
+    assert peak_of(show(pyanalyzer.load(tmp_path / "b.csv").report())) == sum(range(121))
 
 
 def test_unknown_shapes(show, tmp_path):
@@ -141,9 +230,9 @@ def test_streams_and_buffer_lists(show, tmp_path):
 
 def test_a_large_model(show):
     tab = show(pyanalyzer.load(chain(20_000)).report("identity"))
-    tab.fill("#search", "v1999")
+    search(tab, "v1999")
     assert len(listed(tab)) == 11
-    tab.fill("#search", "v")
+    search(tab, "v")
     assert len(listed(tab)) == 100 and "20,000" in tab.inner_text("#listing-title")
 
 

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from pyanalyzer.datalog.strata import reachable
+from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.formats.buffers import BufferList
 from pyanalyzer.memory.planned import MemoryPlan, Placed
 from pyanalyzer.memory.plans import MAIN
 from pyanalyzer.memory.timeline import Timeline, live_bytes
 from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.report.occupancy import Holding, holdings
 from pyanalyzer.rulebook import NODE, VALUE
 from pyanalyzer.texts import printable
 
 
 def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:
+    """The map of a plan that we made. Its live bytes are the planner's, which include padding."""
     model = reasoner.model
     if isinstance(model, BufferList):
         times = dict(zip(model.times, range(len(model.times)), strict=True))
-        tensors = [each._replace(lower=times[each.lower], upper=times[each.upper]) for each in plan.tensors]
-        return _map(reasoner, tensors, tensors, {MAIN: plan.arena_bytes}, (), ())
+        groups = [[each._replace(lower=times[each.lower], upper=times[each.upper])] for each in plan.tensors]
+        return _map(reasoner, groups, {MAIN: plan.arena_bytes}, (), ())
     # A view has the place and the lifetime of its base, or none at all.
     views, first = {name for name, _ in plan.views}, dict[object, str]()
     holders = {}
@@ -31,44 +36,81 @@ def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:
         holders[each.name] = same if each.name in views else each.name
     for view, base in plan.views:
         holders.setdefault(view, holders.get(base, view))
-    tensors = [each for each in plan.tensors if holders[each.name] == each.name]
-    counted = [*plan.buffers, *(each for each in tensors if each.space != MAIN)]
-    return _map(
-        reasoner, tensors, counted, {MAIN: plan.arena_bytes, **plan.spaces}, plan.steps, holders.items()
-    )
+    # Where our plans let two live tensors share memory, those start at the same offset.
+    at_offset = defaultdict(list)
+    for each in plan.tensors:
+        if holders[each.name] == each.name:
+            at_offset[each.space, each.offset].append(each)
+    sizes = {MAIN: plan.arena_bytes, **plan.spaces}
+    return _map(reasoner, list(at_offset.values()), sizes, plan.steps, holders.items(), plan.buffers)
 
 
 def map_of_check(reasoner: Reasoner) -> dict[str, Any]:
-    """`reasoner` holds the plan under test."""
-    found = reasoner.derive("occupant", "needed_by", "lasts", "runs_in_place", "holds")
-    timeline, names = Timeline.of(reasoner), reasoner.model.names(VALUE)
-    ends = timeline.ends_of(reasoner) | {value: len(timeline.nodes) for value, _ in found["lasts"]}
-    tensors = {
-        value: Placed(names[value], offset, size, max(place, 0), max(ends.get(value, 0), place + 1), space)
-        for value, space, offset, size, place in sorted(found["occupant"])
-    }
-    # What is written over in place is not counted beside what replaces it.
-    replaced = {origin for _, origin, _ in found["runs_in_place"]}
-    counted = [each._replace(upper=each.upper - (value in replaced)) for value, each in tensors.items()]
+    """The map of the plan under test, which `reasoner` holds."""
+    found = reasoner.derive("holds", "runs_in_place", "alternatives")
+    tensors, steps = _occupants(reasoner)
+    # Tensors that clash are not paired, so each of them counts in full.
+    sharing = [*found["alternatives"], *((origin, output) for _, origin, output in found["runs_in_place"])]
     sizes = dict(
         [*((MAIN, *row) for row in sorted(reasoner.rows("arena_size"))[:1]), *reasoner.rows("space_size")]
     )
+    names = reasoner.model.names(VALUE)
     aliases = [(names[value], names[origin]) for origin, value in sorted(found["holds"])]
-    return _map(reasoner, list(tensors.values()), counted, sizes, timeline.nodes, aliases)
+    return _map(reasoner, _connected(tensors, sharing), sizes, steps, aliases)
+
+
+def _occupants(reasoner: Reasoner) -> tuple[dict[int, Placed], list[int]]:
+    """The tensors that the plan under test places, by value, and the node at each step."""
+    found = reasoner.derive("occupant", "needed_by", "lasts", "goes_round", "not_run")
+    timeline, names = Timeline.of(reasoner), reasoner.model.names(VALUE)
+    ends = timeline.ends_of(reasoner) | {value: len(timeline.nodes) for value, _ in found["lasts"]}
+    starts = {value: max(place, 0) for value, *_, place in found["occupant"]}
+    for value, loop, _ in found["goes_round"]:  # the next iteration needs it from its first step
+        if value in starts:
+            starts[value] = min(starts[value], timeline.start[loop])
+    # As in our own plans, a node that the plan neither runs nor gives memory is no step.
+    skipped = sorted({timeline.start[node] for (node,) in found["not_run"]} - set(starts.values()))
+    tensors = {}
+    for value, space, offset, size, _ in sorted(found["occupant"]):
+        places = starts[value], max(ends.get(value, 0), starts[value] + 1)
+        lower, upper = (place - bisect_left(skipped, place) for place in places)
+        tensors[value] = Placed(names[value], offset, size, lower, upper, space)
+    return tensors, np.delete(np.array(timeline.nodes, np.int64), skipped).tolist()
+
+
+def _connected(tensors: Mapping[int, Placed], pairs: Rows) -> list[list[Placed]]:
+    """The tensors in groups, such that the two of each pair are in one group."""
+    partners = defaultdict(set)
+    for one, other in pairs:
+        if one in tensors and other in tensors and tensors[one].space == tensors[other].space:
+            partners[one].add(other)
+            partners[other].add(one)
+    groups, seen = [], set[int]()
+    for value in tensors:
+        if value not in seen:
+            members = reachable(partners, [value])
+            seen |= members
+            groups.append([tensors[member] for member in sorted(members)])
+    return groups
 
 
 def _map(
     reasoner: Reasoner,
-    tensors: Sequence[Placed],
-    counted: Sequence[Placed],
+    groups: Sequence[Sequence[Placed]],
     sizes: Mapping[str, int],
     steps: Sequence[int],
     aliases: Iterable[tuple[str, str]],
+    buffers: Sequence[Placed] = (),
 ) -> dict[str, Any]:
-    """`counted` adds up to the live bytes. Each alias comes with the tensor whose memory it is."""
+    """The data that map.js draws.
+
+    The tensors of a group may share memory. Each alias comes with the tensor whose memory it is.
+    `buffers`, if there are any, add up to the live bytes of the main space.
+    """
     model, other_names = reasoner.model, defaultdict[str, list[str]](list)
     for alias, holder in aliases:
-        other_names[holder] += [printable(alias)] * (alias != holder)
+        if alias != holder:
+            other_names[holder].append(printable(alias))
     names, nodes = model.names(VALUE), model.names(NODE)
     ops: dict[int, str] = dict(model.rows("node_op"))
     makers = {names[value]: ops[node] for node, _, value in model.rows("node_output")}
@@ -78,18 +120,20 @@ def _map(
         for value, dtype in reasoner.rows("value_dtype")
     }
     labels = [f"{nodes[node]} ({ops[node]})" for node in steps]
-    labels += [f"time {time}" for time in model.times] if isinstance(model, BufferList) else []
+    if isinstance(model, BufferList):
+        labels = [f"time {time}" for time in model.times]
     spaces = []
-    for space in dict.fromkeys(sorted((each.space for each in tensors), key=lambda space: space != MAIN)):
-        own = [each for each in tensors if each.space == space]
-        _, _, size, lower, upper, _ = map(
-            np.array, zip(*(x for x in counted if x.space == space), strict=True)
-        )
+    for space in sorted({group[0].space for group in groups}, key=lambda space: (space != MAIN, space)):
+        own_groups = [group for group in groups if group[0].space == space]
+        own = [each for group in own_groups for each in group]
+        numbers = {each.name: number for number, each in enumerate(own)}
+        held = list(holdings(own_groups))
         spaces.append(
             {
                 "name": printable(space),
                 "bytes": sizes.get(space) or max(each.offset + each.bytes for each in own),
-                "live": live_bytes(lower, upper, size, len(labels)).tolist(),
+                "live": _live(buffers if buffers and space == MAIN else held, len(labels)),
+                "holdings": [[numbers[name], *rest] for name, *rest in held],
                 "tensors": [
                     [
                         *map(printable, (name, types.get(name, ""), makers.get(name, ""))),
@@ -100,4 +144,15 @@ def _map(
                 ],
             }
         )
-    return {"steps": list(map(printable, labels)), "spaces": spaces, "clashes": [], "faults": []}
+    return {
+        "steps": list(map(printable, labels)),
+        "has_order": not isinstance(model, BufferList),
+        "spaces": spaces,
+        "clashes": [],
+        "faults": [],
+    }
+
+
+def _live(pieces: Sequence[Placed | Holding], steps: int) -> list[int]:
+    lower, upper, size = np.array([(x.lower, x.upper, x.bytes) for x in pieces], np.int64).reshape(-1, 3).T
+    return list(live_bytes(lower, upper, size, steps).tolist())

@@ -72,4 +72,10 @@ def _memory_text(memory: Figures) -> str:
 def _arena_text(arena: Figures) -> str:
     if "reason" in arena:
         return f"none: {arena['reason']}"
-    return f"{arena['bytes']:,} bytes in a quick plan; the lower bound is {arena['lower_bound_bytes']:,}"
+    size, peak, bound = arena["bytes"], arena["peak"], arena["lower_bound_bytes"]
+    if "node" not in peak:  # a list of buffers has no order to choose
+        return f"{size:,} bytes in a quick plan; the lower bound is {bound:,}"
+    return (
+        f"{size:,} bytes in a quick plan, whose order peaks at {peak['bytes']:,}; "
+        f"the lower bound over all allowed orders is {bound:,}"
+    )

@@ -15,7 +15,9 @@ const spaces = data.spaces.map((space) => {
     searched: [name, ...aliases].join("\n").toLowerCase(),
   }));
   const top = Math.max(space.bytes, largest(tensors.map((each) => each.offset + each.bytes)), 1);
-  return { ...space, tensors, top, peak: space.live.indexOf(largest(space.live)) };
+  // Bytes that tensors share are in one holding only, so the holdings at a step can be added up.
+  const holdings = space.holdings.map(([at, bytes, lower, upper]) => ({ tensor: tensors[at], bytes, lower, upper }));
+  return { ...space, tensors, holdings, top, peak: space.live.indexOf(largest(space.live)) };
 });
 const named = new Map();
 for (const space of spaces) {
@@ -196,26 +198,44 @@ function element(tag, text, className = "") {
 
 const stepsOf = (tensor) => `${number(tensor.lower)} to ${number(tensor.upper - 1)}`;
 const largestFirst = (tensors) => tensors.sort((a, b) => b.bytes - a.bytes);
-const liveAt = (at) => largestFirst(space.tensors.filter((each) => each.lower <= at && at < each.upper));
+const liveAt = (at) => largestFirst(space.holdings.filter((each) => each.lower <= at && at < each.upper));
+const sumOfBytes = (entries) => entries.reduce((sum, each) => sum + each.bytes, 0);
 
-function list(title, tensors) {
-  const cut = tensors.length > MOST_LISTED ? `; the largest ${MOST_LISTED}` : "";
-  byId("listing-title").textContent = `${title}: ${number(tensors.length)}${cut}`;
-  byId("listing").replaceChildren(...tensors.slice(0, MOST_LISTED).map((tensor) => {
-    const row = element("tr", ""), button = element("button", tensor.name, "link name");
+function tableRow(heading, [type, op], numbers) {
+  const row = element("tr", "");
+  row.append(element("td", ""), element("td", type, "name"), element("td", op));
+  row.firstChild.append(heading);
+  row.append(...numbers.map((text) => element("td", text, "number")));
+  return row;
+}
+
+/** Each entry has a tensor and its bytes. Each total is a heading and its bytes. */
+function list(title, entries, totals) {
+  const cut = entries.length > MOST_LISTED ? `; the largest ${MOST_LISTED}` : "";
+  byId("listing-title").textContent = `${title}: ${number(entries.length)}${cut}`;
+  byId("listing").replaceChildren(...entries.slice(0, MOST_LISTED).map(({ tensor, bytes }) => {
+    const button = element("button", tensor.name, "link name");
     button.dataset.tensor = tensor.name;
-    row.append(element("td", ""), element("td", tensor.type, "name"), element("td", tensor.op));
-    row.firstChild.append(button);
-    row.append(...[number(tensor.bytes), number(tensor.offset), stepsOf(tensor)].map((x) => element("td", x, "number")));
-    return row;
+    return tableRow(button, [tensor.type, tensor.op], [number(bytes), number(tensor.offset), stepsOf(tensor)]);
   }));
+  byId("totals").replaceChildren(...totals.map(([text, bytes]) => tableRow(text, ["", ""], [number(bytes), "", ""])));
+}
+
+function listLive() {
+  const holdings = liveAt(step), total = space.live[step];
+  const rest = [
+    ["Smaller tensors", sumOfBytes(holdings.slice(MOST_LISTED))],
+    ["Padding and reserved", total - sumOfBytes(holdings)],
+  ];
+  const when = step === space.peak ? "the peak" : `step ${number(step)}`;
+  list(`Tensors live at ${when}`, holdings, [...rest.filter(([, bytes]) => bytes), ["Total", total]]);
 }
 
 function update() {
   const text = byId("search").value.trim().toLowerCase();
   found = new Set(text ? spaces.flatMap((each) => each.tensors).filter((each) => each.searched.includes(text)) : []);
-  const when = step === space.peak ? "the peak" : `step ${number(step)}`;
-  list(text ? "Tensors found" : `Tensors live at ${when}`, text ? largestFirst([...found]) : liveAt(step));
+  if (text) list("Tensors found", largestFirst([...found]).map((tensor) => ({ tensor, bytes: tensor.bytes })), []);
+  else listLive();
   draw();
 }
 
@@ -263,8 +283,9 @@ function open(next) {
   space = next;
   step = space.peak;
   byId("space").selectedIndex = spaces.indexOf(space);
+  const peak = data.has_order ? "The peak of this order" : "The peak";
   byId("peak").textContent =
-    `The peak is ${number(space.live[step])} bytes at step ${number(step)}, ${data.steps[step]}.`;
+    `${peak} is ${number(space.live[step])} bytes at step ${number(step)}, ${data.steps[step]}.`;
   showAll();
   update();
 }
@@ -286,15 +307,39 @@ function tensorAt(event) {
 }
 
 byId("space").append(...spaces.map((each) => element("option", each.name)));
-byId("space").onchange = (event) => open(spaces[event.target.selectedIndex]);
-byId("search").oninput = () => (showAll(), update());
-byId("search").onkeydown = (event) => event.key === "Enter" && found.size && goTo(largestFirst([...found])[0]);
-byId("zoom-in").onclick = () => zoom(0.5);
-byId("zoom-out").onclick = () => zoom(2);
-byId("reset").onclick = byId("map").ondblclick = showAll;
-document.onclick = ({ target }) => named.has(target.dataset.tensor) && goTo(named.get(target.dataset.tensor));
-onresize = matchMedia("(prefers-color-scheme: dark)").onchange = draw;
+// These are listeners, since an `on...` handler that happens to return false cancels the key or the click.
+byId("space").addEventListener("change", (event) => open(spaces[event.target.selectedIndex]));
+byId("search").addEventListener("input", () => {
+  showAll();
+  update();
+});
+byId("search").addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && found.size) goTo(largestFirst([...found])[0]);
+});
+byId("zoom-in").addEventListener("click", () => zoom(0.5));
+byId("zoom-out").addEventListener("click", () => zoom(2));
+byId("reset").addEventListener("click", showAll);
+byId("map").addEventListener("dblclick", showAll);
+document.addEventListener("click", ({ target }) => {
+  if (named.has(target.dataset.tensor)) goTo(named.get(target.dataset.tensor));
+});
+addEventListener("resize", draw);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 
+const moved = ([low, high], share) => [low + (high - low) * share, high + (high - low) * share];
+const MAP_KEYS = new Map([
+  ["ArrowLeft", () => show(moved(view.steps, -0.2), view.bytes)],
+  ["ArrowRight", () => show(moved(view.steps, 0.2), view.bytes)],
+  ["ArrowDown", () => show(view.steps, moved(view.bytes, -0.2))],
+  ["ArrowUp", () => show(view.steps, moved(view.bytes, 0.2))],
+  ["+", () => zoom(0.5)],
+  ["-", () => zoom(2)],
+]);
+byId("map").addEventListener("keydown", (event) => {
+  if (!MAP_KEYS.has(event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  MAP_KEYS.get(event.key)();
+});
 byId("map").addEventListener("wheel", (event) => {
   // Until it is clicked, the map lets the page scroll past it.
   if (document.activeElement !== byId("map") && !event.ctrlKey) return;
@@ -305,23 +350,24 @@ byId("map").addEventListener("wheel", (event) => {
     scaled(view.bytes, event.shiftKey ? 1 : by, to.bytes(event.offsetY)),
   );
 }, { passive: false });
-byId("map").onpointermove = (event) => {
+byId("map").addEventListener("pointermove", (event) => {
   const tensor = !event.buttons && tensorAt(event), to = mapScales();
   tip(event, tensor && details(tensor));
   if (event.buttons) {
     const steps = to.step(0) - to.step(event.movementX), bytes = to.bytes(0) - to.bytes(event.movementY);
     show(view.steps.map((at) => at + steps), view.bytes.map((at) => at + bytes));
   }
-};
-byId("live").onpointermove = (event) => {
-  const at = busiest(liveScales(), event.offsetX), holders = liveAt(at).map((x) => `${size(x.bytes)}  ${x.name}`);
+});
+byId("live").addEventListener("pointermove", (event) => {
+  const at = busiest(liveScales(), event.offsetX);
+  const holders = liveAt(at).map((each) => `${size(each.bytes)}  ${each.tensor.name}`);
   tip(event, at in space.live && [`${number(space.live[at])} bytes at step ${number(at)}`, data.steps[at], ...some(holders, 4)]);
-};
-byId("live").onclick = (event) => {
+});
+byId("live").addEventListener("click", (event) => {
   step = Math.max(Math.min(busiest(liveScales(), event.offsetX), space.live.length - 1), 0);
   byId("search").value = "";
   update();
-};
-byId("map").onpointerleave = byId("live").onpointerleave = (event) => tip(event, null);
+});
+for (const id of ["map", "live"]) byId(id).addEventListener("pointerleave", (event) => tip(event, null));
 
 open(named.get(data.clashes[0]?.[0])?.space ?? spaces[0]);

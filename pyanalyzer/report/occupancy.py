@@ -1,0 +1,42 @@
+"""Which tensors hold how many bytes at each step. Bytes that several tensors share count once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from pyanalyzer.memory.planned import Placed
+
+
+class Holding(NamedTuple):
+    """The tensor called `name` accounts for `bytes` bytes, from step `lower` to before step `upper`."""
+
+    name: str
+    bytes: int
+    lower: int
+    upper: int
+
+
+def holdings(groups: Iterable[Sequence[Placed]]) -> Iterator[Holding]:
+    """Each group has tensors that may share memory, such as an input and the output written over it."""
+    for group in groups:
+        starting = defaultdict(list)
+        for tensor in group:
+            starting[tensor.lower].append(tensor)
+        live: list[Placed] = []
+        for step, next_step in pairwise(sorted({*starting, *(tensor.upper for tensor in group)})):
+            live = [tensor for tensor in (*live, *starting[step]) if step < tensor.upper]
+            for name, size in _shares(live):
+                yield Holding(name, size, step, next_step)
+
+
+def _shares(tensors: Sequence[Placed]) -> Iterator[tuple[str, int]]:
+    """The bytes that each tensor adds. Of two in the very same place, the one written later counts."""
+    covered = 0
+    for tensor in sorted(tensors, key=lambda each: (each.offset, -each.bytes, -each.lower)):
+        start, end = max(tensor.offset, covered), tensor.offset + tensor.bytes
+        if start < end:
+            yield tensor.name, end - start
+            covered = end
