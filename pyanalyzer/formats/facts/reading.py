@@ -19,6 +19,8 @@ from pyanalyzer.texts import printable, suggestion
 
 _REQUIRED = ("node_op", "model_output")
 _TRIMMED = {"op", "dtype", "format"}
+# Release 0.1 wrote these memory types as spaces of their own, which hid clashes. GE addresses them as HBM.
+_GE_SPACES = dict.fromkeys(("type 0", "type 1", "type 131072"), "main")
 Lines = list[tuple[int, list[str]]]
 
 
@@ -40,6 +42,9 @@ def from_folder(folder: Path) -> FactModel:
         name: parse_rows(str(path), _without_header(path, relations[name], lines), relations[name])
         for name, path in paths.items()
     }
+    if operators == "ge":
+        for name in rows.keys() & {"placement", "reservation"}:
+            rows[name] = [(value, _GE_SPACES.get(space, space), *rest) for value, space, *rest in rows[name]]
     return _model(rows, relations, operators, "a fact folder")
 
 
