@@ -124,3 +124,54 @@ def test_only_our_own_folder_is_replaced(tmp_path):
     with pytest.raises(InputError, match=r"holds notes\.txt"):
         graph.save_facts(tmp_path / "f")
     assert [path.name for path in tmp_path.iterdir()] == ["f"]
+
+
+def add_note_to_manifest(folder):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"note": "mine"}, indent=1) + "\n")
+
+
+def make_table_a_folder(folder):
+    (folder / "op_pure.facts").unlink()
+    write(folder / "op_pure.facts", OWN)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda folder: (folder / "op_has_effect.facts").write_text("Softmax\n"),
+        lambda folder: (folder / "schema.dl").write_text("// mine"),
+        lambda folder: (folder / ".hidden").write_text("mine"),
+        add_note_to_manifest,
+        make_table_a_folder,
+    ],
+)
+def test_an_export_that_was_edited_is_not_replaced(tmp_path, edit):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    graph = pyanalyzer.load(chain(1))
+    graph.save_facts(tmp_path / "f")
+    edit(tmp_path / "f")
+    before = contents()
+    with pytest.raises(InputError, match="did not write or which has changed"):
+        graph.save_facts(tmp_path / "f")
+    assert contents() == before
+
+
+def test_a_typed_folder_with_a_manifest_is_not_replaced(tmp_path):
+    folder = write(tmp_path / "f", OWN)
+    manifest = {"format": 1, "operators": "onnx", "relations": {name: [] for name in OWN}}
+    (folder / "manifest.json").write_text(json.dumps(manifest, indent=1) + "\n")
+    with pytest.raises(InputError, match="did not write"):
+        pyanalyzer.load(folder).prune().save(folder)
+    assert rows(pyanalyzer.load(folder), "dead_node") == {"spare"}
+
+
+def test_columns_that_are_named_ambiguously_are_refused(tmp_path):
+    swapped = pd.DataFrame([(op, node) for node, op in OWN["node_op"]], columns=["op", "name"])
+    with pytest.raises(InputError, match="column op out of place"):
+        pyanalyzer.load(OWN | {"node_op": swapped})
+    twice = [("node", "op", "op"), *((node, "Abs", op) for node, op in OWN["node_op"])]
+    with pytest.raises(InputError, match="names a column twice"):
+        pyanalyzer.load(write(tmp_path / "f", OWN | {"node_op": twice}))

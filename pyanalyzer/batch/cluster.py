@@ -16,7 +16,8 @@ CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 30.0
 """A busy scheduler may be slow. One that says nothing for this long counts as lost."""
 _PING_SECONDS = 1.0
-_CLOSE_SECONDS = 2.0
+_GRACE_SECONDS = 2.0
+"""How long Dask gets to close a client, or to report its own timeout."""
 
 
 class SchedulerError(AnalyzerError):
@@ -26,22 +27,36 @@ class SchedulerError(AnalyzerError):
 @contextmanager
 def cluster(address: str) -> Iterator[tuple[Executor, int]]:
     """An executor for the cluster at `address`, and the number of its threads."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('--scheduler needs Dask: pip install "pyanalyzer[dask]"') from None
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except Exception as error:  # Dask raises many kinds, depending on what listens there
-        cause = one_line(error) or "it does not answer"
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {cause}") from None
+    client = _connected(address)
     executor = _WatchedExecutor(client, address)
     try:
         yield executor, executor.count_threads()
     finally:
         executor.shutdown()
         with suppress(OSError):  # a lost scheduler does not confirm
-            client.close(timeout=_CLOSE_SECONDS)
+            client.close(timeout=_GRACE_SECONDS)
+
+
+def _connected(address: str) -> Any:
+    """Connect to the scheduler. Dask's own time limit misses a peer that accepts and stays silent."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--scheduler needs Dask: pip install "pyanalyzer[dask]"') from None
+    client: Future[Any] = Future()
+
+    def connect() -> None:
+        try:
+            client.set_result(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:  # Dask raises many kinds, depending on what listens there
+            client.set_exception(error)
+
+    Thread(target=connect, daemon=True).start()
+    try:
+        return client.result(CONNECT_SECONDS + _GRACE_SECONDS)
+    except Exception as error:
+        cause = one_line(error) if str(error) else "it does not answer"
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {cause}") from None
 
 
 class _WatchedExecutor(Executor):

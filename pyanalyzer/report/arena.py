@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,22 @@ def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:
         holders.setdefault(view, holders.get(base, view))
     # Where our plans let two live tensors share memory, those start at the same offset.
     at_offset = defaultdict(list)
-    for each in plan.tensors:
-        if holders[each.name] == each.name:
-            at_offset[each.space, each.offset].append(each)
+    for each in _from_their_writers(plan, [each for each in plan.tensors if holders[each.name] == each.name]):
+        at_offset[each.space, each.offset].append(each)
     sizes = {MAIN: plan.arena_bytes, **plan.spaces}
     return _map(reasoner, list(at_offset.values()), sizes, plan.steps, holders.items(), plan.buffers)
+
+
+def _from_their_writers(plan: MemoryPlan, tensors: Sequence[Placed]) -> Iterator[Placed]:
+    """A plan gives the results of all branches one lifetime. Start later ones where they are written."""
+    names, step_of = plan.model.names(VALUE), {node: step for step, node in enumerate(plan.steps)}
+    written = {names[value]: step_of.get(node, 0) for node, _, value in plan.model.rows("node_output")}
+    seen = set()
+    for tensor in sorted(tensors, key=lambda each: written.get(each.name, 0)):
+        place = tensor.space, tensor.offset, tensor.lower, tensor.upper
+        step = written.get(tensor.name, 0)
+        yield tensor._replace(lower=step) if place in seen and tensor.lower < step < tensor.upper else tensor
+        seen.add(place)
 
 
 def map_of_check(reasoner: Reasoner) -> dict[str, Any]:
