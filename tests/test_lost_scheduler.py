@@ -15,10 +15,10 @@ import pyanalyzer
 
 distributed = pytest.importorskip("distributed")
 
-# The command as it is, but with less patience.
-IMPATIENT = """from pyanalyzer.batch import cluster
+# The command as it is, with room for a line that shortens a wait.
+PROGRAM = """from pyanalyzer.batch import cluster
 from pyanalyzer.cli.main import main
-cluster.CONNECT_SECONDS = cluster.SILENCE_SECONDS = 3
+%s
 main()"""
 
 
@@ -38,9 +38,17 @@ def start(in_tmp):
         process.communicate()
 
 
-def batch(start, address):
+def batch(start, address, setting):
     return start(
-        "-c", IMPATIENT, "batch", "m.onnx", "-o", "run", "--scheduler", address, stderr=subprocess.PIPE
+        "-c",
+        PROGRAM % setting,
+        "batch",
+        "m.onnx",
+        "-o",
+        "run",
+        "--scheduler",
+        address,
+        stderr=subprocess.PIPE,
     )
 
 
@@ -53,7 +61,7 @@ def test_a_scheduler_that_is_lost_during_the_run(start, ending):
     scheduler = start("-m", "distributed.cli.dask_scheduler", *options.split())
     wait_until(lambda: Path("s.json").exists() and Path("s.json").read_text().endswith("}"))
     address = json.loads(Path("s.json").read_text())["address"]
-    process = batch(start, address)
+    process = batch(start, address, "cluster.SILENCE_SECONDS = 5" if ending == signal.SIGSTOP else "")
     with distributed.Client(address, set_as_default=False) as client:  # with no worker, the task waits
         wait_until(lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
     scheduler.send_signal(ending)
@@ -70,7 +78,7 @@ def test_a_scheduler_that_never_answers(start, is_listening):
         silent.bind(("127.0.0.1", 0))
         if is_listening:
             silent.listen()
-        process = batch(start, f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+        process = batch(start, f"tcp://127.0.0.1:{silent.getsockname()[1]}", "cluster.CONNECT_SECONDS = 1")
         _, errors = process.communicate(timeout=90)
     assert errors.startswith("pyanalyzer: cannot reach a Dask scheduler") and errors.count("\n") == 1, errors
     assert process.returncode == 2 and not Path("run").exists()

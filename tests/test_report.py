@@ -29,8 +29,8 @@ def browser():
 def show(browser, tmp_path):
     """Opens a page or a file. It must raise no error and ask for nothing."""
     tab, troubles = browser.new_page(viewport={"width": 1200, "height": 1400}, offline=True), []
-    tab.on("pageerror", troubles.append)
-    tab.on("console", troubles.append)
+    for event in ("pageerror", "console"):
+        tab.on(event, lambda trouble: troubles.append(trouble))  # older Playwrights take no built-in method
     tab.on("request", lambda request: request.url.endswith("page.html") or troubles.append(request.url))
 
     def opened(page=None):
