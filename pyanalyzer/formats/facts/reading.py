@@ -19,6 +19,8 @@ from pyanalyzer.texts import printable, suggestion
 
 _REQUIRED = ("node_op", "model_output")
 _TRIMMED = {"op", "dtype", "format"}
+# Release 0.1 wrote these memory types as spaces of their own, which hid clashes. GE addresses them as HBM.
+_GE_SPACES = dict.fromkeys(("type 0", "type 1", "type 131072"), "main")
 Lines = list[tuple[int, list[str]]]
 
 
@@ -40,6 +42,9 @@ def from_folder(folder: Path) -> FactModel:
         name: parse_rows(str(path), _without_header(path, relations[name], lines), relations[name])
         for name, path in paths.items()
     }
+    if operators == "ge":
+        for name in rows.keys() & {"placement", "reservation"}:
+            rows[name] = [(value, _GE_SPACES.get(space, space), *rest) for value, space, *rest in rows[name]]
     return _model(rows, relations, operators, "a fact folder")
 
 
@@ -71,6 +76,8 @@ def _without_header(path: Path, relation: Relation, lines: Mapping[str, Lines]) 
         return rows
     if header == columns:
         return rows[1:]
+    if any(header.count(column) > 1 for column in columns):
+        raise Place(str(path), rows[0][0], " | ".join(header)).error("the header names a column twice")
     for line, fields in rows:
         if len(fields) != len(header):
             raise Place(str(path), line, " | ".join(fields)).error(f"the header has {len(header)} fields")
@@ -106,7 +113,10 @@ def typed_rows(tables: Mapping[str, Any], relations: Mapping[str, Relation]) -> 
 def _lines(table: Any, relation: Relation) -> Lines:
     if hasattr(table, "itertuples"):
         columns = [column.name for column in relation.columns]
-        table = table[columns] if set(columns) <= set(table.columns) else table
+        if set(columns) <= set(table.columns):
+            table = table[columns]
+        else:
+            _refuse_misplaced_columns(list(table.columns), relation)
         if table.isna().any(axis=None):
             raise InputError(f"{relation.name} has a missing cell")
         table = table.itertuples(index=False)
@@ -114,6 +124,16 @@ def _lines(table: Any, relation: Relation) -> Lines:
         raise InputError(f"{relation.name} must be a table or a list of rows")
     rows = (row if isinstance(row, list | tuple) else [row] for row in table)
     return list(enumerate(([_text(cell) for cell in row] for row in rows), 1))
+
+
+def _refuse_misplaced_columns(given: Sequence[object], relation: Relation) -> None:
+    """Columns that are matched by position must not carry the name of another position."""
+    columns = [column.name for column in relation.columns]
+    for position, name in enumerate(given):
+        if name in columns and columns.index(str(name)) != position:
+            raise InputError(
+                f"{relation.name} has its column {name} out of place; name all of {', '.join(columns)}"
+            )
 
 
 def _text(cell: object) -> str:
