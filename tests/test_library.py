@@ -83,7 +83,8 @@ def assert_same_result(before, after):
     assert list(new_shape) == list(old_shape)
     tolerance = {"float16": 2e-2, "float32": 1e-5}.get(old.dtype.name)
     if tolerance:
-        np.testing.assert_allclose(new, old, rtol=tolerance, atol=tolerance, strict=True)
+        assert (new.dtype, new.shape) == (old.dtype, old.shape)
+        np.testing.assert_allclose(new, old, rtol=tolerance, atol=tolerance)
     else:
         np.testing.assert_array_equal(new, old, strict=True)
 
