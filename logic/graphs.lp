@@ -2,7 +2,7 @@
 %
 % node(Node)  node_scope(Node, Graph)  subgraph(Owner, Role, Graph)  branch_graph/1  loop_graph/1  function_graph/2
 % node_op(Owner, Op)       for the one node with graphs, if there is one
-% operator(Op)  label(Label)  extra(Relation)
+% operator(Op)  label(Label)  shape(Shape)  usual(Op)  usual_shape(Shape)  extra(Relation)
 %
 % Value 0 is the input and value 1 a weight. Node N makes value N + 2, and the last value is a parameter.
 
@@ -40,6 +40,7 @@ holds(Graph, Node + 2) :- lies(Node, Graph).
 1 { graph_result(Graph, 0, Value) : holds(Graph, Value) } 1 :- graph(Graph).
 1 { model_output(Value) : holds(main, Value) }.
 
+1 { value_shape(Value, Shape) : shape(Shape) } 1 :- value(Value).
 { control_edge(Before, After) } :- siblings(Before, After).
 { node_stream(Node, (1; -1)) } 1 :- node(Node).
 { output_aliases(Node, 0, 0); node_writes(Node, 0) } :- node_input(Node, 0, _), not subgraph(Node, _, _).
@@ -74,6 +75,7 @@ stream_next_anywhere(Before, After) :-
     1, second, Node : node_input(Node, 1, _);
     1, weight, Node : node_input(Node, _, 1);
     1, unusual, Node : node_op(Node, Op), not usual(Op);
+    1, shape, Value : value_shape(Value, Shape), not usual_shape(Shape);
     3, output, Value : model_output(Value);
     1, given, Value : model_output(Value), Value < 2;
     3, control, Before, After : control_edge(Before, After);

@@ -5,9 +5,8 @@ import pickle
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
-from io import BytesIO
 from pathlib import Path
-from typing import NoReturn, TypeVar, cast
+from typing import TypeVar, cast
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import new_file
@@ -28,27 +27,21 @@ def remembered(name: str, sources: Iterable[Path], make: Callable[[], T]) -> T:
     return kept(path, b"\0".join(part for each in sources for part in (bytes(each), each.read_bytes())), make)
 
 
-def kept(path: Path, key: bytes, make: Callable[[], T], *, is_plain: bool = False) -> T:
+def kept(path: Path, key: bytes, make: Callable[[], T]) -> T:
     """What `make` gave for `key`. An entry that is damaged, or cannot be read or written, is made again.
 
-    A pickle can run code, so it must hold plain data only, or be one that nobody else could have written.
+    A pickle can run code, so only one that nobody else could have written is read.
     """
     with suppress(OSError, pickle.UnpicklingError), path.open("rb") as file:
         seal, data, about = file.read(32), file.read(), os.fstat(file.fileno())
         is_ours = about.st_uid == os.getuid() and not about.st_mode & 0o022
-        if (is_plain or is_ours) and seal == sha256(key + data).digest():
-            return cast(T, _PlainData(BytesIO(data)).load() if is_plain else pickle.loads(data))
+        if is_ours and seal == sha256(key + data).digest():
+            return cast(T, pickle.loads(data))
     made = make()
     data = pickle.dumps(made)
     with suppress(OSError, InputError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with new_file(path) as scratch:
-            if not is_plain:
-                scratch.chmod(0o600)
+            scratch.chmod(0o600)
             scratch.write_bytes(sha256(key + data).digest() + data)
     return made
-
-
-class _PlainData(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(name)

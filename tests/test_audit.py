@@ -63,7 +63,7 @@ def test_the_search_finds_a_planted_fault_and_blames_its_rule(in_tmp, fault):
 @pytest.mark.parametrize("refactoring", REFACTORINGS)
 def test_a_refactoring_is_no_change(audit, refactoring):
     found = audit("default", edited(Path("new"), refactoring), search=3)
-    assert not found.is_changed and str(found).endswith("No change.")
+    assert not found.is_changed and str(found).splitlines()[-1].startswith("No change")
     assert all("There is none among all onnx graphs of up to 3 nodes" in str(found) for _ in found.edits)
 
 
@@ -178,20 +178,21 @@ def test_a_model_that_cannot_be_compared_leaves_the_audit_unsettled(audit):
     Path("zoo/pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1")
     sides = folder("old", HOT), folder("new", HOT.replace("dead_node(N)", "dead_node(N), node(N)"))
     result = cli("audit", *sides, "zoo", "--cache", "cache", "--fail-on", "risky", "-j", 1)
-    assert result.returncode == 3 and "not every model could be compared" in result.stdout
+    assert result.returncode == 3 and "zoo/pointer.onnx: it could not be compared" in result.stdout
 
 
-def test_pairs_of_a_large_model_are_sampled(audit):
-    onnx.save(chain(400), "long.onnx")
+def test_a_change_to_very_many_pairs_is_listed_in_part(audit):
+    onnx.save(chain(2000), "long.onnx")
     fault = next(each for each in FAULTS if each[-1] == "clobber.write")
-    (change,) = audit("default", edited(Path("new"), fault), "long.onnx").changes
-    assert any(each.relation == "may_reuse" and each.is_risky and each.is_sample for each in change.rows)
+    found = audit("default", edited(Path("new"), fault), "long.onnx")
+    (reuse,) = (each for each in found.changes[0].rows if each.relation == "may_reuse" and each.is_risky)
+    assert not reuse.is_complete and "may_reuse gained at least" in str(found)
 
 
-def test_no_change_in_a_sample_is_not_called_no_change(audit):
-    onnx.save(chain(400), "long.onnx")
-    new = folder("new", "may_reuse(A, B) :- may_reuse(A, B), node_output(_, 0, A).")
-    assert str(audit("default", new, "long.onnx")).endswith("pairs were only sampled on 1 model.")
+def test_a_refactoring_of_a_pairwise_rule_is_cleared_on_a_large_model(audit):
+    onnx.save(chain(2000), "long.onnx")
+    found = audit("default", edited(Path("new"), REFACTORINGS[3]), "long.onnx")
+    assert str(found).endswith("No change on 1 model.")
 
 
 def test_an_edited_pattern_changes_the_fusions(audit):
@@ -218,23 +219,6 @@ def test_the_old_side_is_cached_and_an_edit_with_no_effect_ends_early(audit):
         new = folder("new", HOT.replace("dead_node(N)", f"dead_node(N), {condition}"))
         found = audit("old", new, "zoo", progress=(progress := Progress()))
         assert not found.is_changed and progress.worked_on == worked_on
-
-
-def test_what_is_kept_of_the_old_side_follows_its_rules_and_the_model(audit):
-    def lost(op):
-        old = HOT.replace("MatMul", op)
-        found = audit(folder("old", old), folder("new", old.replace("dead_node(N)", "node(N)")), "m.onnx")
-        return sorted(row for name, _, (row,) in blamed(found, found.changes[0]) if name == "hot")
-
-    onnx.save(model("g (float[2] x) => (float[2] y) { a = Abs(x) y = Neg(a) }"), "m.onnx")
-    assert (lost("Abs"), lost("Neg")) == (["a"], ["y"])
-    (kept,) = Path("cache").glob("*/compared/*/rows")
-    before = kept.stat().st_ino
-    assert lost("Neg") == ["y"] and kept.stat().st_ino == before
-    kept.write_bytes(kept.read_bytes()[:40])
-    assert lost("Neg") == ["y"]
-    onnx.save(model("g (float[2] x) => (float[2] y) { a = Neg(x) y = Abs(a) }"), "m.onnx")
-    assert lost("Neg") == ["a"]
 
 
 def git(*arguments):

@@ -27,19 +27,13 @@ def test_an_entry_that_is_cut_short_or_that_others_can_write_is_made_again(ask, 
     assert [ask(), ask()] == [3, 3]
 
 
-@pytest.mark.parametrize("is_plain", [False, True])
-def test_a_damaged_entry_is_never_believed(tmp_path, is_plain):
+def test_a_damaged_entry_is_never_believed(tmp_path):
     entry, value = tmp_path / "entry", {"rows": [(1, "a")]}
-    kept(entry, b"key", lambda: value, is_plain=is_plain)
+    kept(entry, b"key", lambda: value)
     whole = entry.read_bytes()
     for at in range(len(whole)):
         entry.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
-        assert kept(entry, b"key", lambda: value, is_plain=is_plain) == value
-
-
-def test_a_plain_entry_loads_no_class(tmp_path):
-    kept(tmp_path / "entry", b"key", lambda: tmp_path, is_plain=True)
-    assert kept(tmp_path / "entry", b"key", lambda: "again", is_plain=True) == "again"
+        assert kept(entry, b"key", lambda: value) == value
 
 
 def test_no_cache_is_needed(ask, tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,12 +12,22 @@ from typing import Any
 from pyanalyzer.arguments import checked, listed
 from pyanalyzer.audit import comparing
 from pyanalyzer.audit.comparing import Comparison, Subject
-from pyanalyzer.audit.edits import DECLARATION, Difference, difference, edits_of_other_profiles, pattern_texts
+from pyanalyzer.audit.coverage import Coverage
+from pyanalyzer.audit.edits import (
+    DECLARATION,
+    Difference,
+    difference,
+    differences,
+    edits_of_other_profiles,
+    edits_of_searches,
+)
 from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import Audit, ListedEdit, ModelChange, Proofs, RewriteChange, RowChange, Search
+from pyanalyzer.audit.gaps import Gap, failure_gap, search_gap
+from pyanalyzer.audit.risk import ARENA, OFFSETS, permits_more
 from pyanalyzer.audit.screening import screen
 from pyanalyzer.audit.searching import Disagreement, Outcome, Searcher
-from pyanalyzer.audit.sides import Side, resolve_both
+from pyanalyzer.audit.sides import resolve_both
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import Workers, executor
 from pyanalyzer.batch.inputs import find_models
@@ -25,12 +36,10 @@ from pyanalyzer.batch.running import Progress, largest_first
 from pyanalyzer.caching import cache_folder
 from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.engines.solving import Solver
-from pyanalyzer.errors import AnalyzerError, EngineError, InputError
+from pyanalyzer.errors import AnalyzerError, EngineError, InputError, LimitError
 from pyanalyzer.files import PathLike
-from pyanalyzer.rulebook import operator_tables
 
 _MOST_PROOFS = 3
-_FILES_OF_PATTERNS = ("logic/patterns.dl", "logic/fusion.dl", "facts/matching.dl", "facts/inference.dl")
 
 
 @checked(InputError)
@@ -61,7 +70,7 @@ def audit_rules(
     searcher = None if search is None else Searcher(search, Limits(search_seconds))
     with TemporaryDirectory(prefix="pyanalyzer-") as scratch:
         sides = resolve_both(str(old), str(new), profile, Path(scratch))
-        auditor = _Auditor(_differences(*sides), engine)
+        auditor = _Auditor(differences(*sides), engine)
         if models and auditor.report.edits:
             folder = Path(cache or cache_folder() / "audit")
             with executor(jobs, None) as workers:
@@ -72,25 +81,17 @@ def audit_rules(
         return auditor.finished()
 
 
-def _differences(old: Side, new: Side) -> list[Difference]:
-    """The patterns are compiled only if they, or what they are made of, have changed."""
-    plain = [difference(table, old.without_patterns(), new.without_patterns()) for table in operator_tables()]
-    files = {
-        each.programs[1].relations[x].place.file for each in plain for x in each.downstream & each.common
-    }
-    if files.isdisjoint(_FILES_OF_PATTERNS) and pattern_texts(old) == pattern_texts(new):
-        return plain
-    return [difference(table, old, new) for table in operator_tables()]
-
-
 class _Auditor:
     def __init__(self, differences: Sequence[Difference], engine: str) -> None:
         self.differences, self.engine = differences, engine
         self.old, self.new = differences[0].sides
         edits = {edit.key: edit for each in reversed(differences) for edit in each.edits}
-        edits |= {x.key: x for x in edits_of_other_profiles(self.old, self.new) if x.key not in edits}
+        of_profiles = {x.key: x for x in edits_of_other_profiles(self.old, self.new) if x.key not in edits}
+        edits |= of_profiles
+        of_searches = {x.key: x for x in edits_of_searches(self.old, self.new) if x.key not in edits}
+        edits |= of_searches
         self.numbers = {key: number for number, key in enumerate(edits, 1)}
-        self.exercised: set[int] = set()
+        self.coverage = Coverage(differences, self.numbers, of_profiles.keys(), of_searches.keys())
         self.report = Audit(self.old.label, self.new.label)
         self.report.edits = [
             ListedEdit(self.numbers[key], x.kind, x.action, x.name, x.relation, x.place, x.old, x.new)
@@ -99,17 +100,15 @@ class _Auditor:
         self.report.downstream = sorted(
             {name for each in differences for name in each.downstream & each.common}
         )
-        lone = {edit.name for edit in edits.values() if edit.kind == DECLARATION}
+        lone = {edit.name for each in differences for edit in each.edits if edit.kind == DECLARATION}
         self.report.unused_relations = sorted(
             name for name in lone if not any(each.users[name] - {name} for each in differences)
         )
 
     def finished(self) -> Audit:
-        """A declaration does nothing by itself."""
         for edit in self.report.edits:
-            edit.is_exercised = edit.number in self.exercised or (
-                edit.kind == DECLARATION and bool(self.exercised)
-            )
+            edit.is_exercised = self.coverage.is_exercised(edit.number)
+        self.report.unsettled += self.coverage.gaps()
         return self.report
 
     def on_models(
@@ -125,19 +124,15 @@ class _Auditor:
         screened = screen(
             self.differences, self.numbers, models, config, cache, key, self.engine, workers, progress
         )
-        self.exercised |= screened.exercised
-        changes = {model: ModelChange(model, [], [], *errors) for model, errors in screened.errors.items()}
+        self.coverage.exercised |= screened.exercised
+        for model, gap in screened.gaps.items():
+            self._add_gap(model, gap)
+        changes = {}
         subjects = {
-            x: Subject(
-                Path(x).absolute(),
-                config.options(x),
-                self.old,
-                self.new,
-                self.engine,
-                kept,
-                screened.arenas[x],
+            model: Subject(
+                Path(model).absolute(), config.options(model), self.old, self.new, self.engine, arenas
             )
-            for x, kept in screened.suspects.items()
+            for model, arenas in screened.suspects.items()
         }
         progress.total += len(subjects)
         order, sizes = largest_first(subjects), {}
@@ -145,7 +140,9 @@ class _Auditor:
             order, workers[0].map(_compared, map(subjects.__getitem__, order)), strict=True
         ):
             changes[model], sizes[model] = self._change(model, comparison), (comparison.nodes, model)
-            self.report.sampled_models += comparison.is_sample
+            if model in screened.other_plans and ARENA not in comparison.rewrites:
+                offsets = RewriteChange(OFFSETS, None, None, permits_more(OFFSETS, None, None))
+                changes[model].rewrites.append(offsets)
             progress.count(worked=True)
         smallest = [changes[x] for x in sorted(sizes, key=sizes.__getitem__)]
         self.report.proofs = list(self._proofs(smallest, subjects, workers[0]))
@@ -154,6 +151,10 @@ class _Auditor:
             (each for each in changes.values() if each.is_changed or each.new_error),
             key=lambda each: (not each.is_risky, each.model),
         )
+
+    def _add_gap(self, model: str, gap: Gap) -> None:
+        cause = self.new.shown(self.old.shown(gap.cause))
+        self.report.unsettled.append(replace(gap, cause=cause, model=model))
 
     def _change(self, model: str, comparison: Comparison) -> ModelChange:
         rows = [
@@ -164,13 +165,17 @@ class _Auditor:
                 x.rows,
                 sorted(map(self.numbers.__getitem__, x.edits)),
                 x.is_risky,
-                x.is_sample,
+                x.is_complete,
             )
             for x in comparison.effects
         ]
-        self.exercised.update(number for each in rows for number in each.edits)
+        self.coverage.add_changes({number for each in rows for number in each.edits}, comparison.watched)
+        for gap in comparison.gaps:
+            self._add_gap(model, gap)
+        if error := comparison.errors[0] or comparison.errors[1]:
+            self._add_gap(model, failure_gap(InputError(error)))
         rewrites = [
-            RewriteChange(what, old, new, _permits_more(what, old, new))
+            RewriteChange(what, old, new, permits_more(what, old, new))
             for what, (old, new) in comparison.rewrites.items()
         ]
         errors = (
@@ -207,21 +212,38 @@ class _Auditor:
             disagreement = Disagreement(
                 difference(each.operators, self.old.without_patterns(), self.new.without_patterns())
             )
-            if (reached := disagreement.reached()) <= covered and keys <= seen:
+            reached = {edit.key for edit in disagreement.in_reach}
+            if reached <= covered and keys <= seen:
                 continue
             seen, covered = seen | keys, covered | reached
-            found = self._searched("difference", searcher.find(disagreement.any()), output)
-            if not found.stopped:
-                self.exercised.update(self.numbers[key] for key in reached if key in self.numbers)
-            cleared = found.cleared_nodes
+            try:
+                self._search_format(searcher, disagreement, output)
+            except LimitError as error:
+                self.report.unsettled.append(search_gap(str(error)))
+                return
+
+    def _search_format(self, searcher: Searcher, disagreement: Disagreement, output: Path | None) -> None:
+        """Raises LimitError if the search does not finish."""
+        first = self._searched("difference", searcher.find(disagreement.any), output)
+        watched = None
+        if first.change:
+            risky = disagreement.risky_with_rows(searcher)
+            watched, groups = disagreement.watched(risky), disagreement.risky_groups(risky)
+            last = first
             # One more graph for each analysis in which none so far shows the risky direction.
-            while found.change and (names := self._not_shown(disagreement.risky_groups())):
-                outcome = searcher.find(disagreement.risky(names), cleared)
-                files = (Path(disagreement.program.relations[name].place.file).stem for name in names)
-                question = f"risky difference in {', '.join(dict.fromkeys(files))}"
-                found = self._searched(question, outcome, output)
-                if names == self._not_shown(disagreement.risky_groups()):
-                    break
+            while last.change and (names := self._not_shown(groups)):
+                outcome = searcher.find(disagreement.risky(names), first.cleared_nodes)
+                last = self._searched(f"risky difference in {', '.join(names)}", outcome, output)
+                if last.change and names == self._not_shown(groups):
+                    raise EngineError("running both sides does not confirm the risk that the search found")
+        untried = [x for x in disagreement.in_reach if not self.coverage.is_watched(self.numbers.get(x.key))]
+        exercised = {self.numbers.get(edit.key) for edit in disagreement.exercised(searcher, untried)}
+        self.coverage.add_search({number for number in exercised if number}, watched)
+        if not first.change:
+            left = (x for x in disagreement.difference.edits if x.kind != DECLARATION)
+            first.unexercised = [
+                x.name for x in left if not self.coverage.is_exercised(self.numbers.get(x.key))
+            ]
 
     def _not_shown(self, groups: Sequence[Sequence[str]]) -> list[str]:
         shown = {
@@ -236,6 +258,8 @@ class _Auditor:
     def _searched(self, question: str, outcome: Outcome, output: Path | None) -> Search:
         search = Search(question, outcome.operators, outcome.bounds, outcome.cleared, outcome.stopped)
         self.report.searches.append(search)
+        if outcome.stopped:
+            raise LimitError(outcome.stopped)
         if outcome.tables is None:
             return search
         example, old, new = (
@@ -262,12 +286,6 @@ class _Auditor:
         return search
 
 
-def _permits_more(what: str, old: Any, new: Any) -> bool:
-    if what == "arena":
-        return isinstance(new, int) and (not isinstance(old, int) or new < old)
-    return sum(new.values()) <= sum(old.values()) if what == "rewritten" else bool(new)
-
-
 def _in_worker(function: str, subject: Subject, *arguments: object) -> Any:
     with pool.worker() as worker:
         return worker.ask(comparing.__name__, function, (subject, *arguments), limits_of(subject.options))
@@ -277,5 +295,5 @@ def _compared(subject: Subject) -> Comparison:
     try:
         comparison: Comparison = _in_worker("compare", subject)
     except AnalyzerError as error:
-        return Comparison(errors=(str(error), str(error)))
+        return Comparison(gaps=[failure_gap(error)])
     return comparison

@@ -4,34 +4,32 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
 from typing import Any, TypeVar
 
-from pyanalyzer.audit.edits import GAINED, LOST, Edit, difference
-from pyanalyzer.audit.keeping import Kept
+from pyanalyzer.audit.edits import Edit, difference
+from pyanalyzer.audit.gaps import Gap, failure_gap, plan_gap, size_gap
+from pyanalyzer.audit.pairs import Change, Table, changed_pairs, every_row
+from pyanalyzer.audit.risk import ARENA, FUSIONS, GAINED, LOST, OPERATORS, REMOVED, risk_conditions
 from pyanalyzer.audit.sides import Side
 from pyanalyzer.batch.job import MATCHES, PLAN, REWRITTEN
-from pyanalyzer.batch.ledger import stamp
 from pyanalyzer.batch.working import loaded
 from pyanalyzer.collector import collector_paused
 from pyanalyzer.datalog.explain.questions import Extension
 from pyanalyzer.datalog.explain.steps import Wording
-from pyanalyzer.datalog.strata import reachable
-from pyanalyzer.datalog.syntax import Atom, Constant, Row, Rows, Rule, variables
-from pyanalyzer.errors import AnalyzerError, InputError
+from pyanalyzer.datalog.slicing import relevant_rules
+from pyanalyzer.datalog.strata import dependencies, reachable
+from pyanalyzer.datalog.syntax import NOWHERE, Atom, Directive, Literal, Row, Rows
+from pyanalyzer.errors import AnalyzerError, InputError, RewriteError
 from pyanalyzer.formats.opening import open_model
 from pyanalyzer.graph import Graph
 from pyanalyzer.reasoner import Reasoner
 from pyanalyzer.rulebook import NODE, VALUE
 
-MOST_SAMPLED = 120
-"""Of the nodes, and of the values, whose pairs are compared."""
 MOST_ROWS_SHOWN = 20
 _MOST_EXPERIMENTS = 12
-Table = Mapping[str, set[Row]]
 T = TypeVar("T")
 
 
@@ -42,7 +40,6 @@ class Subject:
     old: Side
     new: Side
     engine: str
-    kept: Kept | None = None
     arenas: Sequence[int | str] = ()
     """On each side, if they are known."""
 
@@ -58,7 +55,7 @@ class Effect:
     """The first few."""
     edits: Sequence[str]
     is_risky: bool
-    is_sample: bool
+    is_complete: bool
 
 
 @dataclass
@@ -66,10 +63,12 @@ class Comparison:
     nodes: int = 0
     effects: list[Effect] = field(default_factory=list)
     rewrites: dict[str, tuple[Any, Any]] = field(default_factory=dict)
-    """What differs of "removed", "fusions", "rewritten" and "arena", on each side."""
+    """What differs of REMOVED, FUSIONS, OPERATORS and ARENA, on each side."""
     errors: tuple[str | None, str | None] = (None, None)
-    is_sample: bool = False
-    """Whether some pairs were not compared."""
+    """Why the rules of each side cannot be applied to the model. A limit or a fault of ours is a gap."""
+    gaps: list[Gap] = field(default_factory=list)
+    watched: set[str] = field(default_factory=set)
+    """The relations from which a change could reach a risky relation on this model."""
 
 
 @collector_paused()
@@ -77,7 +76,7 @@ def compare(subject: Subject) -> Comparison:
     try:
         return _Comparer(subject).run()
     except AnalyzerError as error:
-        return Comparison(errors=(str(error), str(error)))
+        return Comparison(gaps=[failure_gap(error)])
 
 
 def explain(subject: Subject, relation: str, row: Row) -> tuple[str, ...]:
@@ -102,143 +101,129 @@ class _Comparer:
         self.patterns = found.old.patterns, found.new.patterns
         self.reasoners = list(map(Graph.with_patterns, self.graphs, self.patterns))
         self.ops = {op for _, op in model.rows("node_op")}
-        self.errors: list[str | None] = [None, None]
-        self.sample: dict[str, Sequence[int]] = {}
+        self.result = Comparison(model.count(NODE))
 
     def run(self) -> Comparison:
-        found = self.difference
-        # The ids of candidates mean something else on each side; matches stand for them.
-        compared = found.downstream & found.common - reachable(found.users, ["candidate"])
-        changed = self._changed("rows", compared - found.pairwise)
-        self.sample = self._sampled(changed)
-        pairs = {
-            x for x in compared & found.pairwise if x in found.frontier or found.risk(x) or not found.users[x]
-        }
-        if has_pairs := bool(pairs and (changed or found.frontier & found.pairwise)):
-            changed |= self._changed("pairs", pairs)
-        effects = list(self._effects(changed))
-        rewrites = {name: pair for name, pair in self._rewrites(changed) if pair and pair[0] != pair[1]}
-        errors = self.errors[0], self.errors[1]
-        return Comparison(self.model.count(NODE), effects, rewrites, errors, has_pairs and self.is_partial)
+        found, result = self.difference, self.result
+        whole = sorted(found.comparable - found.pairwise)
+        tables = self._both(lambda side: _table(self.reasoners[side], whole))
+        if tables is None:
+            return result
+        old, new = tables
+        changed = {(name, GAINED): new[name] - old[name] for name in whole}
+        changed |= {(name, LOST): old[name] - new[name] for name in whole}
+        unfinished: set[Change] = set()
+        with self._failure_as_gap():
+            shown = [x for x in found.pairwise if x in found.frontier or found.risk(x) or not found.users[x]]
+            pairs = changed_pairs(found, self.reasoners, tables, shown)
+            changed, unfinished = changed | pairs.rows, pairs.unfinished
+            if pairs.limit:
+                result.gaps.append(failure_gap(pairs.limit))
+        changed = self._about_this_model(changed)
+        result.effects = list(self._effects(changed, unfinished))
+        # Equal rows here do not vouch for a relation whose rows depend on a request or on unknown sizes.
+        unvouched = found.frontier & (found.of_plans | found.of_sizes | found.of_matches | found.pairwise)
+        affected = reachable(found.users, {name for name, _ in changed} | unvouched)
+        rewrites = self._rewrites(changed, affected)
+        result.rewrites = {what: pair for what, pair in rewrites if pair and pair[0] != pair[1]}
+        with self._failure_as_gap():
+            if not result.gaps and affected & found.of_sizes & found.comparable:
+                result.gaps += self._size_gaps()
+            if changed:
+                result.watched = self._watched(old)
+        return result
 
-    @property
-    def is_partial(self) -> bool:
-        return any(len(ids) < self.model.count(kind) for kind, ids in self.sample.items())
+    @contextmanager
+    def _failure_as_gap(self) -> Iterator[None]:
+        """Record a limit or an internal error as a gap, and keep what the other steps found."""
+        try:
+            yield
+        except Exception as error:
+            self.result.gaps.append(failure_gap(error))
 
-    def _both(self, name: str, parts: Sequence[str], work: Callable[[int], T]) -> tuple[T, T] | None:
-        """`parts` are those of the rules that the work depends on."""
-        results, kept = [], self.subject.kept
-        for side in (0, 1):
-            try:
-                if kept and side == 0:
-                    sample = self.difference.pairwise.isdisjoint(parts) or self.sample
-                    depends_on = parts, self.difference.old.digest(*parts), sample, self._weights
-                    results.append(kept.result(name, depends_on, partial(work, side)))
-                else:
+    def _both(self, work: Callable[[int], T]) -> tuple[T, T] | None:
+        """The result on each side, or None if a side has none."""
+        results: list[T] = []
+        errors: list[str | None] = [None, None]
+        with self._failure_as_gap():
+            for side in (0, 1):
+                try:
                     results.append(work(side))
-            except AnalyzerError as error:
-                self.errors[side] = self.errors[side] or str(error)
+                except (InputError, RewriteError) as error:
+                    errors[side] = str(error)
+            # Only now is it known that a side without an error has really succeeded.
+            if not any(self.result.errors):
+                self.result.errors = errors[0], errors[1]
         return (results[0], results[1]) if len(results) == 2 else None
 
-    @cached_property
-    def _weights(self) -> object:
-        """Only patterns read them."""
-        return list(map(stamp, self.model.data_files())) if self.patterns[0] else []
-
-    def _changed(self, what: str, relations: Collection[str]) -> dict[tuple[str, str], set[Row]]:
-        if not relations or not (
-            tables := self._both(
-                what, sorted(relations), lambda side: self.rows(self.reasoners[side], relations)
-            )
-        ):
-            return {}
-        old, new = tables
-        return {
-            (name, direction): rows
-            for name in sorted(relations)
-            for direction, rows in ((GAINED, new[name] - old[name]), (LOST, old[name] - new[name]))
-            if rows
-        }
-
-    def rows(self, reasoner: Reasoner, relations: Collection[str]) -> Table:
-        """A pairwise relation is asked about the sample only."""
-        subject, extension, outputs = reasoner.subject, Extension(), {name: name for name in relations}
-        for kind, ids in self.sample.items():
-            name = extension.declare(f"#sample {kind}", [kind])
-            extension.rules += [Rule(Atom(name, (Constant(id, kind),)), ()) for id in ids]
-        for name in self.difference.pairwise.intersection(relations):
-            kinds = subject.program.relations[name].kinds
-            rule = subject.pattern((name, (None,) * len(kinds)))
-            ends = [
-                Atom(f"#sample {kind}", (arg,))
-                for kind, arg in zip(kinds[:2], rule.head.args, strict=False)
-                if kind in self.sample
-            ]
-            # As one relation, the ends are both bound before the question is put.
-            asked = extension.record(f"#ends of {name}", rule, variables(ends), ends)
-            outputs[name] = extension.record(f"#{name}", rule, list(rule.kinds), [asked, rule.head]).relation
-        rows = extension.run(subject, list(outputs.values()))
-        return {name: set(rows[output]) for name, output in outputs.items()}
-
-    def _sampled(self, changed: Mapping[tuple[str, str], set[Row]]) -> dict[str, Sequence[int]]:
-        """Those in changed rows with their neighbours, some in a run, and some from all over the model."""
-        relations, sample = self.difference.new.program.relations, {}
-        for kind in (NODE, VALUE):
-            count = self.model.count(kind)
-            firsts = (
-                cell
-                for (name, _), rows in changed.items()
-                for row in sorted(rows)[:5]
-                for cell, each in zip(row, relations[name].kinds, strict=True)
-                if each == kind
-            )
-            near = [id + step for id in list(dict.fromkeys(firsts))[:15] for step in range(-1, 3)]
-            spread = range(0, count, max(count // 30, 1))
-            ids = dict.fromkeys(
-                id for id in chain(near, spread, range(count // 2, count), range(count)) if 0 <= id < count
-            )
-            sample[kind] = sorted(list(ids)[:MOST_SAMPLED])
-        return dict(sample)
-
-    def _effects(self, changed: Mapping[tuple[str, str], set[Row]]) -> Iterator[Effect]:
-        found, blame = self.difference, _Blame(self, {name for name, _ in changed})
-        made = {value for _, _, value in self.model.rows("node_output")}
-        # A table differs for every model, but a row about an operator is news only to one that has it.
-        absent = {edit.operator(found.new.program) for edit in found.edits} - {None, *self.ops}
-        for (name, direction), differing in changed.items():
-            relation, groups, rows = found.new.program.relations[name], defaultdict(list), differing
-            if absent and {NODE, VALUE}.isdisjoint(relation.kinds):
+    def _about_this_model(self, changed: Mapping[Change, set[Row]]) -> dict[Change, set[Row]]:
+        """A table differs for every model, but a row about an operator is news only to one that has it."""
+        program = self.difference.new.program
+        absent = {edit.operator(program) for edit in self.difference.edits} - {None, *self.ops}
+        news = {}
+        for change in sorted(changed):
+            rows = changed[change]
+            if absent and {NODE, VALUE}.isdisjoint(program.relations[change[0]].kinds):
                 rows = {row for row in rows if absent.isdisjoint(row)}
-            is_of_values, is_risky = relation.kinds == (VALUE, VALUE), found.risk(name) == direction
+            if rows:
+                news[change] = rows
+        return news
+
+    def _effects(self, changed: Mapping[Change, set[Row]], unfinished: set[Change]) -> Iterator[Effect]:
+        blame = _Blame(self, changed)
+        for (name, direction), rows in changed.items():
+            relation, groups = self.difference.new.program.relations[name], defaultdict(list)
+            risky = self._risks(name, rows) if self.difference.risk(name) == direction else set()
             for row, edits in zip(ordered := sorted(rows), blame.of(name, direction, ordered), strict=True):
-                # As in the search, nobody asks whether an input may be written, or a value into itself.
-                groups[
-                    edits, is_risky and (not is_of_values or (row[0] != row[1] and row[0] in made))
-                ].append(row)
+                groups[edits, row in risky].append(row)
+            is_complete = (name, direction) not in unfinished
             for (edits, is_risky), blamed in groups.items():
                 shown = self.reasoners[1].named(relation, blamed[:MOST_ROWS_SHOWN]).rows
-                yield Effect(
-                    name,
-                    direction,
-                    len(blamed),
-                    shown,
-                    edits,
-                    is_risky,
-                    self.is_partial and name in found.pairwise,
-                )
+                yield Effect(name, direction, len(blamed), shown, edits, is_risky, is_complete)
+
+    def _risks(self, relation: str, rows: set[Row]) -> set[Row]:
+        def conditions(atom: Atom) -> Sequence[Literal]:
+            return risk_conditions(relation, atom.args)
+
+        return _passing(self.reasoners[0], {relation: rows}, conditions)[relation]
+
+    def _watched(self, old: Table) -> set[str]:
+        """The relations that a risky one depends on, through rules that can apply to this model."""
+        found = self.difference
+        # A relation that has no rows cannot show that it would lose some.
+        risky = [x for x in found.risky & found.comparable if found.risk(x) == GAINED or old.get(x, True)]
+        watched = reachable(found.uses, found.risky & found.of_matches) if any(self.patterns) else set()
+        for reasoner in self.reasoners:
+            uses = dependencies(relevant_rules(reasoner.program, reasoner, risky)[0])
+            watched |= reachable(uses, risky)
+        return watched
+
+    def _size_gaps(self) -> list[Gap]:
+        rows = self.reasoners[0].rows
+        sized = {value for value, _ in rows("value_most_bytes")}
+        unknown = sorted(row for row in rows("value_waits") if row[0] not in sized)
+        if not unknown:
+            return []
+        value, cause = unknown[0]
+        return [size_gap(self.model.names(VALUE)[value], cause, dict(rows("cause_advice"))[cause])]
 
     def _rewrites(
-        self, changed: Mapping[tuple[str, str], set[Row]]
+        self, changed: Mapping[Change, set[Row]], affected: set[str]
     ) -> Iterator[tuple[str, tuple[Any, Any] | None]]:
         nodes = self.model.names(NODE)
-        gone = [changed.get(("removed_node", direction), ()) for direction in (LOST, GAINED)]
-        yield "removed", (*([nodes[node] for (node,) in sorted(each)] for each in gone),)  # type: ignore[misc]
-        if PLAN in self.difference.downstream:
-            arenas = self._both("arena", [PLAN], self._arena)
-            yield "arena", arenas if any(isinstance(each, int) for each in arenas or ()) else None
-        if any(self.patterns):
-            yield "fusions", _apart(self._both("matches", [MATCHES], self._matches))
-            yield "rewritten", self._both("rewritten", [REWRITTEN], self._rewritten)
+        kept, removed = (
+            [nodes[node] for (node,) in sorted(changed.get(("removed_node", direction), ()))]
+            for direction in (LOST, GAINED)
+        )
+        yield REMOVED, (kept, removed)
+        if PLAN in affected and (arenas := self._both(self._arena)):
+            if reasons := [each for each in arenas if isinstance(each, str)]:
+                self.result.gaps.append(plan_gap(reasons[-1]))
+            if len(reasons) < len(arenas):
+                yield ARENA, arenas
+        if any(self.patterns) and not affected.isdisjoint([MATCHES, REWRITTEN]):
+            yield FUSIONS, _apart(self._both(self._matches))
+            yield OPERATORS, self._both(self._rewritten)
 
     def _arena(self, side: int) -> int | str:
         if self.subject.arenas:
@@ -261,6 +246,28 @@ class _Comparer:
         return dict(Counter(op for _, op in graph.reasoner.rows("node_op")))
 
 
+def _table(reasoner: Reasoner, relations: Collection[str]) -> dict[str, set[Row]]:
+    return {name: set(rows) for name, rows in reasoner.derive(*relations).items()}
+
+
+def _passing(reasoner: Reasoner, rows: Table, conditions: Callable[[Atom], Sequence[Literal]]) -> Table:
+    """Of the `rows` of each relation, those that meet the `conditions` on an atom of that relation."""
+    extension, passing = Extension(), dict(rows)
+    outputs, given = {}, dict[str, Rows]()
+    for name in rows:
+        like = every_row(reasoner.program.relations[name])
+        if tests := conditions(like.head):
+            asked = Atom(extension.declare(f"#asked {name}", like.kinds.values()), like.head.args)
+            given[asked.relation] = list(rows[name])
+            outputs[name] = extension.record(f"#passing {name}", like, list(like.kinds), [asked, *tests])
+    if not outputs:
+        return passing
+    inputs = [*reasoner.program.directives, *(Directive("input", name, {}, NOWHERE) for name in given)]
+    asking = replace(reasoner.assuming(**given), program=replace(reasoner.program, directives=inputs))
+    derived = extension.run(asking.subject, [atom.relation for atom in outputs.values()])
+    return passing | {name: set(derived[atom.relation]) for name, atom in outputs.items()}
+
+
 def _apart(pair: tuple[set[str], set[str]] | None) -> tuple[list[str], list[str]] | None:
     return pair and (sorted(pair[0] - pair[1]), sorted(pair[1] - pair[0]))
 
@@ -271,8 +278,11 @@ class _Blame:
     Failing that, those are to blame without which the row would not change.
     """
 
-    def __init__(self, comparer: _Comparer, relations: set[str]) -> None:
-        self.comparer, self.difference, self.relations = comparer, comparer.difference, relations
+    def __init__(self, comparer: _Comparer, changed: Mapping[Change, set[Row]]) -> None:
+        self.comparer, self.difference = comparer, comparer.difference
+        self.changed: dict[str, set[Row]] = defaultdict(set)
+        for (name, _), rows in changed.items():
+            self.changed[name] |= rows
         self._tables: dict[frozenset[Edit], Table | None] = {}
 
     @cached_property
@@ -317,5 +327,5 @@ class _Blame:
             if (program := self.difference.hybrid(applied)) is not None:
                 with suppress(AnalyzerError):
                     reasoner = replace(self.comparer.reasoners[1], program=program)
-                    self._tables[applied] = self.comparer.rows(reasoner, self.relations)
+                    self._tables[applied] = _passing(reasoner, self.changed, lambda atom: [atom])
         return self._tables[applied]

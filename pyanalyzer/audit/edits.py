@@ -4,27 +4,36 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
 
+from pyanalyzer.audit.risk import risky_direction
 from pyanalyzer.audit.sides import PATTERNS, Side
 from pyanalyzer.batch.digests import Rules, digest, file_digest
+from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN
 from pyanalyzer.datalog.canonical import canonical
 from pyanalyzer.datalog.demand import pairwise_relations
 from pyanalyzer.datalog.printer import show, show_rule, signature
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable, unstratified
 from pyanalyzer.datalog.syntax import Rule, atoms, positive_atoms
+from pyanalyzer.files import read_text
 from pyanalyzer.patterns.finding import CHOICE
-from pyanalyzer.rulebook import home_of
+from pyanalyzer.rulebook import home_of, operator_tables
 
-GAINED, LOST = "gained", "lost"
 RULE, ROW, DECLARATION, FILE, PATTERN = "rule", "row", "declaration", "input file", "pattern"
+INVARIANTS = "logic/invariants"
+SIZES = ("value_shape", "value_dim", "value_dim_name", "value_dim_bound", "value_bytes", "value_most_bytes")
+"""The given relations whose rows depend on the sizes that the user sets."""
 _PROFILES = "logic/profiles/"
+# Only a request to plan gives these rows, so a model as it is loaded does not show what depends on them.
+_OF_A_PLAN = ("plan_setting", "placement", "arena_size", "memory_neighbour", "listed_in_place", "listed_view")
+# Compiled patterns read the relations that are declared beside these, in whatever files that is.
+_READ_BY_PATTERNS = ("operands", "legal_match", "candidate", "value_shape")
 
 
 @dataclass(frozen=True)
@@ -118,12 +127,42 @@ class Difference:
         sources = reachable(self.uses, [relation])
         return [edit for edit in self.edits if edit.relation in sources]
 
+    @cached_property
+    def of_plans(self) -> set[str]:
+        """The relations whose rows depend on a plan that is being made or checked."""
+        return reachable(self.users, _OF_A_PLAN)
+
+    @cached_property
+    def of_sizes(self) -> set[str]:
+        """The relations whose rows depend on the sizes of values."""
+        return reachable(self.users, SIZES)
+
+    @cached_property
+    def of_matches(self) -> set[str]:
+        """The relations about candidates for a match, whose ids mean something else on each side."""
+        return reachable(self.users, ["candidate"])
+
+    @cached_property
+    def comparable(self) -> set[str]:
+        """The relations that depend on an edit, and whose rows can be compared between the sides."""
+        return (self.downstream & self.common) - self.of_matches
+
+    @cached_property
+    def risky(self) -> set[str]:
+        """The relations that depend on an edit, and declare a risky direction."""
+        return set(filter(self.risk, self.downstream))
+
     def risk(self, relation: str) -> str | None:
-        """The direction that permits more, as the relation's comment declares it."""
-        docs = " ".join(each.relations[relation].doc for each in self.programs if relation in each.relations)
-        if declared := re.search(r"Risky if it (gains|loses) rows", docs):
-            return GAINED if declared[1] == "gains" else LOST
-        return GAINED if relation.startswith("violation_") else None
+        return risky_direction(relation, self.programs)
+
+    def risks_of(self, edit: Edit) -> set[str]:
+        """The risky relations that depend on `edit`."""
+        return reachable(self.users, [edit.relation]) & self.risky
+
+    def bears_on_risk(self, edit: Edit) -> bool:
+        """Whether a risky relation, a plan or a rewrite depends on `edit`."""
+        judged = {*self.risky, PLAN, MATCHES, PRUNED, REWRITTEN}
+        return not judged.isdisjoint(reachable(self.users, [edit.relation]))
 
     def hybrid(self, applied: Collection[Edit]) -> Program | None:
         """The old rules with some of the edits. A relation that only one side has keeps all its rules."""
@@ -222,19 +261,57 @@ def _paired(removed: list[Rule], added: list[Rule]) -> Iterator[tuple[Rule | Non
     yield from ((None, rule) for rule in added if id(rule) not in taken)
 
 
-def pattern_texts(side: Side) -> list[tuple[str, str]]:
-    """A digest of each file that its patterns come from."""
+def differences(old: Side, new: Side) -> list[Difference]:
+    """One for each format. The patterns are compiled only if they, or what they read, have changed."""
+    plain = [difference(table, old.without_patterns(), new.without_patterns()) for table in operator_tables()]
+    old_files, new_files = _pattern_files(old), _pattern_files(new)
+    words = {
+        word for path in new_files if path.suffix == ".dl" for word in re.findall(r"\w+", read_text(path))
+    }
+    if _digests(old_files) == _digests(new_files) and not any(_reaches_patterns(x, words) for x in plain):
+        return plain
+    return [difference(table, old, new) for table in operator_tables()]
+
+
+def _reaches_patterns(found: Difference, words: set[str]) -> bool:
+    """Whether a pattern may read an edited relation. `words` are those in the patterns' own rule files."""
+    relations = found.programs[1].relations
+    files = {relations[name].place.file for name in _READ_BY_PATTERNS if name in relations}
+    read = words | {name for name, relation in relations.items() if relation.place.file in files}
+    return not read.isdisjoint(found.downstream)
+
+
+def _pattern_files(side: Side) -> list[Path]:
     home = home_of(side.paths)
     folders = [*sorted(home.glob(f"facts/*/{PATTERNS}")), *map(Path, side.patterns[1:])]
     files = [
-        *home.glob(CHOICE),
+        *home.glob(f"logic/**/{Path(CHOICE).name}"),
         *(path for folder in folders for path in sorted(folder.glob("*.*"))),
     ]
-    return [(path.name, file_digest(path)) for path in files if path.is_file()]
+    return [path for path in files if path.is_file()]
+
+
+def _digests(files: Iterable[Path]) -> list[tuple[str, str]]:
+    return [(path.name, file_digest(path)) for path in files]
+
+
+def edits_of_searches(old: Side, new: Side) -> Iterator[Edit]:
+    """Edits to the invariants and to the graphs of a search. No model shows them."""
+    homes = [home_of(side.paths) for side in (old, new)]
+    before, after = (_digests(sorted(home.glob(f"{INVARIANTS}/*.dl"))) for home in homes)
+    if before != after:
+        sides = (
+            replace(side, paths=(*side.paths, str(home / INVARIANTS))) if files else side
+            for side, home, files in zip((old, new), homes, (before, after), strict=True)
+        )
+        yield from difference("onnx", *map(Side.without_patterns, sides)).edits
+    programs = [dict(_digests(home.glob("logic/**/*.lp"))) for home in homes]
+    for name in sorted({name for name, _ in programs[0].items() ^ programs[1].items()} - {Path(CHOICE).name}):
+        yield Edit(FILE, name, "", programs[0].get(name), programs[1].get(name), "")
 
 
 def edits_of_other_profiles(old: Side, new: Side) -> Iterator[Edit]:
-    """Nothing tries these, but they must not pass for no change."""
+    """Edits to the profiles that neither side uses. Nothing tries these, but they are a change."""
     files = [
         {path.stem: file_digest(path) for path in home_of(side.paths).glob(f"{_PROFILES}*.dl")}
         for side in (old, new)

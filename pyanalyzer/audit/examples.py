@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pyanalyzer.audit.space import EXTRAS, ORDER
+from pyanalyzer.audit.space import EXTRAS, ORDER, size_facts
 from pyanalyzer.datalog.explain.explanation import dot_text
 from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.files import new_file
@@ -27,15 +27,17 @@ class Example:
 
     @cached_property
     def model(self) -> FactModel:
-        """Every value is a vector, so that the commands which need sizes have them."""
-        values = [name for (name,) in self.tables["value"]]
-        types = {
-            "value_dtype": [(name, "float32") for name in values],
-            "value_shape": [(name, "4") for name in values],
-        }
-        return from_tables(
-            {name: rows for name, rows in self.tables.items() if name not in ORDER} | types, self.operators
-        )
+        """Inference works out the other facts about sizes, and Python those about order."""
+        tables = {name: rows for name, rows in self.tables.items() if name not in ORDER}
+        return from_tables(tables | {"value_dtype": self._sizes["value_dtype"]}, self.operators)
+
+    @cached_property
+    def _sizes(self) -> dict[str, list[Row]]:
+        sizes = defaultdict(list)
+        for value, shape in self.tables["value_shape"]:
+            for name, cells in size_facts(int(shape)).items():
+                sizes[name].append((value, *cells))
+        return sizes
 
     def _column(self, relation: str) -> dict[str, list[str]]:
         """The last cells, by the first."""
@@ -56,6 +58,8 @@ class Example:
     def lines(self) -> Iterator[str]:
         yield "input x, weight w"
         yield from self._body([], "")
+        if len({shape for _, shape in self.tables["value_shape"]}) > 1:
+            yield "lengths: " + ", ".join(f"{value} {shape}" for value, shape in self.tables["value_shape"])
         for name in _NOTES:
             yield from (f"{name}({', '.join(map(str, row))})" for row in self.tables.get(name, ()))
 
@@ -109,7 +113,7 @@ class Example:
         head = {"claim": claim, "profile": profile, "operators": self.operators}
         sections: list[Mapping[str, object]] = [
             head,
-            {"[given]": None, **self.tables},
+            {"[given]": None, **self.tables, **self._sizes},
             {"[expect]": None, **expect},
         ]
         return "\n".join(

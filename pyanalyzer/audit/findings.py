@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from pyanalyzer.audit.gaps import Gap
 from pyanalyzer.report.page import Page
 from pyanalyzer.texts import paragraph
 
@@ -33,8 +34,8 @@ class RowChange:
     """The first few."""
     edits: Sequence[int]
     is_risky: bool
-    is_sample: bool
-    """Whether only the pairs of some nodes and values were compared."""
+    is_complete: bool = True
+    """False if so many pairs change that they were not all listed. There are then at least `count`."""
 
 
 @dataclass
@@ -86,6 +87,12 @@ class Search:
     graph: list[str] | None = None
     change: ModelChange | None = None
     saved_in: str | None = None
+    unexercised: list[str] = field(default_factory=list)
+    """The relations or rules in question that these graphs cannot exercise. Nothing is claimed of them."""
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self.stopped or self.unexercised)
 
 
 @dataclass
@@ -97,12 +104,11 @@ class Audit:
     unused_relations: list[str] = field(default_factory=list)
     """Those that only one side has, and that no other relation uses."""
     models: int = 0
-    sampled_models: int = 0
-    """Those on which only the pairs of some nodes and values were compared."""
     changes: list[ModelChange] = field(default_factory=list)
     """Also of the models that fail on both sides."""
     proofs: list[Proofs] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
+    unsettled: list[Gap] = field(default_factory=list)
 
     @property
     def _all_changes(self) -> list[ModelChange]:
@@ -110,8 +116,8 @@ class Audit:
 
     @property
     def is_changed(self) -> bool:
-        """An edit that nothing exercised is not known to be harmless."""
-        return self.has_effect or not all(each.is_exercised for each in self.edits)
+        """True unless the edits are known to change nothing."""
+        return self.has_effect or not self.is_settled
 
     @property
     def has_effect(self) -> bool:
@@ -119,19 +125,24 @@ class Audit:
 
     @property
     def is_risky(self) -> bool:
+        """Whether a risky change was found. That there is none takes `is_cleared`."""
         return any(each.is_risky for each in self._all_changes)
 
     @property
+    def is_cleared(self) -> bool:
+        """Whether no risky change was found, and none can hide in what is not settled."""
+        return not self.is_risky and not any(gap.may_hide_risk for gap in self.unsettled)
+
+    @property
     def is_settled(self) -> bool:
-        """False if a search ended early, or a model could not be compared."""
-        is_skipped = any(each.old_error and each.new_error for each in self.changes)
-        return not (is_skipped or any(each.stopped for each in self.searches))
+        return not self.unsettled
 
     @property
     def data(self) -> dict[str, Any]:
+        """`risky` is None where it is not known."""
         return {
             "changed": self.is_changed,
-            "risky": self.is_risky,
+            "risky": self.is_risky if self.is_risky or self.is_cleared else None,
             "settled": self.is_settled,
             **asdict(self),
         }

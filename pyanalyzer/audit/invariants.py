@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from pyanalyzer.audit.edits import INVARIANTS, SIZES
 from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import ModelChange, RowChange, Search
-from pyanalyzer.audit.searching import Searcher, violations
+from pyanalyzer.audit.risk import INVARIANT_PREFIX
+from pyanalyzer.audit.searching import Searcher
+from pyanalyzer.audit.space import GOAL, Question, Space, with_sizes
+from pyanalyzer.datalog.printer import show
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.strata import reachable
+from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Wildcard, atoms, positive_atoms
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.errors import EngineError
+from pyanalyzer.errors import EngineError, LimitError
 from pyanalyzer.graph import load
 from pyanalyzer.rulebook import home_of, load_rules
 
@@ -17,12 +25,27 @@ from pyanalyzer.rulebook import home_of, load_rules
 def break_invariants(
     nodes: int, operators: str, profile: str, rules: Sequence[Path], seconds: float, output: Path | None
 ) -> Search:
-    paths = [*rules, home_of(rules) / "logic" / "invariants"]
-    program = load_rules(operators, profile, paths)
-    names = [name for name in program.relations if name.startswith("violation_")]
-    outcome = Searcher(nodes, Limits(seconds)).find(violations(operators, program, names))
+    """Look for the smallest graph that breaks an invariant. If there is none, say what was not exercised."""
+    paths = [*rules, home_of(rules) / INVARIANTS]
+    program = with_sizes(load_rules(operators, profile, paths))
+    names = [name for name in program.relations if name.startswith(INVARIANT_PREFIX)]
+    helpers = program.relations.keys() - load_rules(operators, profile).relations.keys()
+    own = reachable({name: program.uses.get(name, set()) & helpers for name in {*names, *helpers}}, names)
+    stating = [rule for rule in program.rules if rule.head.relation in own and not rule.is_fact]
+    space, searcher = Space(operators, [program], stating), Searcher(nodes, Limits(seconds))
+    goals = [
+        Rule(Atom(GOAL, ()), (Atom(name, (Wildcard(),) * len(program.relations[name].columns)),))
+        for name in names
+    ]
+    outcome = searcher.find(Question(space, program.extended([Relation(GOAL, ())], goals)))
     search = Search("violation", operators, outcome.bounds, outcome.cleared, outcome.stopped)
+    if outcome.stopped:
+        return search
     if outcome.tables is None:
+        try:
+            search.unexercised = _unexercised(searcher, space, program, stating)
+        except LimitError as error:
+            search.stopped = str(error)
         return search
     example = Example(operators, outcome.tables)
     reasoner = load(example.model, rules=paths, profile=profile, engine="clingo").reasoner
@@ -34,9 +57,27 @@ def break_invariants(
         )
     search.change = ModelChange(
         "the graph",
-        [RowChange(name, "has", len(rows), rows, (), True, False) for name, rows in found.items()],
+        [RowChange(name, "has", len(rows), rows, (), True) for name, rows in found.items()],
     )
     if output is not None:
         search.saved_in = str(output)
         example.save(output, "The invariants hold.", profile, dict.fromkeys(found, ()))
     return search
+
+
+def _unexercised(searcher: Searcher, space: Space, program: Program, rules: Sequence[Rule]) -> list[str]:
+    """The conditions of the invariants' `rules` that no graph meets, and those about sizes.
+
+    A rule with such a condition cannot fire in the search, whether its invariant holds or not.
+    """
+    own = {rule.head.relation for rule in rules}
+    probes: dict[str, list[Rule]] = {}
+    for rule in rules:
+        counted = [atom for atom in atoms([*rule.body, *rule.head.args]) if atom not in rule.body]
+        for atom in (*positive_atoms(rule.body), *counted):
+            if atom.relation not in own:
+                cells = tuple(cell if isinstance(cell, Constant) else Wildcard() for cell in atom.args)
+                condition = Atom(atom.relation, cells)
+                probes[show(condition)] = [replace(rule, body=(condition,))]
+    about_sizes = {name for rule in rules for name in rule.uses if name in SIZES}
+    return sorted(about_sizes | (probes.keys() - searcher.satisfiable(space, program, probes)))

@@ -8,34 +8,37 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pyanalyzer.audit.edits import Difference
-from pyanalyzer.audit.keeping import Kept
+from pyanalyzer.audit.gaps import Gap, failure_gap
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.digests import digest
 from pyanalyzer.batch.executors import Workers
-from pyanalyzer.batch.folder import is_run, stem_of, storable
+from pyanalyzer.batch.folder import is_run, storable
 from pyanalyzer.batch.job import PLAN, PROBE
 from pyanalyzer.batch.requests import Request
 from pyanalyzer.batch.results import Run, Stored
-from pyanalyzer.batch.running import Progress, key_of, run
+from pyanalyzer.batch.running import Progress, run
 from pyanalyzer.datalog.schedule import bound_by, needs
-from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import NUMBER, SYMBOL, Atom, Constant, Rule, Wildcard, atoms
+from pyanalyzer.errors import EngineError, InputError, LimitError
 
 Arena = int | str
 """Its bytes, or why there is none."""
 _MOST_KEPT_RUNS = 40
-# Only a request to plan gives these rows, so a model as it is loaded does not show what depends on them.
-_OF_A_PLAN = ("plan_setting", "memory_neighbour", "listed_in_place", "listed_view")
+_UNKNOWN_SIZES = "value_waits"
+_ERRORS = {"failed": InputError, "limit": LimitError, "crashed": EngineError}
+"""For each status of a model that a batch run could not finish."""
 
 
 @dataclass
 class Screened:
-    suspects: dict[str, Kept] = field(default_factory=dict)
-    arenas: dict[str, tuple[Arena, ...]] = field(default_factory=dict)
-    """On each side, if the runs made plans."""
+    suspects: dict[str, tuple[Arena, ...]] = field(default_factory=dict)
+    """The models to compare closely, each with its arena on both sides if the runs made plans."""
+    other_plans: set[str] = field(default_factory=set)
+    """The models whose plans differ between the sides."""
     exercised: set[int] = field(default_factory=set)
     """The numbers of the edits whose body holds on some model."""
-    errors: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    gaps: dict[str, Gap] = field(default_factory=dict)
+    """The models that cannot be compared."""
 
 
 def screen(
@@ -49,16 +52,17 @@ def screen(
     workers: Workers,
     progress: Progress,
 ) -> Screened:
-    """`key` tells one collection of models from another in the cache."""
+    """Find the models that need a closer look. `key` tells one collection of models from another."""
     sides = differences[0].sides
     frontier = {name for each in differences for name in each.frontier}
-    unseen = {name for each in differences for name in each.pairwise | reachable(each.users, ["candidate"])}
-    relations = sorted(frontier - unseen)
-    if any(
-        PLAN in each.downstream and each.frontier & reachable(each.users, _OF_A_PLAN) for each in differences
-    ):
-        relations.append(PLAN)
-    runs, failures, screened = [], [], Screened()
+    unseen = {name for each in differences for name in each.pairwise | each.of_matches}
+    compared = sorted(frontier - unseen)
+    has_plans = any(PLAN in each.downstream and each.frontier & each.of_plans for each in differences)
+    if has_plans:
+        compared.append(PLAN)
+    reads_sizes = any(each.frontier & each.of_sizes for each in differences)
+    relations = list(dict.fromkeys([*compared, _UNKNOWN_SIZES])) if reads_sizes else compared
+    runs, screened = [], Screened()
     for number, side in enumerate(sides):
         probes = {each.operators: tuple(_probes(each, number, numbers)) for each in differences}
         request = Request([*relations, PROBE], side.paths, side.patterns, side.profile, engine, probes)
@@ -67,21 +71,34 @@ def screen(
         )
         run(request, models, config, folder, workers, progress)
         runs.append(Run(folder))
-        failures.append({model: side.shown(error) for model, error in progress.failures.items()})
         progress.failures.clear()
     _trim(cache)
-    arenas = list(map(_arenas, runs)) if PLAN in relations else []
+    failures = list(map(_failures, runs))
+    arenas = list(map(_arenas, runs)) if has_plans else []
     for model in models:
         probed = {number for each in runs for (number,) in Stored(each, model).rows(PROBE)}
         screened.exercised.update(number for number in probed if -number not in probed and number > 0)
-        if any(model in each for each in failures):
-            screened.errors[model] = failures[0].get(model), failures[1].get(model)
-        elif frontier & unseen or any(_differ(runs, model, name) for name in relations):
-            content = runs[0].manifest["inputs"][storable(model)]
-            place = runs[0].path.absolute() / "compared" / stem_of(model)
-            screened.suspects[model] = Kept(place, key_of(content, config.options(model)))
-            screened.arenas[model] = tuple(each[storable(model)] for each in arenas)
+        errors = [each[storable(model)] for each in failures if storable(model) in each]
+        if len(errors) == 1 and isinstance(errors[0], InputError):
+            # A run does not say whether the rules or the engine failed. The closer look tells them apart.
+            screened.suspects[model] = ()
+        elif errors:
+            screened.gaps[model] = failure_gap(errors[-1])
+        else:
+            differing = [name for name in compared if _differ(runs, model, name)]
+            planned = tuple(each[storable(model)] for each in arenas)
+            lacks_plan = any(isinstance(each, str) for each in planned)
+            lacks_sizes = reads_sizes and Stored(runs[0], model).rows(_UNKNOWN_SIZES)
+            if frontier & unseen or differing or lacks_plan or lacks_sizes:
+                screened.suspects[model] = planned
+            if PLAN in differing and not lacks_plan:
+                screened.other_plans.add(model)
     return screened
+
+
+def _failures(run: Run) -> dict[str, Exception]:
+    rows = run.summary_rows("model", "status", "error")
+    return {model: _ERRORS[status](error) for model, status, error in rows if status != "ok"}
 
 
 def _probes(difference: Difference, side: int, numbers: dict[str, int]) -> Iterator[Rule]:

@@ -4,30 +4,23 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from pyanalyzer.audit.edits import GAINED, LOST, Difference
-from pyanalyzer.audit.space import GOAL, Question, Space
+from pyanalyzer.audit.edits import SIZES, Difference, Edit
+from pyanalyzer.audit.joining import NEW, joined, rule_on_new_side
+from pyanalyzer.audit.pairs import every_row
+from pyanalyzer.audit.risk import GAINED, LOST, risk_conditions
+from pyanalyzer.audit.space import GOAL, WITNESS, Question, Space, with_sizes
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.strata import reachable
-from pyanalyzer.datalog.syntax import (
-    Atom,
-    Comparison,
-    Relation,
-    Row,
-    Rule,
-    Variable,
-    Wildcard,
-    map_atoms,
-)
+from pyanalyzer.datalog.strata import dependencies, reachable
+from pyanalyzer.datalog.syntax import NUMBER, Atom, Column, Constant, Relation, Row, Rule, Wildcard
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError, LimitError
-from pyanalyzer.rulebook import VALUE
 
 MOST_NODES = 12
-_NEW = " on the new side"
 
 
 @dataclass(frozen=True)
@@ -54,21 +47,53 @@ class Searcher:
     def find(self, question: Question, cleared: int = 0) -> Outcome:
         outcome = Outcome(question.space.operators, question.bounds(self.nodes), self.nodes)
         for nodes in range(cleared + 1, self.nodes + 1) if question.rules else ():
-            nestings = list(question.nestings(nodes))
-            arguments = question.program, nestings, list(question.text.symbols)
             try:
-                left = replace(self.limits, seconds=max(self.deadline - time.monotonic(), 0.001))
-                shown = worker.call("pyanalyzer.engines.optimising", "first_answer", arguments, left)
+                shown = self._answer(question, nodes)
             except LimitError as error:
-                cause = (
-                    f"its {self.limits.seconds:g} s ran out"
-                    if time.monotonic() >= self.deadline
-                    else str(error)
-                )
-                return replace(outcome, cleared=nodes - 1, stopped=cause)
+                return replace(outcome, cleared=nodes - 1, stopped=str(error))
             if shown is not None:
                 return replace(outcome, cleared=nodes - 1, tables=question.tables(shown))
         return outcome
+
+    def satisfiable(self, space: Space, program: Program, probes: Mapping[str, Sequence[Rule]]) -> set[str]:
+        """The keys of the `probes` of which the body of some rule holds on some graph.
+
+        A search that finds nothing says little about a rule that never applies. Raises LimitError.
+        """
+        keys, found = list(probes), set[str]()
+        relations = Relation(GOAL, ()), Relation(WITNESS, (Column("probe", NUMBER, NUMBER),))
+        goal = Rule(Atom(GOAL, ()), (Atom(WITNESS, (Wildcard(),)),))
+        nodes = 1
+        while nodes <= self.nodes:
+            rules = [
+                replace(rule, head=Atom(WITNESS, (Constant(number, NUMBER),)))
+                for number, key in enumerate(keys)
+                if key not in found
+                for rule in probes[key]
+            ]
+            question = Question(space, program.extended(relations, [goal, *rules]))
+            if not question.rules:
+                break
+            if (shown := self._answer(question, nodes)) is None:
+                nodes += 1
+            else:
+                found.update(keys[row[0]] for name, row in shown if name == "witness")
+        return found
+
+    def _answer(self, question: Question, nodes: int) -> list[tuple[str, list[int]]] | None:
+        """The shown atoms of a graph of just that many nodes."""
+        nestings = list(question.nestings(nodes))
+        arguments = question.program, nestings, list(question.text.symbols)
+        left = replace(self.limits, seconds=max(self.deadline - time.monotonic(), 0.001))
+        try:
+            shown: list[tuple[str, list[int]]] | None = worker.call(
+                "pyanalyzer.engines.optimising", "first_answer", arguments, left
+            )
+        except LimitError:
+            if time.monotonic() < self.deadline:
+                raise
+            raise LimitError(f"its {self.limits.seconds:g} s ran out") from None
+        return shown
 
 
 class Disagreement:
@@ -76,27 +101,16 @@ class Disagreement:
 
     def __init__(self, difference: Difference) -> None:
         self.difference = difference
-        old, new = difference.programs
-        self.space = Space(
-            difference.operators,
-            difference.programs,
-            [rule for edit in difference.edits for rule in edit.rules if rule],
-        )
-        twice = difference.downstream & new.relations.keys() - self.space.given
+        old, new = map(with_sizes, difference.programs)
+        focus = [rule for edit in difference.edits for rule in edit.rules if rule]
+        self.space = Space(difference.operators, (old, new), focus)
+        self.twice = difference.downstream & new.relations.keys() - self.space.given
+        self.compared = self.twice & difference.common
+        self.program = joined(old, new, self.twice)
 
-        def renamed(atom: Atom) -> Atom:
-            return replace(atom, relation=atom.relation + _NEW) if atom.relation in twice else atom
-
-        rules = []
-        for rule in (rule for rule in new.rules if rule.head.relation in twice):
-            head, *body = map_atoms([rule.head, *rule.body], renamed)
-            assert isinstance(head, Atom)
-            rules.append(replace(rule, head=head, body=tuple(body)))
-        self.compared = twice & difference.common
-        self.program = old.extended([replace(new.relations[name], name=name + _NEW) for name in twice], rules)
-
+    @cached_property
     def any(self) -> Question:
-        """Only the edited relations need be compared, which spares the solver all that follows from them."""
+        """Is there any difference? Only the edited relations need be compared, which spares the solver."""
         found = self.difference
         # A table differs on every graph, so what reads it stands for it.
         tables = self.compared - reachable(found.users, self.space.given)
@@ -104,55 +118,75 @@ class Disagreement:
         names = sorted(readers & self.compared - tables)
         return self._question([self._rule(name, direction) for name in names for direction in (GAINED, LOST)])
 
-    def risky(self, names: Sequence[str]) -> Question:
-        return self._question([_telling(self._rule(name, self.difference.risk(name))) for name in names])
+    def risky(self, names: Collection[str]) -> Question:
+        """Does one of these relations change in its risky direction?"""
+        rules = []
+        for name in names:
+            rule = self._rule(name, self.difference.risk(name))
+            row = every_row(self.program.relations[name]).head.args
+            rules.append(replace(rule, body=(*rule.body, *risk_conditions(name, row))))
+        return self._question(rules)
 
-    def risky_groups(self) -> list[list[str]]:
-        """The relations that declare a risky direction, by analysis."""
+    def risky_groups(self, names: Collection[str]) -> list[list[str]]:
+        """The relations, by the analysis that declares them. One example for each analysis is enough."""
         groups = defaultdict(list)
-        for name in sorted(filter(self.difference.risk, self.compared)):
+        for name in sorted(names):
             groups[self.program.relations[name].place.file].append(name)
-        return [groups[file] for file in sorted(groups, reverse=True)]
+        return list(groups.values())
 
-    def reached(self) -> set[str]:
-        """The keys of the edits that have a rule or a row which the search can put to use."""
-        question = self.any()
-        places = {(rule.place, rule.id) for rule in question.rules}
-        used = {name.removesuffix(_NEW) for rule in question.rules for name in rule.uses}
-        return {
-            edit.key
+    def risky_with_rows(self, searcher: Searcher) -> set[str]:
+        """The risky relations that have rows on some graph, on the side where a risk would show as a row."""
+        probes = {}
+        for name in sorted(self.difference.risky & self.compared):
+            like = every_row(self.program.relations[name])
+            rule = replace(like, body=(like.head,))
+            on_both_sides = [rule, rule_on_new_side(rule, self.twice)]
+            probes[name] = on_both_sides if self.difference.risk(name) == GAINED else [rule]
+        return searcher.satisfiable(self.space, self.program, probes)
+
+    def watched(self, risky: Collection[str]) -> set[str]:
+        """The relations from which a change could reach one of the `risky` ones on these graphs."""
+        uses = dependencies(self.risky(risky).rules)
+        return {name.removesuffix(NEW) for name in reachable(uses, [GOAL])}
+
+    @cached_property
+    def in_reach(self) -> list[Edit]:
+        """The edits with a rule or a row that the search reads. Two sizes cannot test a rule about sizes."""
+        places = {(rule.place, rule.id) for rule in self.any.rules}
+        used = {name.removesuffix(NEW) for rule in self.any.rules for name in rule.uses}
+
+        def is_read(edit: Edit, rule: Rule) -> bool:
+            if rule.is_fact:
+                return edit.relation in used and edit.operator(self.program) in (None, *self.any.ops)
+            return (rule.place, rule.id) in places
+
+        return [
+            edit
             for edit in self.difference.edits
             if edit.hinges_on <= self.space.filled
-            for rule in edit.rules
-            if rule and (edit.relation in used if rule.is_fact else (rule.place, rule.id) in places)
-            if edit.operator(self.program) in (None, *question.ops)
-        }
+            and not any(rule and rule.uses.intersection(SIZES) for rule in edit.rules)
+            and any(rule and is_read(edit, rule) for rule in edit.rules)
+        ]
+
+    def exercised(self, searcher: Searcher, edits: Sequence[Edit]) -> list[Edit]:
+        """Those whose body holds on some graph, as does each relation in an altered condition."""
+        probes: dict[str, list[Rule]] = {}
+        for edit in edits:
+            old, new = edit.rules
+            probes[edit.key] = [x for x in (old, new and rule_on_new_side(new, self.twice)) if x]
+            for name in edit.hinges_on:
+                copies = [
+                    self.program.relations[x] for x in (name, name + NEW) if x in self.program.relations
+                ]
+                probes[name] = [replace(like, body=(like.head,)) for like in map(every_row, copies)]
+        found = searcher.satisfiable(self.space, self.program, probes)
+        return [edit for edit in edits if found >= {edit.key, *edit.hinges_on}]
 
     def _rule(self, name: str, direction: str | None) -> Rule:
-        kinds = {f"X{i}": kind for i, kind in enumerate(self.program.relations[name].kinds)}
-        has, lacks = (name + _NEW, name) if direction == GAINED else (name, name + _NEW)
-        arguments = tuple(map(Variable, kinds))
-        return Rule(Atom(GOAL, ()), (Atom(has, arguments), Atom(lacks, arguments, negated=True)), kinds=kinds)
+        like = every_row(self.program.relations[name])
+        has, lacks = (name + NEW, name) if direction == GAINED else (name, name + NEW)
+        body = Atom(has, like.head.args), Atom(lacks, like.head.args, negated=True)
+        return replace(like, head=Atom(GOAL, ()), body=body)
 
     def _question(self, rules: Sequence[Rule]) -> Question:
         return Question(self.space, self.program.extended([Relation(GOAL, ())], rules))
-
-
-def _telling(rule: Rule) -> Rule:
-    """Whether an input may be written, or a value into itself, is a question that nobody asks."""
-    if list(rule.kinds.values()) != [VALUE, VALUE]:
-        return rule
-    one, other = map(Variable, rule.kinds)
-    made = Atom("node_output", (Wildcard(), Wildcard(), one))
-    return replace(rule, body=(*rule.body, made, Comparison("!=", one, other, VALUE)))
-
-
-def violations(operators: str, program: Program, names: Sequence[str]) -> Question:
-    rules = [
-        Rule(Atom(GOAL, ()), (Atom(name, (Wildcard(),) * len(program.relations[name].columns)),))
-        for name in names
-    ]
-    space = Space(
-        operators, [program], [rule for rule in program.rules_for(names) if rule.head.relation in names]
-    )
-    return Question(space, program.extended([Relation(GOAL, ())], rules))

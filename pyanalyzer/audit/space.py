@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
+from pyanalyzer.audit.pairs import every_row
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.slicing import Job, possible_rules
 from pyanalyzer.datalog.strata import dependencies, reachable
-from pyanalyzer.datalog.syntax import SYMBOL, Constant, Row, Rule, atoms
+from pyanalyzer.datalog.syntax import SYMBOL, Atom, Constant, Row, Rule, atoms
 from pyanalyzer.engines.clingo_engine import ClingoText
 from pyanalyzer.files import read_text
 from pyanalyzer.rulebook import HOME, schema
 
-GOAL = "#goal"
+GOAL, WITNESS = "#goal", "#witness"
+"""A search makes GOAL hold. WITNESS is a relation of numbers, of which it makes as many hold as it can."""
+_LENGTHS = (4, 8)
+"""Each value is a vector of float32, of one of these lengths."""
+_FLOAT_BYTES = 4
 _STRUCTURE = (
     *("node", "value", "graph", "node_op", "node_input", "node_output", "model_input", "model_output"),
     *(
@@ -26,7 +32,7 @@ _STRUCTURE = (
         "node_scope",
     ),
     *("value_scope", "graph_parameter", "graph_result", "branch_graph", "loop_graph", "function_graph"),
-    *("parameter_slot", "result_port", "result_carried"),
+    *("parameter_slot", "result_port", "result_carried", "value_shape"),
 )
 ORDER = ("node_place", "on_stream", "stream_next", "stream_next_anywhere")
 # Each of these multiplies the graphs, so it is there only if a rule in question needs it.
@@ -43,6 +49,30 @@ _OWNERS = {
 _FAMILIAR = ("Add", "Reshape", "Squeeze", "Constant", "Const", "Variable", "Assign", "RandomNormal")
 _UNKNOWN = "vendor.Op"
 _MOST_OPERATORS = 10
+
+
+def size_facts(length: int) -> dict[str, Row]:
+    """What inference says of a vector of the search, as the cells that follow the value in each relation."""
+    return {
+        "value_dtype": ("float32",),
+        "value_rank": (1,),
+        "value_dim": (0, length),
+        "value_bytes": (_FLOAT_BYTES * length,),
+        "value_most_bytes": (_FLOAT_BYTES * length,),
+    }
+
+
+def with_sizes(program: Program) -> Program:
+    """With rules that stand in for inference on the graphs of a search."""
+    rules = []
+    for length in _LENGTHS:
+        for name, cells in size_facts(length).items():
+            like = every_row(program.relations[name])
+            value = like.head.args[0]
+            constants = map(Constant, cells, program.relations[name].kinds[1:])
+            shape = Atom("value_shape", (value, Constant(str(length), SYMBOL)))
+            rules.append(replace(like, head=Atom(name, (value, *constants)), body=(shape,)))
+    return program.extended([], rules)
 
 
 class Space:
@@ -111,7 +141,11 @@ class Question:
         facts = {name: program.facts[name] for name in sorted(needed & program.facts.keys())}
         self.text = text = ClingoText(Job(kinds, self.rules, facts, []))
         self.ops = space.ops(program, needed)
-        lines = [read_text(HOME / "logic" / "graphs.lp"), text.program(), f":- not {text.names[GOAL]}."]
+        lines = [
+            read_text(next(HOME.glob("logic/**/graphs.lp"))),
+            text.program(),
+            f":- not {text.names[GOAL]}.",
+        ]
         for name, columns in self.kinds.items():
             arguments = ",".join(f"X{i}" for i in range(len(columns)))
             lines += [
@@ -121,6 +155,11 @@ class Question:
         lines += [f"operator({text.symbols[op]})." for op in self.ops]
         lines += [f"usual({text.symbols['Add']}).", *(f"extra({extra})." for extra in space.extras)]
         lines += [f"label({text.symbols[label]})." for label in ("one", "two")]
+        lines += [f"shape({text.symbols[str(length)]})." for length in _LENGTHS]
+        lines.append(f"usual_shape({text.symbols[str(_LENGTHS[0])]}).")
+        if WITNESS in needed:
+            witness = f"{text.names[WITNESS]}(X)"
+            lines += [f"#show witness(X) : {witness}.", f"#maximize {{ 1@1, X : {witness} }}."]
         self.program = "\n".join(lines)
 
     def nestings(self, nodes: int) -> Iterator[str]:
@@ -166,6 +205,8 @@ class Question:
         extras = "".join(f"{name}, " for extra in self.space.extras for name in _EXTRAS[extra])
         return (
             f"up to {nodes} nodes of {', '.join(self.ops)}, each with up to 2 inputs and 1 output; "
-            "1 input and 1 weight; 2 streams or none, control edges, aliases, writes, "
-            f"{extras}and at most one If, loop or call"
+            "1 input and 1 weight; "
+            f"float32 vectors of {' or '.join(map(str, _LENGTHS))} elements; "
+            "2 streams or none, control edges, aliases, writes, "
+            f"{extras}and at most one If, loop or call; no attributes, plan or patterns"
         )

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pyanalyzer.audit.risk import ARENA, OFFSETS, OPERATORS, REMOVED
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.report.page import rendered
 from pyanalyzer.texts import counted, paragraph
@@ -29,7 +30,7 @@ def as_markdown(audit: Audit) -> Iterator[str]:
     for title, lines in [("Sides", [f"old: {audit.old}", f"new: {audit.new}"]), *_sections(audit)]:
         text = paragraph(lines)
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-        heading = re.sub(r"[^\w ,-]", "?", title)  # it can hold the name of a rule file
+        heading = re.sub(r"[^\w ,-]", "?", title)  # it can hold the name of a relation
         yield f"\n### {heading}\n\n{fence}text\n{text}\n{fence}"
 
 
@@ -41,24 +42,55 @@ def as_html(audit: Audit) -> str:
         verdict=_verdict(audit),
         change_lines=change_lines,
         search_lines=search_lines,
+        gap_lines=list(_gap_lines(audit)),
+        model_count=_model_count(audit),
     )
 
 
 def _verdict(audit: Audit) -> str:
     if audit.is_risky:
         return "A risky change."
-    if not audit.is_settled:
-        is_stopped = any(each.stopped for each in audit.searches)
-        cause = "the search did not finish" if is_stopped else "not every model could be compared"
-        return f"{'A change' if audit.has_effect else 'No change so far'}; {cause}."
+    if not audit.is_cleared:
+        found = "A change was found" if audit.has_effect else "Nothing was found so far"
+        return f"Not settled. {found}, and a risky change is not ruled out."
     if audit.has_effect:
-        return "A change, and none in a risky direction was found."
-    if audit.is_changed:
-        return "A change whose effect is not known; try other models or --search."
-    if audit.sampled_models:
-        models = counted(audit.sampled_models, "model")
-        return f"No change was found, but pairs were only sampled on {models}."
-    return "No change."
+        return f"A change, and none in a risky direction {_scope(audit)}."
+    if not audit.is_settled:
+        return "Not settled. The edits may change rows, but nothing that can be risky depends on them."
+    return f"No change {_scope(audit)}." if audit.edits else "No change."
+
+
+def _scope(audit: Audit) -> str:
+    """What the verdict holds for."""
+    tried = []
+    if audit.models:
+        tried.append(f"on {counted(audit.models, 'model')}")
+    if audit.searches:
+        tried.append("among the graphs that were searched")
+    return " or ".join(tried) or "follows from the edits"
+
+
+def _model_count(audit: Audit) -> str:
+    changed = sum(each.is_changed for each in audit.changes)
+    line = f"{changed:,} of {counted(audit.models, 'model')} changed."
+    if unsettled := {gap.model for gap in audit.unsettled if gap.model is not None}:
+        line += f" The comparison is not complete for {len(unsettled):,}."
+    return line
+
+
+def _gap_lines(audit: Audit) -> Iterator[str]:
+    for gap in audit.unsettled:
+        if gap.model is not None:
+            yield f"{gap.model}: {gap.cause}"
+        elif gap.edits:
+            yield f"{_edit_numbers(gap.edits)}: {gap.cause}"
+        else:
+            yield gap.cause
+        yield f"  To settle it: {gap.remedy}"
+
+
+def _edit_numbers(numbers: Sequence[int]) -> str:
+    return f"{'edit' if len(numbers) == 1 else 'edits'} {_some(numbers)}"
 
 
 def _sections(audit: Audit) -> Iterator[Section]:
@@ -68,14 +100,10 @@ def _sections(audit: Audit) -> Iterator[Section]:
     if audit.unused_relations:
         yield "Relations on one side only", [_some(audit.unused_relations)]
     if audit.models and audit.edits:
-        changed = sum(each.is_changed for each in audit.changes)
         lines = [
             line for each in audit.changes for line in (f"{each.model}:", *_indented(change_lines(each)))
         ]
-        yield (
-            "Models",
-            [f"{changed:,} of {counted(audit.models, 'model')} changed.", *_cut(lines, _MOST_LINES)],
-        )
+        yield "Models", [_model_count(audit), *_cut(lines, _MOST_LINES)]
     for proofs in audit.proofs:
         sides = (("old", proofs.old), ("new", proofs.new))
         lines = [
@@ -83,6 +111,8 @@ def _sections(audit: Audit) -> Iterator[Section]:
         ]
         yield "Proofs", [f"{proofs.atom} in {proofs.model}", *lines]
     yield from ((f"Search for a {each.question}", list(search_lines(each))) for each in audit.searches)
+    if audit.unsettled:
+        yield "Not settled", _cut(list(_gap_lines(audit)), _MOST_LINES)
 
 
 def _edit_lines(audit: Audit) -> Iterator[str]:
@@ -114,19 +144,21 @@ def _marked(is_risky: bool, text: str) -> str:
 
 def _rows_text(rows: RowChange) -> str:
     cells = ", ".join(quote(cell) if isinstance(cell, str) else str(cell) for cell in rows.rows[0])
-    blame = f", by edit{'s' * (len(rows.edits) > 1)} {_some(rows.edits)}" * bool(rows.edits)
-    among = " in a sample of its pairs" * rows.is_sample
-    example = f"({cells}){', ...' * (rows.count > 1)}"
-    return f"{rows.relation} {rows.direction} {counted(rows.count, 'row')}{among}{blame}: {example}"
+    blame = f", by {_edit_numbers(rows.edits)}" if rows.edits else ""
+    count = counted(rows.count, "row") if rows.is_complete else f"at least {counted(rows.count, 'row')}"
+    example = f"({cells}), ..." if rows.count > 1 else f"({cells})"
+    return f"{rows.relation} {rows.direction} {count}{blame}: {example}"
 
 
 def _rewrite_text(change: RewriteChange) -> str:
     old, new = change.old, change.new
-    if change.what == "arena":
+    if change.what == OFFSETS:
+        return "the plan differs, with an arena of the same size"
+    if change.what == ARENA:
         return "arena " + " -> ".join(
             f"{each:,} bytes" if isinstance(each, int) else f"none ({each})" for each in (old, new)
         )
-    if change.what == "rewritten":
+    if change.what == OPERATORS:
         counts = (
             f"{op} {old.get(op, 0):,} -> {new.get(op, 0):,}"
             for op in sorted({*old, *new})
@@ -135,7 +167,7 @@ def _rewrite_text(change: RewriteChange) -> str:
         return f"the rewritten model differs: {_some(list(counts))}"
     words = (
         ("no longer removed", "newly removed")
-        if change.what == "removed"
+        if change.what == REMOVED
         else ("fusions lost", "fusions gained")
     )
     return "; ".join(
@@ -145,12 +177,17 @@ def _rewrite_text(change: RewriteChange) -> str:
 
 def search_lines(search: Search) -> Iterator[str]:
     graphs = f"{search.operators} graphs of {search.bounds}"
-    if search.stopped:
-        yield f"Not settled for {graphs}, since {search.stopped}."
-        yield f"There is none with up to {counted(search.cleared_nodes, 'node')}."
-        return
     if search.graph is None:
-        yield f"There is none among all {graphs}."
+        if search.stopped:
+            yield f"Not settled for {graphs}, since {search.stopped}."
+        elif search.unexercised:
+            yield f"Not settled, since the search cannot exercise {_some(search.unexercised)}."
+            yield f"For the rest, there is none among {graphs}."
+            yield "A larger search may settle that; otherwise it takes models, or rule tests."
+        else:
+            yield f"There is none among all {graphs}."
+        if search.stopped and search.cleared_nodes:
+            yield f"None was found with up to {counted(search.cleared_nodes, 'node')}."
         return
     yield f"The smallest {search.operators} graph has {counted(search.cleared_nodes + 1, 'node')}:"
     yield from _indented(search.graph)

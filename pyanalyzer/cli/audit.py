@@ -73,7 +73,8 @@ def audit(
     else:
         text = found.markdown() if form == Format.MARKDOWN else str(found)
         display.print_lines(text.rstrip().split("\n"))
-    is_changed = found.is_changed and (found.is_settled or found.has_effect)
-    if found.is_risky if fail_on == FailOn.RISKY else is_changed:
-        raise Exit(1)
-    raise Exit(0 if found.is_settled else AnalyzerError.exit_status)
+    if fail_on == FailOn.RISKY:
+        fails, passes = found.is_risky, found.is_cleared
+    else:
+        fails, passes = found.has_effect, found.is_settled
+    raise Exit(1 if fails else 0 if passes else AnalyzerError.exit_status)
