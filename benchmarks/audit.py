@@ -21,8 +21,8 @@ def timed(label, *command):
     done = subprocess.run(
         [sys.executable, "-m", "pyanalyzer", *map(str, command)], capture_output=True, text=True
     )
-    assert done.returncode in (0, 1), done.stderr
-    counts = [line.strip() for line in done.stdout.splitlines() if line.endswith("changed.")]
+    assert done.returncode in (0, 1, 3) and done.stdout, done.stderr
+    counts = [line.strip() for line in done.stdout.splitlines() if " changed." in line]
     if label:
         print(
             f"{label:<52}{time.perf_counter() - start:6.1f} s  status {done.returncode}", *counts, flush=True

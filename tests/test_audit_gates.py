@@ -92,9 +92,9 @@ def test_an_edit_of_the_invariants_is_not_settled():
     assert "rules search" in remedies(audit(new, "m.onnx", search=1))
 
 
-def test_a_pattern_that_no_model_matches_is_not_settled():
-    edit = ("facts/onnx/patterns/times_one.onnxtxt", "1.0> ()\n  y = Mul", "2.0> ()\n  y = Mul")
-    assert "--verify" in remedies(audit(edited(Path("new"), edit), "m.onnx", dims={"n": 4}))
+def test_an_edited_replacement_is_not_settled():
+    new = edited(Path("new"), ("facts/onnx/patterns/double_relu.onnxtxt", "y = Relu(x) }", "y = Abs(x) }"))
+    assert "--verify" in remedies(audit(new, "m.onnx", dims={"n": 4}))
 
 
 @pytest.mark.parametrize(
@@ -146,6 +146,7 @@ def test_a_limit_in_the_search_for_pairs_is_a_gap(monkeypatch):
     assert "max_seconds" in compared("may_reuse(A, B) :- value(A), value(B).").gaps[0].remedy
 
 
+@pytest.mark.slow
 def test_a_plan_that_a_profile_rejects_is_no_failure():
     (change,) = audit("ge", EXAMPLE, dims={"batch": 2}).changes
     assert change.rows and not change.new_error

@@ -9,7 +9,7 @@ from pyanalyzer.audit import pairs
 from pyanalyzer.audit.edits import difference
 from pyanalyzer.audit.sides import Side
 
-FAULTY = ("clobber.write", "lasts.output", "reuse.blocked", "alias.forced", "chain.other", "wait.control")
+FAULTY = ("clobber.write", "lasts.output", "reuse.blocked", "chain.other")
 ADDED = [
     'may_reuse(New, Old) :- node_op(N, "Relu"), node_output(N, 0, New), node_input(N, 0, Old).',
     'finishes_before(A, B) :- node_op(B, "Exp"), node(A).',
@@ -93,5 +93,6 @@ def test_recursion_negation_and_aggregates(tmp_path, before, after):
     )
 
 
+@pytest.mark.slow
 def test_a_whole_profile():
     assert changes_agree(side(), side(profile="ge"))

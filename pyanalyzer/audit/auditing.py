@@ -227,15 +227,7 @@ class _Auditor:
         first = self._searched("difference", searcher.find(disagreement.any), output)
         watched = None
         if first.change:
-            risky = disagreement.risky_with_rows(searcher)
-            watched, groups = disagreement.watched(risky), disagreement.risky_groups(risky)
-            last = first
-            # One more graph for each analysis in which none so far shows the risky direction.
-            while last.change and (names := self._not_shown(groups)):
-                outcome = searcher.find(disagreement.risky(names), first.cleared_nodes)
-                last = self._searched(f"risky difference in {', '.join(names)}", outcome, output)
-                if last.change and names == self._not_shown(groups):
-                    raise EngineError("running both sides does not confirm the risk that the search found")
+            watched = disagreement.watched(self._search_risks(searcher, disagreement, first, output))
         untried = [x for x in disagreement.in_reach if not self.coverage.is_watched(self.numbers.get(x.key))]
         exercised = {self.numbers.get(edit.key) for edit in disagreement.exercised(searcher, untried)}
         self.coverage.add_search({number for number in exercised if number}, watched)
@@ -244,6 +236,28 @@ class _Auditor:
             first.unexercised = [
                 x.name for x in left if not self.coverage.is_exercised(self.numbers.get(x.key))
             ]
+
+    def _search_risks(
+        self, searcher: Searcher, disagreement: Disagreement, first: Search, output: Path | None
+    ) -> set[str]:
+        """Find a graph for each analysis that can show its risky direction.
+
+        Returns the risky relations that the graphs put to the test.
+        """
+        groups = disagreement.risky_groups()
+        risky = {name for group in groups for name in group}
+        while names := self._not_shown(groups):
+            outcome = searcher.find(disagreement.risky(names), first.cleared_nodes)
+            if outcome.tables is None and not outcome.stopped:
+                # Finding nothing says nothing of a relation that never has rows.
+                tested = disagreement.with_rows(searcher, names)
+                if tested:
+                    self._searched(f"risky difference in {', '.join(sorted(tested))}", outcome, output)
+                return risky.difference(names) | tested
+            self._searched("risky difference", outcome, output)
+            if names == self._not_shown(groups):
+                raise EngineError("running both sides does not confirm the risk that the search found")
+        return risky
 
     def _not_shown(self, groups: Sequence[Sequence[str]]) -> list[str]:
         shown = {

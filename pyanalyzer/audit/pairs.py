@@ -52,7 +52,7 @@ _FEWEST_IN_FIRST_ROUND = 8
 _GROWTH = 32
 _MOST_LISTED = 2_000
 """Where about this many rows change, listing all of them costs time and tells nothing more."""
-_ENOUGH_EXAMPLES = 20
+_ENOUGH_EXAMPLES = 5
 
 
 @dataclass

@@ -21,6 +21,8 @@ from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError, LimitError
 
 MOST_NODES = 12
+_MOST_NODES_FOR_ROWS = 3
+"""A risky relation with no rows on graphs this small counts as one that the search cannot exercise."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class Searcher:
                 return replace(outcome, cleared=nodes - 1, tables=question.tables(shown))
         return outcome
 
-    def satisfiable(self, space: Space, program: Program, probes: Mapping[str, Sequence[Rule]]) -> set[str]:
+    def satisfiable(
+        self, space: Space, program: Program, probes: Mapping[str, Sequence[Rule]], most: int = MOST_NODES
+    ) -> set[str]:
         """The keys of the `probes` of which the body of some rule holds on some graph.
 
         A search that finds nothing says little about a rule that never applies. Raises LimitError.
@@ -64,7 +68,7 @@ class Searcher:
         relations = Relation(GOAL, ()), Relation(WITNESS, (Column("probe", NUMBER, NUMBER),))
         goal = Rule(Atom(GOAL, ()), (Atom(WITNESS, (Wildcard(),)),))
         nodes = 1
-        while nodes <= self.nodes:
+        while nodes <= min(most, self.nodes) and len(found) < len(keys):
             rules = [
                 replace(rule, head=Atom(WITNESS, (Constant(number, NUMBER),)))
                 for number, key in enumerate(keys)
@@ -127,22 +131,22 @@ class Disagreement:
             rules.append(replace(rule, body=(*rule.body, *risk_conditions(name, row))))
         return self._question(rules)
 
-    def risky_groups(self, names: Collection[str]) -> list[list[str]]:
-        """The relations, by the analysis that declares them. One example for each analysis is enough."""
+    def risky_groups(self) -> list[list[str]]:
+        """The risky relations, by the analysis that declares them. One example of each is enough."""
         groups = defaultdict(list)
-        for name in sorted(names):
+        for name in sorted(self.difference.risky & self.compared):
             groups[self.program.relations[name].place.file].append(name)
         return list(groups.values())
 
-    def risky_with_rows(self, searcher: Searcher) -> set[str]:
+    def with_rows(self, searcher: Searcher, risky: Sequence[str]) -> set[str]:
         """The risky relations that have rows on some graph, on the side where a risk would show as a row."""
         probes = {}
-        for name in sorted(self.difference.risky & self.compared):
+        for name in risky:
             like = every_row(self.program.relations[name])
             rule = replace(like, body=(like.head,))
             on_both_sides = [rule, rule_on_new_side(rule, self.twice)]
             probes[name] = on_both_sides if self.difference.risk(name) == GAINED else [rule]
-        return searcher.satisfiable(self.space, self.program, probes)
+        return searcher.satisfiable(self.space, self.program, probes, _MOST_NODES_FOR_ROWS)
 
     def watched(self, risky: Collection[str]) -> set[str]:
         """The relations from which a change could reach one of the `risky` ones on these graphs."""
