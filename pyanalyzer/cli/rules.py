@@ -157,4 +157,4 @@ def search(
         display.write_json(asdict(found))
     else:
         display.print_lines(search_lines(found))
-    raise Exit(1 if found.graph else AnalyzerError.exit_status if found.stopped else 0)
+    raise Exit(1 if found.graph else 0 if found.is_settled else AnalyzerError.exit_status)

@@ -228,6 +228,9 @@ def _described(
             why, data = f"{wording.value(earlier)} is {lasting[earlier]}", dict[str, Any]()
         elif isinstance(model, BufferList):
             why, data = f"both are live at {model.lower[later]}", {}
+        elif (earlier, later) not in reasons:
+            # A profile or a user's rule can find a clash that the built-in rules have no reason for.
+            why, data = "the rules in use find that the two clash", {}
         else:
             why, data = wording.conflict(later, earlier, *reasons[earlier, later])
             why += "; if its kernel can, list it as in place, or pass --in-place elementwise" * (
