@@ -1,4 +1,8 @@
-"""A memory-planning algorithm for ExecuTorch: `MemoryPlanningPass(memory_planning_algo=Planner())`."""
+"""A memory-planning algorithm for ExecuTorch: `MemoryPlanningPass(memory_planning_algo=Planner())`.
+
+ExecuTorch calls it for each graph of a cond, a map or a scan, and then for the graph that holds them. Each
+call plans its graph together with all the graphs inside it, so the last call's offsets stay.
+"""
 
 from __future__ import annotations
 
@@ -7,60 +11,189 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+from executorch.exir import memory
+from executorch.exir.memory_planning import _contains_xnnpack_delegate, get_node_tensor_specs
+from executorch.exir.tensor import TensorSpec
+from torch import fx
+
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.buffers import Buffer, BufferList
 from pyanalyzer.graph import load
 from pyanalyzer.memory.planned import MemoryPlan
 
 _DEFAULT_MEMORY = 1
+_XNNPACK_PADDING = 64
+_COND, _MAP, _SCAN = torch.ops.higher_order.cond, torch.ops.higher_order.map_impl, torch.ops.higher_order.scan
 
 
 @dataclass
 class Planner:
-    """ExecuTorch says which tensors are one and how long they live; this only picks their offsets."""
+    """Picks offsets. ExecuTorch says which tensors are one, and how long each lives in its own graph."""
 
     time_limit: float | None = None
     """Seconds of search for each graph and memory."""
     plans: list[MemoryPlan] = field(default_factory=list, init=False)
-    """One per graph and memory so far, each with its lower bound. A graph comes after those inside it."""
+    """One per graph and memory so far. A graph comes after those inside it, and its plan includes them."""
 
     def __call__(
         self,
         alignment: int,
-        specs: Iterable[Any],
-        graph_module: Any,
+        specs: Iterable[TensorSpec],
+        graph_module: fx.GraphModule,
         graph_signature: Any,
         extra_padding: int = 0,
     ) -> list[int]:
-        memories: dict[int, dict[Any, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        for spec in specs:
+        tensors = _Tensors(graph_module, specs)
+        # Only the call for the graph that holds such a delegate is told that it reads past its tensors.
+        if any(map(_contains_xnnpack_delegate, tensors.inner_graphs)):
+            extra_padding = max(extra_padding, _XNNPACK_PADDING)
+        for spec in tensors.planned:
             spec.realign(alignment)
-            root = _written_over(spec)
-            memories[_DEFAULT_MEMORY if root.mem_id is None else root.mem_id][root].append(spec)
-        # The graphs of a cond or a loop were planned first, at the start of each memory.
-        sizes: list[int] = list(getattr(graph_module, "input_mem_buffer_sizes", None) or ())
-        sizes += [0] * (max([_DEFAULT_MEMORY, *memories]) + 1 - len(sizes))
-        for memory, blocks in sorted(memories.items()):
-            if any(root not in block for root, block in blocks.items()):
-                raise InputError("an operator is to run in place over a tensor that is not planned")
-            buffers = BufferList(_buffer(str(number), block) for number, block in enumerate(blocks.values()))
+        memories = tensors.blocks_by_memory()
+        sizes = [0] * (max([_DEFAULT_MEMORY, *memories]) + 1)
+        for memory_id, blocks in sorted(memories.items()):
+            buffers = BufferList(tensors.buffer(str(number), block) for number, block in enumerate(blocks))
             plan = load(buffers).plan(alignment=alignment, time_limit=self.time_limit)
-            start = -(-sizes[memory] // alignment) * alignment
-            for block, placed in zip(blocks.values(), plan.tensors, strict=True):
+            for block, placed in zip(blocks, plan.tensors, strict=True):
                 for spec in block:
-                    spec.mem_id, spec.mem_offset, spec.mem_obj_id = memory, start + placed.offset, None
-            sizes[memory] = start + plan.arena_bytes + extra_padding
+                    spec.mem_id, spec.mem_offset, spec.mem_obj_id = memory_id, placed.offset, None
+            sizes[memory_id] = plan.arena_bytes + extra_padding
             self.plans.append(plan)
         return sizes
 
 
-def _written_over(spec: Any) -> Any:
-    while spec.inplace_base is not None:
-        spec = spec.inplace_base
-    return spec
+class _Tensors:
+    """The tensors of a graph and of all graphs inside it, with their lifetimes on one line of steps.
+
+    The runtime copies nothing into or out of a branch: it only renames the tensor. So a result of a branch is
+    in use for as long as the cond's output is, and so is an operand that a branch returns.
+    """
+
+    def __init__(self, graph: fx.GraphModule, specs: Iterable[TensorSpec]) -> None:
+        self.planned = dict.fromkeys(specs)
+        self.inner_graphs: set[fx.GraphModule] = set()
+        self._lifetimes: dict[TensorSpec, tuple[int, int]] = {}
+        self._renamings: list[tuple[TensorSpec, TensorSpec]] = []
+        """Each tensor that may stand for another, with that one, in the order of the run."""
+        self._written_into: dict[TensorSpec, TensorSpec] = {}
+        """The output of a cond in whose memory a result of a branch is made."""
+        self._returned = set(_results(graph))
+        # With several devices there is a call for each, and only the CPU's is given sizes of inner graphs.
+        self._plans_inner_graphs = bool(getattr(graph, "input_mem_buffer_sizes", None))
+        self._add_graph(graph, self.planned, 0)
+        for name, tensor in reversed(self._renamings):
+            first, end = self._lifetimes[tensor]
+            self._lifetimes[tensor] = first, max(end, self._lifetimes[name][1])
+
+    def blocks_by_memory(self) -> dict[int, list[list[TensorSpec]]]:
+        """The tensors of a block have one offset."""
+        blocks = defaultdict(list)
+        for spec in self.planned:
+            blocks[self._holder(spec)].append(spec)
+        memories = defaultdict(list)
+        for holder, block in blocks.items():
+            if holder not in self.planned:
+                raise InputError("an operator is to run in place over a tensor that is not planned")
+            memories[_memory_id(holder)].append(block)
+        return memories
+
+    def buffer(self, name: str, block: Sequence[TensorSpec]) -> Buffer:
+        firsts, ends = zip(*(self._lifetimes[spec] for spec in block), strict=True)
+        return Buffer(name, min(firsts), max(ends), max(spec.allocated_memory for spec in block))
+
+    def _holder(self, spec: TensorSpec) -> TensorSpec:
+        """The tensor whose memory `spec` takes."""
+        while (base := spec.inplace_base or self._written_into.get(spec)) is not None:
+            spec = base
+        return spec
+
+    def _add_graph(self, graph: fx.GraphModule, specs: Iterable[TensorSpec], step: int) -> int:
+        """Lay out the nodes of `graph` from `step` on. Returns the step after its last."""
+        own_specs = {*specs, *_specs(graph.graph.nodes)}
+        starts = []
+        # ExecuTorch adds nodes that free memory after it has counted the lifetimes.
+        for node in (each for each in graph.graph.nodes if each.target is not memory.free):
+            starts.append(step)
+            step += 1
+            if self._plans_inner_graphs and node.target in (_COND, _MAP, _SCAN):
+                step = self._add_owner(node, graph, step)
+        starts.append(step)
+        for spec in own_specs:
+            first, last = spec.lifetime
+            if first is not None:
+                self._lifetimes[spec] = starts[first], starts[last + 1]
+        return step
+
+    def _add_owner(self, node: fx.Node, parent: fx.GraphModule, step: int) -> int:
+        """Lay out the graphs of `node` in turn. Its operands and outputs live through all of them."""
+        arguments: Any = node.args
+        references = arguments[1:3] if node.target is _COND else arguments[:1]
+        graphs = list(dict.fromkeys(getattr(parent, each.target) for each in references))
+        if not self.inner_graphs.isdisjoint(graphs):
+            raise InputError(
+                f"{node.name} shares a graph with another node, and a tensor has only one offset"
+            )
+        self.inner_graphs.update(graphs)
+        for graph in graphs:
+            specs = [spec for spec in _specs(graph.graph.nodes) if spec.mem_offset is not None]
+            self.planned.update(dict.fromkeys(specs))
+            self._add_parameters(node, graph)
+            step = self._add_graph(graph, specs, step)
+        if node.target is _COND:
+            results = zip(*map(_results, graphs), strict=True)
+            for output, alternatives in zip(node.meta["spec"], results, strict=True):
+                if isinstance(output, TensorSpec):
+                    self._add_output(node, output, alternatives)
+        return step
+
+    def _add_parameters(self, node: fx.Node, graph: fx.GraphModule) -> None:
+        """A parameter stands for its operand, unless it is the slice that each iteration copies."""
+        arguments: Any = node.args
+        parameters = graph.graph.find_nodes(op="placeholder")
+        if node.target is _COND:
+            for parameter, operand in zip(parameters, arguments[3], strict=True):
+                self._renamings += zip(_specs([parameter]), _specs([operand]), strict=False)
+            return
+        states = len(arguments[1]) if node.target is _SCAN else 0
+        slices = len(arguments[-2])
+        for spec in _specs([*parameters[:states], *parameters[states + slices :]]):
+            self._leave_unplanned(spec)
+
+    def _add_output(self, node: fx.Node, output: TensorSpec, results: Sequence[TensorSpec]) -> None:
+        """Have the branches make their `results` in the memory of `output`, if they all can."""
+        self._renamings += [(output, result) for result in results]
+        holders = [self._holder(result) for result in results]
+        can_share = output in self.planned and all(
+            holder in self.planned
+            and _memory_id(holder) == _memory_id(output)
+            and holder not in node.meta["spec"]  # a branch returns one tensor twice
+            for holder in holders
+        )
+        if can_share:
+            self._written_into.update(dict.fromkeys(holders, output))
+        elif output not in self._returned:
+            self._leave_unplanned(output)
+        elif output in _specs(node.graph.find_nodes(op="call_function", target=memory.view)):
+            raise InputError(
+                f"an output of {node.name} is both returned and viewed, and a branch does not make it anew; "
+                "clone it before the view"
+            )
+
+    def _leave_unplanned(self, spec: TensorSpec) -> None:
+        """Take the offset from a tensor that stands for another, or its views would read unwritten bytes."""
+        self.planned.pop(spec, None)
+        spec.mem_id = spec.mem_offset = None
 
 
-def _buffer(name: str, block: Sequence[Any]) -> Buffer:
-    """ExecuTorch counts the last step in a lifetime."""
-    firsts, lasts = zip(*(spec.lifetime for spec in block), strict=True)
-    return Buffer(name, min(firsts), max(lasts) + 1, max(spec.allocated_memory for spec in block))
+def _specs(nodes: Iterable[Any]) -> list[TensorSpec]:
+    """The tensors of these nodes, with its base in place of a view."""
+    return [spec for node in nodes if isinstance(node, fx.Node) for spec in get_node_tensor_specs(node)]
+
+
+def _results(graph: fx.GraphModule) -> list[Any]:
+    return list(torch.utils._pytree.tree_leaves(graph.graph.output_node().meta["spec"]))
+
+
+def _memory_id(spec: TensorSpec) -> int:
+    return _DEFAULT_MEMORY if spec.mem_id is None else int(spec.mem_id)

@@ -12,6 +12,9 @@ from executorch.exir.memory_planning import Verifier
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.runtime import Runtime
+from functorch.experimental import control_flow
+from torch._higher_order_ops import scan
+from torch.fx.passes.infra.pass_base import PassResult
 
 import pyanalyzer
 from pyanalyzer.executorch import Planner
@@ -62,6 +65,102 @@ def test_branches_state_and_dynamic_sizes(in_place):
     assert verify(manager) and len(planner.plans) == 3
     with torch.no_grad():
         torch.testing.assert_close(outputs(manager, *calls), [net(*each) for each in calls])
+
+
+def branch(x, limit, operand):
+    return torch.cond(x.sum() > limit, lambda v: (v + 1).sin() * v, lambda v: (v * 3).cos() - v, (operand,))
+
+
+def in_a_row(x):
+    first, second = branch(x, 0, x), branch(x, 1, x * 2)
+    return first + second + branch(x, -1, first)
+
+
+def nested(x):
+    def outer(v):
+        return branch(v, 1, v) - branch(v, 2, v.exp())
+
+    return torch.cond(x.sum() > 0, outer, lambda v: branch(v, -1, v), (x,)) + branch(x, 0, x.tanh())
+
+
+def between_maps(x):
+    first = branch(x, 0, x)
+    rows = control_flow.map(lambda row, other: branch(row, 0, row) * branch(row, 1, other[0]), x, first)
+    return first + rows + control_flow.map(lambda row: row.exp() + row, rows)
+
+
+def between_scans(x):
+    def step(state, row):
+        return branch(row, 0, state) + row, (state.view(2, 2) * 2).sum(0)
+
+    first = branch(x, 0, x)
+    state, rows = scan(step, x[0].cos(), first)
+    return first + state + rows.sum() + scan(step, state, x)[0]
+
+
+def viewed_result(x):
+    return branch(x, 0, x).view(-1).exp() + branch(x, 1, x * 2).view(-1)
+
+
+def viewed_operand(x):
+    return control_flow.map(lambda row, other: other.view(4, 3).sum(1) + row, x, x.exp())
+
+
+def drop_slices(module):
+    """A pass that drops slices of everything, so that a branch can return a tensor which it did not make."""
+    for graph in (each.graph for each in module.modules()):
+        for node in [each for each in graph.nodes if "slice_copy" in each.name]:
+            node.replace_all_uses_with(node.args[0])
+            graph.erase_node(node)
+    return PassResult(module, True)
+
+
+def returned_operand(x):
+    same = torch.cond(x.sum() > 0, lambda v: torch.slice_copy(v, 0, 0, 3), lambda v: v + 1, (x.exp(),))
+    return (x.sin() + x.cos() * x.tanh()).view(-1) + same.view(-1)
+
+
+def one_result_twice(x):
+    def twice(v):
+        made = v.exp()
+        return made, torch.slice_copy(made, 0, 0, 3)
+
+    one, other = torch.cond(x.sum() > 0, twice, lambda v: (v + 1, v * 2), (x,))
+    return branch(x, 1, x).view(-1) + one.view(-1) - other.view(-1) * 3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        in_a_row,
+        nested,
+        between_maps,
+        between_scans,
+        viewed_result,
+        viewed_operand,
+        returned_operand,
+        one_result_twice,
+    ],
+)
+def test_control_flow_gives_the_right_results(function):
+    x = torch.linspace(-1, 2, 12).reshape(3, 4)
+    module = type("Module", (torch.nn.Module,), {"forward": lambda self, x: function(x)})()
+    program = torch.export.export(module, (x,))
+    calls = [(x,), (-x,), (x / 12,), (x,)]
+    expected = [[program.module()(*each)] for each in calls]
+    torch.testing.assert_close(outputs(lowered(program, Planner(), passes=[drop_slices]), *calls), expected)
+
+
+def test_an_output_whose_view_would_read_unwritten_memory_is_refused():
+    def forward(self, x):
+        same = torch.cond(x.sum() > 0, lambda v: torch.slice_copy(v, 0, 0, 3), lambda v: v + 1, (x,))
+        return same, same.view(-1).exp()
+
+    program = torch.export.export(
+        type("Module", (torch.nn.Module,), {"forward": forward})(), (torch.ones(3, 4),)
+    )
+    with pytest.raises(pyanalyzer.InputError, match="both returned and viewed"):
+        lowered(program, Planner(), passes=[drop_slices])
 
 
 def test_a_lowered_program_is_not_edited():
