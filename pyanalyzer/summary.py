@@ -18,7 +18,7 @@ from pyanalyzer.shapes import shape_report
 
 def summarise(inferred: Inferred, plan: MemoryPlan | InputError) -> dict[str, Any]:
     reasoner = inferred.reasoner
-    reasoner.derive(*REPORTED, "unknown_op")
+    reasoner.derive(*REPORTED, "unknown_op", "tied_bytes")
     summary = {"model": _model(reasoner), "liveness": _liveness(reasoner), "shapes": shape_report(inferred)}
     summary["memory"] = {"streams": len({stream for _, stream in reasoner.rows("on_stream")}), "plan": None}
     if reasoner.rows("placement"):
@@ -48,6 +48,8 @@ def _model(reasoner: Reasoner) -> dict[str, Any]:
     initializers = {value for (value,) in model.rows("initializer")}
     functions = model.rows("function_graph")
     copies = {value for value, definition in model.rows("value_definition") if value != definition}
+    sizes: dict[int, int] = dict(model.rows("stored_bytes"))
+    sizes.update(reasoner.derive("tied_bytes")["tied_bytes"])
     return {
         "description": model.description,
         "nodes": model.count(NODE),
@@ -57,11 +59,7 @@ def _model(reasoner: Reasoner) -> dict[str, Any]:
         "subgraphs": model.count(GRAPH) - len(functions),
         "functions": len({function for _, function in functions}),
         "initializers": len(initializers - copies),
-        "initializer_bytes": sum(
-            size
-            for value, size in model.rows("stored_bytes")
-            if value in initializers and value not in copies
-        ),
+        "initializer_bytes": sum(sizes.get(value, 0) for value in initializers),
         "operators": dict(Counter(op for _, op in model.rows("node_op")).most_common()),
     }
 
