@@ -14,7 +14,7 @@ from torch_examples import X, branches, exported, scribble  # noqa: E402
 from torch_programs import RandomProgram, assert_alike  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-Dim, F = torch.export.Dim, torch.nn.functional
+Dim, F, aten = torch.export.Dim, torch.nn.functional, torch.ops.aten
 SHARED = sorted((ROOT.parent / "shared" / "data" / "models").glob("*.pt2.xz"))
 
 
@@ -253,6 +253,78 @@ def test_reordering_respects_writes(via):
     reordered = graph.reordered()
     assert reordered.plan(keep_order=True).arena_bytes < graph.plan(keep_order=True).arena_bytes
     assert_alike(program, via.back(reordered), (X,))
+
+
+HIDDEN_ALIASES = {
+    "unflatten": lambda y: aten.unflatten_dense_tensors(y.view(-1), [y])[0],
+    "flatten": lambda y: aten.flatten_dense_tensors([y]),
+    "to_cpu": lambda y: aten._to_cpu([y])[0],
+    "cast": lambda y: aten._cast_Float(y),
+    "in no list": lambda y: aten.to_dense_backward(y, y),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_ALIASES)
+def test_a_write_through_an_alias_that_no_schema_states_stays(name, via):
+    program = exported(lambda m, x: [y := x * 2, HIDDEN_ALIASES[name](y).add_(1)][0])
+    torch.testing.assert_close(via.back(via(program).prune()).module()(X), X * 2 + 1)
+
+
+def test_a_write_to_the_result_of_a_cleared_operator_goes():
+    graph = pyanalyzer.load(exported(lambda m, x: [y := x * 2, m.used(y).add_(1), y.softmax(0).add_(1)][0]))
+    assert ops(graph) == ["linear", "add_", "softmax", "add_"]
+
+
+def test_a_node_that_may_fail_stays_behind_an_assertion_and_others_move(via):
+    def function(m, x):
+        table, wide = x.repeat(100, 1), x.repeat(200, 1)
+        index = x[0].long()
+        torch._assert_async((index < 400).all() & (x.repeat(900, 1).sum() < 1e9), "index too large")
+        return table[index], wide.sum()
+
+    reordered = via.back(via(exported(function)).reordered())
+    names = [node.name for node in reordered.graph.nodes]
+    assert names != [node.name for node in exported(function).graph.nodes]
+    with pytest.raises(RuntimeError, match="index too large"):
+        reordered.module()(X + 1000)
+
+
+def test_reordering_allows_for_one_tensor_as_two_inputs():
+    class Twice(torch.nn.Module):
+        def forward(self, x, y):
+            before = y.repeat(100, 1)
+            x.add_(x.repeat(200, 1).sum())
+            return before
+
+    program, both = torch.export.export(Twice(), (X.clone(), X.clone())), X.clone()
+    reordered = pyanalyzer.load(program).reordered().to_torch()
+    torch.testing.assert_close(reordered.module()(both, both), X.repeat(100, 1))
+
+
+def test_tied_weights_count_once(via):
+    class Tied(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first = self.second = torch.nn.Parameter(torch.ones(4, 4))
+            self.row = torch.nn.Parameter(self.first.data[1])
+
+        def forward(self, x):
+            return x @ self.first @ self.second, x + self.row, x.sin()
+
+    graph = via(torch.export.export(Tied(), (X,)))
+    assert graph.analyze()["model"]["initializer_bytes"] == graph.plan().outside["weights"] == 64
+    assert graph.prune(keep="add").changes.weight_bytes == 0
+    assert graph.prune(keep="sin").changes.weight_bytes == 64
+
+
+def test_a_graph_module_keeps_its_hooks():
+    module = exported(scribble).module()
+    module.register_forward_pre_hook(lambda _, inputs: inputs[0] + 1)
+    module.register_forward_hook(lambda _, inputs, keywords, output: output * 2, with_kwargs=True)
+    graph = pyanalyzer.load(module)
+    torch.testing.assert_close(graph.prune().to_torch()(X), module(X))
+    with pytest.raises(InputError, match="remove that hook"):
+        graph.prune(keep="linear")
 
 
 @pytest.mark.parametrize("seeds", [range(start, start + 10) for start in range(0, 40, 10)], ids=str)

@@ -15,6 +15,7 @@ from typing import Any
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import MOST_FILE_BYTES, compressed, new_file, read_bytes, uncompressed_name
+from pyanalyzer.formats.torch.program import Storage
 from pyanalyzer.texts import one_line
 
 _SCHEMA = 8
@@ -27,6 +28,7 @@ class Archive:
     packed: bytes | None
     """The zip file itself, if `path` is compressed."""
     checksums: Mapping[str, int]
+    entry_bytes: Mapping[str, int]
     program_entry: str
     document: Any
     payloads: Mapping[str, Any]
@@ -52,27 +54,30 @@ class Archive:
                 raise InputError(f"the graph in {path} unpacks to more than 2 GiB")
             document, *payloads = (json.loads(file.read(name)) for name in (*programs, *tables))
             checksums = {each.filename: each.CRC for each in file.infolist()}
+            entry_bytes = {each.filename: each.file_size for each in file.infolist()}
         if (major := document["schema_version"]["major"]) != _SCHEMA:
             raise InputError(f"{path} has version {major} of torch's schema, and only {_SCHEMA} is known")
         by_entry = {name: payload["config"] for name, payload in zip(tables, payloads, strict=True)}
-        return cls(path.absolute(), packed, checksums, programs[0], document, by_entry)
+        return cls(path.absolute(), packed, checksums, entry_bytes, programs[0], document, by_entry)
 
     @property
-    def storages(self) -> dict[str, str]:
+    def storages(self) -> dict[str, Storage]:
         """The entry that holds each weight."""
-        return {
+        entries = {
             target: str(PurePosixPath(entry).with_name(about["path_name"]))
             for entry, table in self.payloads.items()
             for target, about in table.items()
         }
+        return {target: Storage(entry, self.entry_bytes.get(entry, 0)) for target, entry in entries.items()}
 
     def revised(self, document: Any, dropped: Collection[str]) -> Archive:
-        storages = self.storages
+        storages = {target: storage.key for target, storage in self.storages.items()}
         gone = set(storages.values()) - {entry for target, entry in storages.items() if target not in dropped}
         return Archive(
             self.path,
             self.packed,
             {name: checksum for name, checksum in self.checksums.items() if name not in gone},
+            self.entry_bytes,
             self.program_entry,
             document,
             {

@@ -12,8 +12,9 @@ from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.dtypes import byte_size
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import check_depth
+from pyanalyzer.formats.storage import StoredRange, stored_pieces
 from pyanalyzer.formats.torch.operators import Operator, operator_of
-from pyanalyzer.formats.torch.program import Body, Call, Layout, Program, Ref, leaves
+from pyanalyzer.formats.torch.program import Body, Call, Layout, Program, Ref, Storage, leaves
 from pyanalyzer.texts import joined_list
 
 _BRANCH = "higher_order.cond"
@@ -43,10 +44,11 @@ class Export:
             ("updated_value", signature.updated),
         ):
             self.tables[relation] += [(ids[name],) for name in names if name in ids]
-        tied = defaultdict(list)
+        self.weights_in: dict[Storage, list[int]] = defaultdict(list)
         for name, storage in signature.storages.items():
-            tied[storage].append(ids[name])
-        self.tables["possible_view"] += [pair for values in tied.values() for pair in pairwise(values)]
+            self.weights_in[storage].append(ids[name])
+        for values in self.weights_in.values():
+            self.tables["possible_view"] += pairwise(values)
 
     def add(self, relation: str, *row: Any) -> None:
         self.tables[relation].append(row)
@@ -129,6 +131,8 @@ class Export:
     ) -> None:
         written = operator.written(arguments)
         self.tables["node_writes"] += [(node, slot) for at in written for slot, _ in reads.get(at, ())]
+        if operator.function == "aten.set_data":  # it has no result through which the two would be linked
+            self.tables["possible_view"] += pairwise(value for found in reads.values() for _, value in found)
         if operator.draws(arguments):
             self.add("draws_random", node)
         if not any(operator.aliases):
@@ -199,6 +203,9 @@ class Export:
     def op_may_alias(self) -> Iterator[Row]:
         return ((op,) for op, operator in self._known if operator.may_return_inputs)
 
+    def op_may_hide_alias(self) -> Iterator[Row]:
+        return ((op, operator.function) for op, operator in self._known if operator.may_hide_alias)
+
     def op_in_place(self) -> Iterator[Row]:
         return (
             (op, i)
@@ -223,6 +230,16 @@ class Export:
             if (layout := self.layout(value)) and not (elements := layout.elements)[1]:
                 yield value, byte_size(layout.dtype, elements[0]) or 0
 
+    def stored_piece(self) -> list[Row]:
+        """Torch keeps and saves a storage whole, for as long as any weight is a view of it."""
+        ranges = []
+        for storage, values in self.weights_in.items():
+            # A file of fake tensors has empty entries, so only the shapes tell their sizes.
+            layouts = filter(None, map(self.layout, values))
+            size = storage.bytes or max((byte_size(x.dtype, x.span) or 0 for x in layouts), default=0)
+            ranges += [StoredRange(value, storage, 0, size) for value in values]
+        return stored_pieces(ranges)
+
     def reservation(self) -> Iterator[Row]:
         """Strides that are asked for may leave gaps between the elements."""
         for node, _, value in self.tables["node_output"]:
@@ -243,8 +260,8 @@ class Export:
 
 
 ON_REQUEST = (
-    *("op_pure", "op_has_effect", "op_may_alias", "op_in_place", "op_default"),
-    *("node_attribute", "stored_bytes", "strided_value", "reservation"),
+    *("op_pure", "op_has_effect", "op_may_alias", "op_may_hide_alias", "op_in_place", "op_default"),
+    *("node_attribute", "stored_bytes", "stored_piece", "strided_value", "reservation"),
 )
 
 

@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.files import compressed, new_file, uncompressed_name
-from pyanalyzer.formats.torch.program import Program, Revision, Signature, without
+from pyanalyzer.formats.torch.program import Program, Revision, Signature, Storage, without
 from pyanalyzer.formats.torch.rebuilding import Rebuilder
 from pyanalyzer.formats.torch.signatures import CALLER_OUTPUTS, Entry, signature_of
 from pyanalyzer.formats.torch.traced import read_body, weight_name
@@ -141,9 +141,9 @@ def _user_output(node: fx.Node) -> Any:
     return graph_signature.OutputSpec(graph_signature.OutputKind.USER_OUTPUT, argument(node.name), None)
 
 
-def _storages(weights: dict[str, Any]) -> dict[str, object]:
+def _storages(weights: dict[str, Any]) -> dict[str, Storage]:
     return {
-        name: held.untyped_storage()._cdata
+        name: Storage(held.untyped_storage()._cdata, held.untyped_storage().nbytes())
         for name, held in weights.items()
         if isinstance(held, torch.Tensor) and torch._C._has_storage(held)
     }

@@ -19,6 +19,10 @@ _COLLECTIVES = ("c10d", "_c10d_functional", "c10d_functional", "_c10d_functional
 _SWITCHES = ("train", "training", "dropout_p", "dropout")
 # Norms update their statistics, and their schemas do not say so.
 _STATISTICS, _UPDATES = ("running_mean", "running_var"), ("training", "use_input_stats")
+# These return a token, so their schemas look like those of pure operators.
+_FUNCTIONAL_ASSERTIONS = ("aten::_functional_assert", "aten::_functional_sym_constrain_range")
+# Torch specifies what the operators with these tags compute.
+_SPECIFIED = {torch.Tag.core, torch.Tag.pointwise, torch.Tag.view_copy}
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,10 @@ class Operator:
     """For each result, the arguments whose memory it is, or may be."""
     may_copy: bool = False
     may_return_inputs: bool = False
+    function: str = ""
+    """Its name without the overload, as in aten.add."""
+    may_hide_alias: bool = False
+    """Its schema marks a result as no alias, and that is no evidence."""
     is_random: bool = False
     is_pure: bool = False
     has_effect: bool = False
@@ -85,6 +93,7 @@ def _of_overload(overload: Any) -> Operator:
         overload.namespace in _COLLECTIVES
         or not (schema.returns or writes)
         or overload in torch.fx.node._side_effectful_functions
+        or schema.name.startswith(_FUNCTIONAL_ASSERTIONS)
     )
     names = [each.name for each in schema.arguments]
     is_functional = re.search("functional|backward|no_training|no_update", schema.name)
@@ -96,12 +105,38 @@ def _of_overload(overload: Any) -> Operator:
         # A view that is made of other operators, as reshape is, may turn out to be a copy.
         may_copy=not writes and _is_composite(overload),
         may_return_inputs=torch.Tag.maybe_aliasing_or_mutating in tags and _STATISTICS[0] not in names,
+        function=schema.name.replace("::", "."),
+        may_hide_alias=_may_hide_alias(overload),
         is_random=torch.Tag.nondeterministic_seeded in tags,
         is_pure=overload.namespace in _OWN and not has_effect,
         has_effect=has_effect,
         is_elementwise=torch.Tag.pointwise in tags and len(schema.returns) == 1 and not marked,
         statistics=[] if is_functional else [i for i, name in enumerate(names) if name in _STATISTICS],
     )
+
+
+def _may_hide_alias(overload: Any) -> bool:
+    """Whether a tensor that the schema calls new could be an input, or a view of one.
+
+    Autograd looks through an operator that is made of other operators, so nothing holds that one to its
+    schema. Nor has an undocumented operator, or one of another library, promised anything.
+    """
+    schema = overload._schema
+    if not any("Tensor" in str(each.type) and not each.alias_info for each in schema.returns):
+        return False
+    if overload.namespace != "aten" or _is_composite(overload):
+        return True
+    return _SPECIFIED.isdisjoint(overload.tags) and not _is_documented(schema.name.removeprefix("aten::"))
+
+
+def _is_documented(name: str) -> bool:
+    """Whether torch has a public function or method of this name, with documentation."""
+    homes = [torch, torch.Tensor, torch.nn.functional]
+    module, _, rest = name.partition("_")
+    if module in ("fft", "linalg", "special"):
+        homes, name = [getattr(torch, module)], rest
+    functions = (getattr(home, name) for home in homes if hasattr(home, name))
+    return not name.startswith("_") and any(callable(each) and each.__doc__ for each in functions)
 
 
 def _is_composite(overload: Any) -> bool:
@@ -136,7 +171,9 @@ def _by_python_name(name: str) -> Operator | None:
         return None
     return Operator(
         [found[0].names[0]] if found[0].names else [],
-        writes=[0] * any(each.writes for each in found),
+        writes=[0] if any(each.writes for each in found) else [],
+        function=found[0].function,
+        may_hide_alias=any(each.may_hide_alias for each in found),
         may_return_inputs=any(each.may_return_inputs or any(each.aliases) for each in found),
         is_random=any(each.is_random for each in found),
         is_pure=True,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
@@ -91,6 +91,13 @@ class Body:
     """Those that it does not get as parameters."""
 
 
+class Storage(NamedTuple):
+    """The memory, or the entry of a file, that holds one or more weights."""
+
+    key: Hashable
+    bytes: int
+
+
 @dataclass
 class Signature:
     """What the values of the main graph are to a caller."""
@@ -101,7 +108,7 @@ class Signature:
     pinned: list[str] = field(default_factory=list)
     """Buffers, their new contents, and whatever else the signature names."""
     updated: list[str] = field(default_factory=list)
-    storages: dict[str, object] = field(default_factory=dict)
+    storages: dict[str, Storage] = field(default_factory=dict)
     """Weights with the same one are tied."""
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Of the symbols."""

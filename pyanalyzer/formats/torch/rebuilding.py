@@ -10,6 +10,7 @@ from torch import fx, nn
 from torch.utils import _pytree as pytree
 
 from pyanalyzer.edits import fresh_name
+from pyanalyzer.errors import InputError
 from pyanalyzer.formats.torch.program import Body, Call, Revision, leaves, without
 from pyanalyzer.formats.torch.traced import Step, Traced, weight_name
 
@@ -56,6 +57,7 @@ class Rebuilder:
             _install(old, new, path, self.held[path])
         new.graph, new.training = self.graph, old.training
         new.meta.update(old.meta)
+        _copy_hooks(old, new, has_new_outputs=results is not None)
         return new
 
     def mapped(self, argument: Any) -> Any:
@@ -121,6 +123,33 @@ class Rebuilder:
         new = self.graph.create_node("get_attr", path, name=old.name if path == body.name else path)
         new.meta = dict(old.meta)
         return new
+
+
+def _copy_hooks(old: nn.Module, new: nn.Module, *, has_new_outputs: bool) -> None:
+    """Register on `new` the hooks that can change what a call of `old` computes, or its gradients."""
+    for key, hook in _users_hooks(old._forward_pre_hooks):
+        new.register_forward_pre_hook(hook, with_kwargs=key in old._forward_pre_hooks_with_kwargs)
+    after = _users_hooks(old._forward_hooks)
+    if has_new_outputs and (after or old._backward_pre_hooks or old._backward_hooks):
+        raise InputError("the module has a hook that expects its present outputs; remove that hook first")
+    for key, hook in after:
+        new.register_forward_hook(
+            hook,
+            with_kwargs=key in old._forward_hooks_with_kwargs,
+            always_call=key in old._forward_hooks_always_called,
+        )
+    new._backward_pre_hooks.update(old._backward_pre_hooks)
+    new._backward_hooks.update(old._backward_hooks)
+    new._is_full_backward_hook = old._is_full_backward_hook
+
+
+def _users_hooks(hooks: Mapping[int, Any]) -> list[tuple[int, Any]]:
+    """Leave out those of `ExportedProgram.module()`, which need attributes that only its own result has."""
+    return [
+        (key, hook)
+        for key, hook in hooks.items()
+        if getattr(hook, "__module__", "") != "torch.export._unlift"
+    ]
 
 
 def _drop_ports(meta: dict[str, Any], ports: Collection[int]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from pyanalyzer.formats.torch.program import Signature
+from pyanalyzer.formats.torch.program import Signature, Storage
 
 CALLER_OUTPUTS = ("user_output", "loss_output")
 _WEIGHTS = ("parameter", "buffer", "tensor_constant", "constant_tensor", "custom_obj")
@@ -23,7 +23,7 @@ def signature_of(
     inputs: Iterable[Entry],
     outputs: Iterable[Entry],
     named: Iterable[str],
-    storages: Mapping[str, object],
+    storages: Mapping[str, Storage],
     ranges: dict[str, tuple[float, float]],
 ) -> Signature:
     """`named` are the values at the borders of modules whose signatures were preserved."""
