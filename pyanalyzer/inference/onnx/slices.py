@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from pyanalyzer.inference.dims import Dim, causes_of, product
+from pyanalyzer.inference.dims import Dim, product
 from pyanalyzer.inference.functions import NodeView, Split
-from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REARRANGING, REDUCING, WINDOWED
+from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REDUCING, WINDOWED
 from pyanalyzer.inference.onnx.schemas import opset_of
 from pyanalyzer.inference.onnx.shapes import plain_operand, shape_at, windows
 
@@ -141,6 +141,8 @@ def _slice(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
 
 def _dropout(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     mode = node.input(2)
+    if opset_of(node) < 7 and not node.attributes.get("is_test"):
+        return ()
     return _all_but(source, []) if mode is None or mode.entries() == [False] else ()
 
 
@@ -168,6 +170,7 @@ _FINDERS: Mapping[str, Finder] = {
     "Concat": lambda node, source, _: _all_but(
         source, [node.attributes.get("axis", 1)], range(len(node.inputs))
     ),
+    "ConstantOfShape": lambda node, _, output: [Split(axis, {}) for axis in range(len(output))],
     "Dropout": _dropout,
     "Expand": lambda node, _, output: _aligned(node, output, [0], range(len(output))),
     "Gather": _gather,
@@ -178,6 +181,7 @@ _FINDERS: Mapping[str, Finder] = {
     "MatMul": _matmul,
     "Slice": _slice,
     "Split": lambda node, source, _: _all_but(source, [node.attributes.get("axis", 0)]),
+    "Tile": lambda node, _, output: _aligned(node, output, [0], range(len(output))),
     "Transpose": _transpose,
 }
 
@@ -191,21 +195,7 @@ def splits(node: NodeView) -> list[Split]:
         or not (source or node.op in (*BROADCASTING, "Expand"))
     ):
         return []
-    return [
-        split
-        for split in _FINDERS[node.op](node, source, output)
-        if output[split.axis] != 1 and not _computes_with(node, split, output[split.axis])
-    ]
-
-
-def _computes_with(node: NodeView, split: Split, size: Dim) -> bool:
-    """Whether an input that is needed whole is computed from the size that is cut, as in x / len(x)."""
-    operands = node.inputs[:1] if node.op in (*REARRANGING, "CastLike") else node.inputs
-    causes = causes_of([size])
-    return any(
-        info and slot not in split.inputs and info.content_causes & causes
-        for slot, info in enumerate(operands)
-    )
+    return [split for split in _FINDERS[node.op](node, source, output) if output[split.axis] != 1]
 
 
 SLICES = dict.fromkeys(_FINDERS, splits)
