@@ -10,7 +10,7 @@ from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.edits import ValueType
 from pyanalyzer.formats.model import Model
 from pyanalyzer.inference.dims import Dim, Interval, Unknown, product
-from pyanalyzer.inference.functions import Function, UserFunction
+from pyanalyzer.inference.functions import Function, NodeView, UserFunction
 from pyanalyzer.inference.info import Info
 
 
@@ -73,6 +73,10 @@ class Library:
 
     def transposed_axes(self, node: int, op: str, rank: int) -> Iterable[Row]:
         """If a node is a transpose: each axis of its output, with the axis of the input that it is."""
+        return ()
+
+    def entry_uses(self, node: NodeView) -> Iterable[Row]:
+        """What a node does with the entries of shapes: the rows of `entry_use`, less the node."""
         return ()
 
 

@@ -166,6 +166,13 @@ class Results:
     def _splits(self) -> list[tuple[int, Split]]:
         return [(node, split) for node, splits in self._per_node("slice") for split in splits]
 
+    def entry_use(self) -> Iterator[Row]:
+        propagation = self.propagation
+        for node in range(len(propagation.ops)):
+            if node not in self._broken:
+                uses = propagation.library.entry_uses(propagation.view(node, with_outputs=True))
+                yield from ((node, *use) for use in uses)
+
     def node_split(self) -> list[Row]:
         return [(node, split.axis) for node, split in self._splits]
 

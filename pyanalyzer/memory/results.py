@@ -124,6 +124,7 @@ def _named(planner: Planner, arrangement: Arrangement, packings: Mapping[str, Pa
 
 def _outside(planner: Planner) -> dict[str, int | None]:
     sizes: dict[str, list[Any]] = {"inputs": [], "weights": [], "constants": []}
+    counted = planner.sizes | dict(planner.reasoner.derive("tied_bytes")["tied_bytes"])
     for value, kind in planner.found["outside_arena"]:
-        sizes[kind].append(planner.sizes.get(value))
+        sizes[kind].append(counted.get(value))
     return {kind: None if None in each else sum(each) for kind, each in sizes.items()}

@@ -16,6 +16,7 @@ from pyanalyzer.formats.ge import encoding
 from pyanalyzer.formats.ge.descriptors import BLOCK_ALIGNMENT, tensor_of
 from pyanalyzer.formats.ge.editing import edited_proto
 from pyanalyzer.formats.ge.export import ON_REQUEST, Export, side_files
+from pyanalyzer.formats.ge.tied import tied_pieces
 from pyanalyzer.formats.model import Model, Tensor, data_file, made_unique
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
@@ -45,6 +46,8 @@ class GeModel(Model):
         tables = self.export.tables
         if relation in ON_REQUEST and relation not in tables:
             tables[relation] = [row for node in self.export.nodes for row in ON_REQUEST[relation](node)]
+        if relation == "stored_piece" and relation not in tables:
+            tables[relation] = tied_pieces(self.export.nodes, self.table("stored_bytes"))
         return tables.get(relation, ())
 
     def tensor(self, value: int) -> Tensor | None:

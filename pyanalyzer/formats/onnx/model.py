@@ -19,12 +19,14 @@ from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.editing import edited_proto
 from pyanalyzer.formats.onnx.export import Export
 from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TypeProto
+from pyanalyzer.formats.onnx.tied import tied_pieces
 from pyanalyzer.formats.runtime import Runtime
 from pyanalyzer.formats.structure import check_acyclic
 from pyanalyzer.rulebook import GRAPH, NODE, VALUE
 
 _ON_REQUEST = {
     "stored_bytes": tensors.stored_bytes,
+    "stored_piece": tied_pieces,
     "node_attribute": tensors.node_attributes,
     "op_default": tensors.op_defaults,
 }

@@ -15,10 +15,11 @@ from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.borders import scan_states
 from pyanalyzer.formats.onnx.export import Scope
 from pyanalyzer.formats.onnx.model import OnnxModel
-from pyanalyzer.inference.functions import Function
+from pyanalyzer.inference.functions import Function, NodeView
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.library import Library
 from pyanalyzer.inference.onnx import contents, contrib, layouts, operators, ranges, schemas, slices
+from pyanalyzer.inference.onnx.lengths import entry_uses
 from pyanalyzer.inference.onnx.types import info_of_tensor, info_of_type
 from pyanalyzer.texts import one_line
 
@@ -135,6 +136,9 @@ class OnnxLibrary(Library):
 
     def stack_axis(self, node: int, port: int) -> int:
         return self._scan_axis(node, "scan_output_axes", port)
+
+    def entry_uses(self, node: NodeView) -> Iterable[Row]:
+        return entry_uses(node)
 
     def transposed_axes(self, node: int, op: str, rank: int) -> Iterable[Row]:
         return (
