@@ -240,7 +240,7 @@ class Graph:
         return last.report()
 
     def _after(self, step: Step, result: Inferred) -> Graph:
-        """Make the graph that a change of nodes leads to, with a safe memory plan if this one holds a plan."""
+        """Make the graph that a change of nodes leads to, with a safe plan if this one holds a plan."""
         settings = replace(self.settings, schedule=Schedule(), keep_going=True)
 
         def reasoner_for(model: Model) -> Reasoner:
