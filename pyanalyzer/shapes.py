@@ -90,5 +90,18 @@ def shape_report(inferred: Inferred) -> dict[str, Any]:
         "bounded": sum(value in waiting for value, _ in rows("value_most_bytes")) if waiting else 0,
         "causes": [{"cause": cause, "values": count, "advice": advice[cause]} for cause, count in ranking],
         "failures": by_node("inference_failure"),
-        "findings": by_node("verify_finding"),
+        "findings": [*by_node("verify_finding"), *_stale_declarations(inferred)],
     }
+
+
+def _stale_declarations(inferred: Inferred) -> list[dict[str, str]]:
+    """As findings. One for a value that no node makes has the value's name in place of a node's."""
+    model, stale = inferred.model, inferred.rows_despite_failures("stale_declaration")
+    if not stale:
+        return []
+    values, nodes = model.names(VALUE), model.names(NODE)
+    makers = {value: nodes[node] for node, _, value in model.rows("node_output")}
+    return [
+        {"node": makers.get(value, values[value]), "value": values[value], "message": message}
+        for value, message in stale
+    ]

@@ -1,7 +1,8 @@
 """The `infer` command."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -11,6 +12,9 @@ from pyanalyzer.cli.outputs import require_place_for_model
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
+
+_MOST_STALE = 10
+"""One edited input can make every declaration of a model stale."""
 
 
 @on_model
@@ -34,7 +38,19 @@ def infer(
         display.write_json(report)
     else:
         display.print_headed(shape_lines(report, most=10))
-        for title, key in (("Failure", "failures"), ("Invalid", "findings")):
-            display.print_headed((title, f"{each['node']}: {each['message']}") for each in report[key])
+        display.print_headed(_problem_lines(report))
     if has_failed:
         graph.inferred.raise_failures()
+
+
+def _problem_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for each in report["failures"]:
+        yield "Failure", f"{each['node']}: {each['message']}"
+    for each in report["findings"]:
+        if "value" not in each:
+            yield "Invalid", f"{each['node']}: {each['message']}"
+    stale = [each["message"] for each in report["findings"] if "value" in each]
+    for message in stale[:_MOST_STALE]:
+        yield "Stale", message
+    if len(stale) > _MOST_STALE:
+        yield "Stale", f"and {len(stale) - _MOST_STALE:,} more, which --json lists"

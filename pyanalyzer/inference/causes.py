@@ -26,6 +26,8 @@ class Explainer:
     def _place_of(self, symbol: Symbol) -> str:
         value, axis = symbol.origin
         name = symbol.name or self.model.names("Value")[value]
+        if "*" in name or "+" in name:  # an input's dim called 2*n need not be twice n
+            name = f"({name})"
         if axis is None and not symbol.name and (entries := self.infos[value].entries()) and len(entries) > 1:
             return f"{name}#{next((i for i, each in enumerate(entries) if each == symbol.dim()), '')}"
         return name if axis is None else f"{name}[{axis}]"
@@ -43,7 +45,7 @@ class Explainer:
             )
         if kind == "idle":
             return f"{self.model.names('Graph')[subject]} never runs", "prune the model, or ignore this"
-        if kind not in ("failure", "partial", "disputed"):
+        if kind not in ("failure", "partial", "disputed", "selection"):
             return self._about_value(kind, subject, axis)
         node = self._node(subject)
         return {
@@ -54,7 +56,11 @@ class Explainer:
             ),
             "disputed": (
                 f"ONNX's schema and ONNX Runtime give different sizes at {node}",
-                "declare the shape that your runtime gives",
+                "a plan takes the larger; to choose one, attach a function with --functions",
+            ),
+            "selection": (
+                f"the shape at {node} depends on the data, and its input has no rank",
+                "settle the input's shape first",
             ),
         }[kind]
 
@@ -82,7 +88,7 @@ class Explainer:
             "rank": "cannot be worked out",
         }[kind]
         if axis is None:
-            return f"the shape of {where} {how}", "declare it, or attach a function with --functions"
+            return f"the shape of {where} {how}", "attach a function with --functions"
         return f"axis {axis} of {where} {how}", self._bound(f"{name}[{axis}]", value, axis)
 
     def _bound(self, name: str, value: int, axis: int | None) -> str:

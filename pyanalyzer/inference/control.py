@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pyanalyzer.errors import AnalyzerError, InputError
-from pyanalyzer.inference.dims import Cause, Causes, Dim, Unknown, interval, larger, most
+from pyanalyzer.inference.dims import Cause, Causes, Dim, Unknown, causes_of, interval, larger, most
 from pyanalyzer.inference.info import Info, common
+from pyanalyzer.inference.passes import Follows
 from pyanalyzer.inference.settling import Settling
 
 if TYPE_CHECKING:
@@ -58,6 +59,11 @@ class ControlFlow:
             self.graphs[node].append(borders[graph])
         owned = {graph for *_, graph in rows("subgraph")}
         self.unowned = [border for border in borders if border.graph not in owned]
+
+    def forget_runs(self) -> None:
+        for borders in (self.unowned, *self.graphs.values()):
+            for border in borders:
+                border.runs = 0
 
     def run_unowned(self) -> None:
         for border in self.unowned:
@@ -154,18 +160,43 @@ class ControlFlow:
             start.setdefault(0, self._single(body.parameters[0], counter))
         given, results = self._run_until_stable(body, start, condition)
         if condition is not None and (trips is None or given[body.carried[condition]].entries() != [True]):
-            trips = Unknown(0, inf if trips is None else most(trips), on_data=True)
+            starts = start[body.carried[condition]].entries() == [True]
+            least = 1 if starts and (trips is None or interval(trips)[0] > 0) else 0
+            trips = Unknown(least, inf if trips is None else most(trips), on_data=True)
         ports = {}
         for position, port in body.ports.items():
             if position not in body.carried:
                 ports[port] = _stack_of(
                     results[position], Unknown() if trips is None else trips, library.stack_axis(node, port)
                 )
+                if condition is not None and trips is not None and interval(trips)[0] < 1:
+                    ports[port] = self._also_without_trips(node, body.results[position], ports[port])
             elif port < len(outputs):
                 ends = [results[position].without_content()]
                 ends += [start[body.carried[position]]] if trips is None or interval(trips)[0] < 1 else []
                 ports[port] = _either(ends, Cause("loop", outputs[port]))
         return ports
+
+    def _also_without_trips(self, node: int, row: int, stack: Info) -> Info:
+        """Widen `stack` for a loop that makes no trip, and so has no row to take a shape from.
+
+        ONNX Runtime then takes the row's declared shape, with 0 for each size that it does not know. If it
+        knows no rank either, the stack is an empty vector.
+        """
+        if stack.shape is None or len(stack.shape) == 1:
+            return stack
+        declared = self.propagation.presets.declared.get(row, Info()).shape
+        trips, *dims = stack.shape
+        if declared is None or len(declared) != len(dims):
+            if self.propagation.current_pass.departs(node, Follows.RUNTIME_WITHOUT_TRIPS):
+                sizes = (size if isinstance(size, int) else 0 for size in declared or ())
+                return Info(stack.dtype, (0, *sizes))
+            declared = tuple(Unknown() for _ in dims)
+        for axis, (dim, stated) in enumerate(zip(dims, declared, strict=True)):
+            if not isinstance(stated, int) or stated != dim:
+                high = max(most(dim), stated if isinstance(stated, int) else 0)
+                dims[axis] = Unknown(0, high, causes_of([dim]) | {Cause("disputed", node)})
+        return replace(stack, shape=(trips, *dims))
 
     def _single(self, parameter: int, info: Info) -> Info:
         """A loop hands over its counter and condition as scalars or as vectors, as its body declares them."""
@@ -198,8 +229,8 @@ class ControlFlow:
 
         `varying` collects the symbols that stand for a different size in each iteration.
         """
-        presets, old = self.propagation.presets, self.propagation.infos[parameter]
-        new = presets.refined(parameter, result)
+        declarations, old = self.propagation.declarations, self.propagation.infos[parameter]
+        new = declarations.applied(parameter, result)
         if _covers(old, new, varying):
             return None
         cause = Cause("loop", parameter)
@@ -207,7 +238,7 @@ class ControlFlow:
         wider = Settling(self.propagation.intern, frozenset([cause]))(parameter, wider)
         varying.update(set(wider.shape or ()) - set(old.shape or ()))
         # A declared type can put back all that was given up, and the widening must still end.
-        return None if _covers(old, presets.refined(parameter, wider), varying) else wider
+        return None if _covers(old, declarations.applied(parameter, wider), varying) else wider
 
 
 def _either(infos: Sequence[Info], cause: Cause, waits: Causes = frozenset()) -> Info:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from math import inf, prod
@@ -144,6 +144,14 @@ def function_of(dims: Iterable[Any], low: float = 0, high: float = inf) -> Dim:
     dims = list(dims)
     is_determined = all(dim.causes for dim in dims if isinstance(dim, Unknown))
     return int(low) if low == high else Unknown(low, high, causes_of(dims) if is_determined else frozenset())
+
+
+def with_zeros(dim: Dim, zeros: Collection[Symbol]) -> Dim:
+    """`dim` when the symbols `zeros` are 0."""
+    if not isinstance(dim, Polynomial):
+        return dim
+    terms = tuple(term for term in dim.terms if not any(symbol in zeros for symbol in term[0]))
+    return Polynomial(terms) if any(monomial for monomial, _ in terms) else dict(terms).get((), 0)
 
 
 def product(dims: Iterable[Dim]) -> Dim:

@@ -17,6 +17,7 @@ from pyanalyzer.texts import one_line
 if TYPE_CHECKING:
     from pyanalyzer.inference.info import Info
     from pyanalyzer.inference.library import Library
+    from pyanalyzer.inference.passes import Pass
 
 KINDS = ("shape", "range", "format", "verify", "slice")
 
@@ -44,6 +45,7 @@ class NodeView:
     op: str
     inputs: Sequence[Info | None]
     output_count: int
+    current_pass: Pass = field(repr=False)
     outputs: Sequence[Info] = ()
     """Filled in for every kind but shape."""
     round: int = 0

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pyanalyzer.inference.relations import Results
 
 _ABOUT_FUNCTIONS = ("op_function", "attached_function", "declared_value")
-_ABOUT_FAILURES = ("inference_outcome", "inference_failure", "verify_finding")
+_ABOUT_FAILURES = ("inference_outcome", "inference_failure", "verify_finding", "stale_declaration")
 _LIBRARIES = {
     "OnnxModel": "onnx.library.OnnxLibrary",
     "GeModel": "ge.library.GeLibrary",
@@ -124,7 +124,11 @@ class Inferred:
             picks = dispatch.Dispatch(self._functions, self.reasoner.derive(*dispatch.RELATIONS))
         finally:
             self._is_dispatching = False
-        return Results(Propagation(self._library, picks, Presets(self._library, self.settings)).run())
+        propagation = Propagation(self._library, picks, Presets(self._library, self.settings))
+        return Results(propagation.run(self._live_nodes))
+
+    def _live_nodes(self) -> set[int]:
+        return {node for (node,) in self.reasoner.derive("live_node")["live_node"]}
 
 
 def _library_of(model: Model) -> Library:

@@ -45,6 +45,8 @@ class Info:
     """Why the type, the rank or a container's size is unknown."""
     pending: Causes = frozenset()
     """What keeps `content` from being computed, where that is all that does."""
+    byte_limit: int | None = None
+    """The most bytes, where runtimes give the value different shapes."""
 
     def key(self) -> Hashable:
         content = self.content
@@ -88,6 +90,8 @@ class Info:
 
     @cached_property
     def most_bytes(self) -> int | None:
+        if self.byte_limit is not None:
+            return self.byte_limit
         if self.items is not None:
             sizes = [item.most_bytes for item in self.items]
             return None if None in sizes else sum(filter(None, sizes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from pyanalyzer.datalog.syntax import Row
@@ -15,8 +16,19 @@ from pyanalyzer.inference.info import Info
 
 
 class Library:
+    declarations_stand = False
+    """Whether the format's runtime uses a declared type even where a function infers another."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
+
+    @cached_property
+    def declarations_narrow(self) -> bool:
+        """Whether a declared size holds wherever it is possible, since the declarations are up to date.
+
+        They are in a format with no operator functions of ours, and in facts that inference wrote.
+        """
+        return self.model.operators != "onnx" or bool(self.model.rows("inference_outcome"))
 
     def functions(self, op: str) -> Mapping[tuple[str, str], Function]:
         """The built-in functions of an operator, by kind and source."""
@@ -45,6 +57,10 @@ class Library:
             value: as_info(ValueType.parse(dtypes.get(value, ""), shapes.get(value)))
             for value in {*dtypes, *shapes}
         }
+
+    def required_shapes(self) -> Mapping[int, Sequence[int | None]]:
+        """The shapes with which a function must agree, or else its node fails."""
+        return {}
 
     def ranges(self) -> Mapping[str, Interval]:
         """What the model says of its named sizes. One that no input has depends on the data."""

@@ -1,4 +1,4 @@
-"""Declared types and the user's sizes and bounds, and how they refine what was inferred."""
+"""The declared types with the user's sizes in them, and the user's bounds."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
+from pyanalyzer.dtypes import element_bits
 from pyanalyzer.errors import InputError
 from pyanalyzer.inference.dims import Cause, Dim, Polynomial, Symbol, Unknown, causes_of, interval
 from pyanalyzer.inference.info import Info, array_of
@@ -16,9 +17,12 @@ from pyanalyzer.inference.library import Library
 from pyanalyzer.inference.settings import Settings
 from pyanalyzer.texts import suggestion
 
+_NO_NAMES = ("?", "None")
+"""What some exporters call every dim that has no name."""
 
-class ContradictionError(ValueError):
-    """A declared type cannot be the inferred one."""
+
+class MissingAxisError(InputError):
+    """A bound is for an axis that its value does not have."""
 
 
 class Presets:
@@ -39,8 +43,8 @@ class Presets:
 
     def _named_dims(self, sizes: Mapping[str, int], bounds: Mapping[str, int]) -> Iterator[tuple[str, Dim]]:
         ranges = self.library.ranges()
-        # Some exporters call every nameless dim "?".
-        causes = {name: Cause("dim", name) for name in self.model.dim_names() if name != "?" or name in sizes}
+        names = [name for name in self.model.dim_names() if name not in _NO_NAMES or name in sizes]
+        causes = {name: Cause("dim", name) for name in names}
         for value, info in self.declared.items() if ranges.keys() - causes.keys() else ():
             for axis, dim in enumerate(info.shape or ()):
                 for name in [] if isinstance(dim, int) else self.library.names_in(str(dim)):
@@ -61,11 +65,13 @@ class Presets:
             raise InputError(f"{name!r} is not an input of the model, so its shape cannot be set")
         old = self.declared.get(value, Info())
         dims: tuple[Any, ...] = shape if old.shape is None else old.shape
-        pairs = (
-            (sizes.setdefault(dim, size) if isinstance(dim, str) else dim, size)
-            for dim, size in zip(dims, shape, strict=False)
-        )
-        if len(dims) != len(shape) or any([isinstance(dim, int) and dim != size for dim, size in pairs]):  # noqa: C419 - every name is bound
+        fits = len(dims) == len(shape)
+        for dim, size in zip(dims, shape, strict=False):
+            if isinstance(dim, str) and dim not in _NO_NAMES:
+                fits &= sizes.setdefault(dim, size) == size
+            elif isinstance(dim, int):
+                fits &= dim == size
+        if not fits:
             raise InputError(f"the shape {list(shape)} does not fit {name!r}, which is {old!r}")
         self.declared[value] = replace(old, shape=shape)
 
@@ -89,59 +95,26 @@ class Presets:
                 f"cannot bound {name}: {error}{suggestion(name, [str(dim) for *_, dim in named])}"
             ) from None
 
-    def refined(self, value: int, inferred: Info) -> Info:
-        """Each side fills in what the other leaves open. Raises ContradictionError."""
-        declared = self.declared.get(value)
-        if declared is None:
-            return inferred
-        shape = inferred.shape
-        if shape is None and declared.shape is not None:
-            shape = tuple(map(self._dim, declared.shape))
-        elif shape is not None and declared.shape is not None and len(shape) == len(declared.shape):
-            shape = tuple(map(self._finer, shape, declared.shape))
-        is_typed = bool(inferred.dtype and declared.dtype)
-        if (is_typed and _plain(inferred) != _plain(declared)) or not _fits(shape, declared.shape):
-            name = self.model.names("Value")[value]
-            raise ContradictionError(f"{name!r} is declared as {declared!r} but inferred as {inferred!r}")
-        if shape == inferred.shape and inferred.dtype:
-            return inferred
-        containers = inferred.containers if inferred.dtype else declared.containers
-        dtype = inferred.dtype or declared.dtype
-        return replace(inferred, dtype=dtype, shape=shape, containers=containers)
-
-    def _dim(self, declared: Any) -> Dim:
-        if not isinstance(declared, str):
-            return declared if isinstance(declared, int) else Unknown()
-        return self.dims[declared] if declared in self.dims else self.library.size_of(declared, self.dims)
-
-    def _finer(self, inferred: Dim, declared: Any) -> Dim:
-        """Exporters reuse names carelessly, so a name never overrides a size that depends on the data."""
-        if isinstance(inferred, int):
-            return inferred
-        low, high = interval(inferred)
-        if isinstance(declared, int):
-            return declared if low <= declared <= high else -1
-        is_blank = isinstance(inferred, Unknown) and not (inferred.causes or inferred.on_data or high < inf)
-        return self._dim(declared) if is_blank else inferred
-
     def bounded(self, value: int, info: Info) -> Info:
         for axis, high in self.bounds.get(value, {}).items():
+            # With no lower end, a multiple of the value could wrap round to any number.
+            low = -(2 ** ((element_bits(info.dtype) or 64) // 2)) if axis is None else 0
             if axis is None and info.is_symbolic:
-                entries = [self._capped(value, entry, high) for entry in info.entries() or ()]
+                entries = [self._capped(value, entry, low, high) for entry in info.entries() or ()]
                 info = replace(info, content=array_of(entries, info.dtype, info.shape or ()))
             elif axis is None:
-                info = replace(info, limits=(min(info.range[0], high), min(info.range[1], high)))
+                info = replace(info, limits=(min(max(info.range[0], low), high), min(info.range[1], high)))
             elif info.shape is not None:
                 if axis >= len(info.shape):
-                    raise InputError(
+                    raise MissingAxisError(
                         f"cannot bound axis {axis} of {self.model.names('Value')[value]!r}, which is {info!r}"
                     )
                 dims = list(info.shape)
-                dims[axis] = self._capped(value, dims[axis], high)
+                dims[axis] = self._capped(value, dims[axis], low, high)
                 info = replace(info, shape=tuple(dims))
         return info
 
-    def _capped(self, value: int, dim: Dim, high: int) -> Dim:
+    def _capped(self, value: int, dim: Dim, low: int, high: int) -> Dim:
         """A symbol takes the bound itself, so that it holds wherever that symbol stands.
 
         A nested graph may never run, so a bound in it says nothing of a symbol from outside.
@@ -152,9 +125,11 @@ class Presets:
         if symbol and (
             scope is None or (not symbol.name and self._nested_scopes.get(symbol.origin[0]) == scope)
         ):
-            symbol.high = min(symbol.high, high)
-        low, most = interval(dim)
-        return dim if most <= high else Unknown(min(low, high), high, causes_of([dim]))
+            symbol.low, symbol.high = max(symbol.low, low), min(symbol.high, high)
+        least, most = interval(dim)
+        if most <= high and least > -inf:
+            return dim
+        return Unknown(min(max(least, low), high), min(most, high), causes_of([dim]))
 
     @cached_property
     def _nested_scopes(self) -> dict[int, int]:
@@ -162,16 +137,3 @@ class Presets:
         nodes: dict[int, int] = dict(rows("node_scope"))
         made = {value: nodes[node] for node, _, value in rows("node_output") if node in nodes}
         return made | dict(rows("value_scope"))
-
-
-def _plain(info: Info) -> tuple[str, ...]:
-    """A value may stand where an optional one is declared."""
-    return *(each for each in info.containers if each != "optional"), info.dtype
-
-
-def _fits(shape: tuple[Dim, ...] | None, declared: tuple[Any, ...] | None) -> bool:
-    if shape is None or declared is None:
-        return True
-    return len(shape) == len(declared) and all(
-        a == b for a, b in zip(shape, declared, strict=True) if isinstance(b, int)
-    )

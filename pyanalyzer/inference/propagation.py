@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,18 +15,28 @@ from pyanalyzer.dtypes import element_bits
 from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.formats.structure import run_order
 from pyanalyzer.inference.control import ControlFlow
+from pyanalyzer.inference.declarations import ContradictionError, Declarations
 from pyanalyzer.inference.dims import Cause, Polynomial, Unknown
 from pyanalyzer.inference.dispatch import Dispatch
 from pyanalyzer.inference.functions import NodeView, RunAgain, UserFunction
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.library import Library
-from pyanalyzer.inference.presets import ContradictionError, Presets
+from pyanalyzer.inference.passes import Follows, Merger, Pass
+from pyanalyzer.inference.presets import MissingAxisError, Presets
 from pyanalyzer.inference.settling import Interner, Settling, clipped
 from pyanalyzer.texts import one_line
 
 MOST_ROUNDS = 10
 NO_INPUT, NO_OUTPUT = -1, -2
 """Indices of two spare places in `infos`, for empty optional slots and ports."""
+
+
+class _Outcome(NamedTuple):
+    """What one pass found."""
+
+    infos: list[Any]
+    failures: dict[int, str]
+    skipped: set[int]
 
 
 class Propagation:
@@ -43,6 +54,8 @@ class Propagation:
             self.signatures[node] = None
         self.intern, self.round = Interner(), 0
         self.infos: list[Any] = [None] * (model.count("Value") + 2)
+        self.declarations = Declarations(presets, self.infos)
+        self.current_pass = Pass()
         self.failures: dict[int, str] = {}
         self.skipped: set[int] = set()
         self.excused: set[int] = set()
@@ -51,8 +64,60 @@ class Propagation:
         self._results: dict[Hashable, Sequence[Info]] = {}
         self._refined: dict[tuple[Info, Info | None], Info] = {}
 
-    def run(self) -> Propagation:
+    def run(self, live_nodes: Callable[[], Collection[int]]) -> Propagation:
+        """`live_nodes` is called only if a size depends on whether some node runs."""
         self._start()
+        self._run_pass(Follows.SPECIFICATION)
+        if self.current_pass.depends_on_zero and self._rule_out_zeros(live_nodes):
+            self._results.clear()
+            self._refined.clear()
+            self._run_pass(Follows.SPECIFICATION)
+        if self.current_pass.disputes:
+            self._merge_other_passes()
+        return self
+
+    def _rule_out_zeros(self, live_nodes: Callable[[], Collection[int]]) -> bool:
+        """A dim of the inputs is at least 1 if 0 fails a node that always runs. Says whether one is."""
+        dims = {dim for value in self.presets.inputs for dim in self.infos[value].shape or ()}
+        main = set(self.order.get(None, ()))
+        needs = [
+            (node, symbol)
+            for node, symbols in self.current_pass.nonzero.items()
+            for symbol in symbols
+            if node in main and symbol.low == 0 < symbol.high and symbol.dim() in dims
+        ]
+        # After a dispute, another pass may find that the node has other sizes.
+        if not needs or self.current_pass.disputes:
+            return False
+        live = live_nodes()
+        nonzero = [symbol for node, symbol in needs if node in live]
+        for symbol in nonzero:
+            symbol.low = 1
+        return bool(nonzero)
+
+    def _merge_other_passes(self) -> None:
+        """Keep what holds in every runtime that can run the model."""
+        merge = Merger(min(self.current_pass.disputes))
+        outcomes = [self._outcome()]
+        for follows in (Follows.RUNTIME, Follows.RUNTIME_WITHOUT_TRIPS):
+            if follows in self.current_pass.disputes.values():
+                # A bound on an axis that this pass lacks rules the pass out.
+                with suppress(MissingAxisError):
+                    self._run_pass(follows)
+                    outcomes.append(self._outcome())
+        fewest = min(len(each.failures) for each in outcomes)
+        outcomes = [each for each in outcomes if len(each.failures) == fewest]
+        _, self.failures, self.skipped = outcomes[0]
+        for value, infos in enumerate(zip(*(each.infos for each in outcomes), strict=True)):
+            self.infos[value] = merge(value, infos) if all(infos) else infos[0]
+
+    def _outcome(self) -> _Outcome:
+        return _Outcome(list(self.infos), dict(self.failures), set(self.skipped))
+
+    def _run_pass(self, follows: Follows) -> None:
+        self.current_pass = Pass(follows)
+        self.failures.clear()
+        self.control.forget_runs()
         for self.round in range(MOST_ROUNDS):
             self.again.clear()
             self.run_graph(None)
@@ -62,7 +127,6 @@ class Propagation:
         self.failures |= dict.fromkeys(
             self.again, f"its function still asks to run again after {MOST_ROUNDS} rounds"
         )
-        return self
 
     def _start(self) -> None:
         stored, frozen = self.library.stored(), {value for (value,) in self.model.rows("frozen_input")}
@@ -89,24 +153,38 @@ class Propagation:
             Info() if value == NO_OUTPUT else self.infos[value] for value in self.outputs[node]
         ] * with_outputs
         return NodeView(
-            self.library, node, self.ops[node], inputs, len(self.outputs[node]), outputs, self.round
+            self.library,
+            node,
+            self.ops[node],
+            inputs,
+            len(self.outputs[node]),
+            self.current_pass,
+            outputs,
+            self.round,
         )
 
-    def settled(self, value: int, info: Info, settling: Settling) -> Info:
-        info = settling(value, self.presets.refined(value, info))
+    def settled(self, value: int, info: Info, settling: Settling, stale_sizes: Iterable[int] = ()) -> Info:
+        info = settling(value, self.declarations.applied(value, info, stale_sizes))
         return settling(value, self.presets.bounded(value, info)) if value in self.presets.bounds else info
 
     def _with_presets(self, node: int, value: int, info: Info) -> Info:
+        # These record or check something for the value itself, so their results are not shared.
+        is_individual = value in self.presets.bounds or self.library.declarations_stand
+        if not is_individual and info.bytes is not None:
+            return info
+        # What is declared for an unknown operator's result is no newer than what is for its inputs.
+        stale_sizes = list(self.declarations.stale_sizes(self.inputs[node])) if info.shape is None else []
+        is_shared = not is_individual and not stale_sizes
         key = info, self.presets.declared.get(value)
-        if value not in self.presets.bounds and key in self._refined:
+        if is_shared and key in self._refined:
             return self._refined[key]
         settling = Settling(self.intern, info.causes)
         try:
-            refined = self.settled(value, info, settling)
+            refined = self.settled(value, info, settling, stale_sizes)
         except ValueError as error:
             self.failures[node] = str(error)
             return self.intern(Info(blame=frozenset([Cause("failure", node)])))
-        if settling.is_shareable and value not in self.presets.bounds:
+        if settling.is_shareable and is_shared:
             self._refined[key] = refined
         return refined
 
@@ -122,7 +200,8 @@ class Propagation:
         is_measured_blindly = any(info.shape is None for info in given) and any(
             info.content_causes for info in found
         )
-        if settling.is_shareable and not is_measured_blindly and node not in self.special:
+        is_special = node in self.special or node in self.current_pass.disputes
+        if settling.is_shareable and not is_measured_blindly and not is_special:
             self._results[key] = found
         return found
 
@@ -137,7 +216,7 @@ class Propagation:
                 self.skipped.add(node)
                 return None
             return [
-                settling(value, self._declared_first(value, info, settling))
+                settling(value, self._declared_first(view, value, info, settling))
                 for value, info in zip(self.outputs[node], found, strict=True)
             ]
         except RunAgain:
@@ -149,13 +228,15 @@ class Propagation:
         settling.own = Cause("failure", node)
         return None
 
-    def _declared_first(self, value: int, info: Info, settling: Settling) -> Info:
-        """A declared name can only fill in a dim that has no symbol yet."""
-        if value in self.presets.declared and any(
-            isinstance(dim, Unknown) and not dim.causes for dim in info.shape or ()
-        ):
+    def _declared_first(self, view: NodeView, value: int, info: Info, settling: Settling) -> Info:
+        """Fill in what a user's function leaves open, before that is blamed on the node's inputs."""
+        if value not in self.presets.declared or info.size is not None:
+            return info
+        is_users = isinstance(self.dispatch.function(view.id, view.op, "shape"), UserFunction)
+        has_blank = any(isinstance(dim, Unknown) and not dim.causes for dim in info.shape or ())
+        if is_users or (has_blank and self.library.declarations_narrow):
             settling.is_shareable = False
-            return self.presets.refined(value, info)
+            return self.declarations.applied(value, info)
         return info
 
     def _call(self, view: NodeView, settling: Settling) -> Sequence[Info] | None:
@@ -170,6 +251,8 @@ class Propagation:
         found = function(view)
         if isinstance(function, UserFunction):
             found = _understood(found, view)
+            if found is None and any(value in self.presets.declared for value in self.outputs[node]):
+                settling.inherited = frozenset([Cause("function", op)])
             settling.inherited = settling.inherited or frozenset([Cause("partial", node)])
         if found is None:
             settling.own = None if settling.inherited else Cause("function", op)

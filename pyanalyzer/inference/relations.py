@@ -100,6 +100,9 @@ class Results:
     def inference_failure(self) -> list[Row]:
         return sorted(self.propagation.failures.items())
 
+    def stale_declaration(self) -> Iterator[Row]:
+        return self.propagation.declarations.findings()
+
     def inference_outcome(self) -> Iterator[Row]:
         failures, skipped = self.propagation.failures, self.propagation.skipped | self.propagation.excused
         for node in range(len(self.propagation.ops)):

@@ -13,12 +13,22 @@ from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, Va
 
 
 def declared_outputs(graph: GraphProto, names: Sequence[str]) -> list[ValueInfoProto]:
-    """Each value with the type that the graph declares for it, if any."""
+    """Each value as the graph's interface declares it. Any other lacks its type, for inference to give."""
     wanted = set(names)
     found = {value.name: value for value in chain(graph.input, graph.output) if value.name in wanted}
     if wanted := wanted - found.keys():
-        found |= {value.name: value for value in graph.value_info if value.name in wanted}
+        found |= {value.name: _without_type(value) for value in graph.value_info if value.name in wanted}
     return [found.get(name) or ValueInfoProto(name=name) for name in names]
+
+
+def _without_type(value: ValueInfoProto) -> ValueInfoProto:
+    """An inner declaration may be stale. One of a type that inference does not follow, as a map, stays."""
+    copy, element = deepcopy(value), value.type
+    while (kind := element.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        element = getattr(element, kind).elem_type
+    if kind == "tensor_type":
+        copy.ClearField("type")
+    return copy
 
 
 def lifted_proto(export: Export, value: int, name: str) -> ModelProto:

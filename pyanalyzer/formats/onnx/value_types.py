@@ -25,18 +25,25 @@ def type_proto(containers: Sequence[str], dtype: str, shape: Sequence[int | str 
 
 
 def _fill(type: Any, new: ValueType) -> None:
-    """A dim that `new` leaves open keeps the name that it has."""
+    """Replace what `type` says. A dim that `new` leaves open keeps its name, but not its size."""
+    # A plain value may stand where an optional one is declared, and its readers then expect that.
+    if type.HasField("optional_type") and new.containers[:1] != ("optional",):
+        type = type.optional_type.elem_type
     for container in new.containers:
         type = getattr(type, f"{container}_type").elem_type
     tensor = type.sparse_tensor_type if type.HasField("sparse_tensor_type") else type.tensor_type
     tensor.elem_type = _NUMBERS.get(new.dtype, 0)
     if new.shape is None:
         return
+    if len(tensor.shape.dim) != len(new.shape):
+        tensor.ClearField("shape")
     tensor.shape.SetInParent()
     for axis, size in enumerate(new.shape):
         dim = tensor.shape.dim[axis] if axis < len(tensor.shape.dim) else tensor.shape.dim.add()
         if size is not None:
             setattr(dim, "dim_value" if isinstance(size, int) else "dim_param", size)
+        else:
+            dim.ClearField("dim_value")
 
 
 def declare(graph: GraphProto, types: Mapping[str, ValueType | None], stored: Iterable[str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +26,8 @@ _COMPARING = "Equal Greater GreaterEqual Less LessEqual LogicalAnd LogicalNot Lo
 
 
 class GeLibrary(Library):
+    declarations_stand = True
+
     def __init__(self, model: GeModel) -> None:
         super().__init__(model)
         self.export = model.export
@@ -35,9 +37,26 @@ class GeLibrary(Library):
     def functions(self, op: str) -> Mapping[tuple[str, str], Function]:
         functions: dict[tuple[str, str], Function] = {("format", "operator"): self._formats}
         if op in self._elementwise:
-            functions["shape", "operator"] = self._on_origin_shapes(_elementwise)
+            functions["shape", "operator"] = self._elementwise_shape
+            functions["verify", "operator"] = self._elementwise_findings
             functions["slice", "operator"] = _elementwise_splits
         return functions
+
+    def _elementwise_shape(self, view: NodeView) -> Any:
+        """Where the inputs do not broadcast, a whole descriptor stands all the same."""
+        try:
+            return self._on_origin_shapes(_elementwise)(view)
+        except ValueError:
+            if all(as_info(type).bytes is not None for type in self._types(self.export.nodes[view.id])):
+                return None
+            raise
+
+    def _elementwise_findings(self, view: NodeView) -> list[str]:
+        try:
+            self._on_origin_shapes(_elementwise)(view)
+        except ValueError as error:
+            return [str(error)]
+        return []
 
     def adapted(self, function: UserFunction) -> UserFunction:
         if function.kind != "shape":
@@ -57,6 +76,14 @@ class GeLibrary(Library):
             for port, type in enumerate(self._types(node))
         }
         return {value: as_info(type) for value, type in types.items() if type.dtype or type.shape is not None}
+
+    def required_shapes(self) -> Mapping[int, Sequence[int | None]]:
+        return {
+            node.first_value + port: shape
+            for node in self.export.nodes
+            for port, preset in enumerate(node.attributes.get("_preset_output_shapes") or ())
+            if (shape := shape_of(preset)) is not None
+        }
 
     def _types(self, node: Node) -> list[ValueType]:
         """A preset fills in what the descriptor leaves open, and wins where the two differ."""

@@ -14,7 +14,22 @@ from onnx import GraphProto
 from onnx.reference import ReferenceEvaluator
 
 from pyanalyzer.dtypes import integer_range
-from pyanalyzer.inference.dims import Dim, Interval, function_of, interval, larger, most, product, smaller
+from pyanalyzer.inference.dims import (
+    Dim,
+    Interval,
+    Monomial,
+    Polynomial,
+    Unknown,
+    add_intervals,
+    causes_of,
+    function_of,
+    interval,
+    larger,
+    most,
+    multiply_intervals,
+    product,
+    smaller,
+)
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.info import Array, Info, array_of
 from pyanalyzer.inference.onnx import schemas
@@ -23,6 +38,8 @@ from pyanalyzer.inference.onnx.groups import REARRANGING
 MOST_ELEMENTS = 4096
 _MOST_SYMBOLIC = 64
 _MOST_EXACT_FLOAT = 2**24
+_MOST_PRODUCT = 2**48
+"""Inference covers the inputs for which a product of different open sizes stays below this."""
 _DTYPES = ("int64", "int32", "bool", "float32", "float64", "float16")
 EVALUATED = REARRANGING | frozenset(
     [
@@ -169,24 +186,58 @@ def _symbolic(node: NodeView, outputs: Sequence[Info]) -> Sequence[Array] | None
     if any(output.most_elements > _MOST_SYMBOLIC for output in outputs):
         return None
     if node.op in ("Cast", "CastLike"):
-        whole, (low, high) = integer_range(outputs[0].dtype), inputs[0].range
-        is_kept = (
-            whole
-            and outputs[0].dtype != "bool"
-            and (low >= whole[0] or low == -inf)
-            and (high <= whole[1] or high == inf)
-        )
-        return [inputs[0].content] if is_kept else None
+        return [inputs[0].content] if _survives_cast(inputs[0], outputs[0].dtype) else None
     if node.op in ("ReduceProd", "ReduceSum") and outputs[0].size == 1:
-        total = reduce(operator.mul if node.op == "ReduceProd" else operator.add, inputs[0].entries())
-        return [np.full(outputs[0].shape or (), total, object)]
+        terms = inputs[0].entries()
+        total = reduce(operator.mul if node.op == "ReduceProd" else operator.add, terms)
+        return [np.full(outputs[0].shape or (), _wrapped(total, outputs[0].dtype, terms), object)]
     if node.op in _ELEMENTWISE and all(integer_range(info.dtype) for info in inputs):
         arrays = np.broadcast_arrays(*(info.content.astype(object) for info in inputs))
-        entries = [
-            _ELEMENTWISE[node.op](*each) for each in zip(*(array.flat for array in arrays), strict=True)
-        ]
+        entries = []
+        for operands in zip(*(array.flat for array in arrays), strict=True):
+            entry = _ELEMENTWISE[node.op](*operands)
+            entries.append(_wrapped(entry, outputs[0].dtype, operands) if node.op in _MAY_WRAP else entry)
         return None if None in entries else [np.array(entries, object).reshape(arrays[0].shape)]
     return _rearranged(node)
+
+
+def _survives_cast(source: Info, dtype: str) -> bool:
+    if source.dtype == dtype or (source.dtype, dtype) == ("int32", "int64"):
+        return True
+    if integer_range(dtype) is None or dtype == "bool":
+        return False
+    return all(_fits(entry, dtype) for entry in source.entries() or ())
+
+
+def _wrapped(result: Dim, dtype: str, operands: Sequence[Dim]) -> Dim:
+    """`result`, or any number if it may overflow `dtype`."""
+    if result in operands or _fits(result, dtype):
+        return result
+    return Unknown(-inf, inf, causes_of(operands))
+
+
+def _fits(dim: Dim, dtype: str) -> bool:
+    """Whether an integer type holds every number that `dim` can be."""
+    least, greatest = integer_range(dtype) or (0, 0)
+    low, high = interval(dim)
+    if isinstance(dim, Polynomial) and (low == -inf or high == inf):
+        low, high = reduce(add_intervals, (_term_limits(*term) for term in dim.terms))
+    return least <= low and high <= greatest
+
+
+def _term_limits(symbols: Monomial, factor: int) -> Interval:
+    """The ends of one term of a polynomial. A number from the data can be any int64; a size cannot."""
+    ends: Interval = (factor, factor)
+    open_sizes = set()
+    for symbol in symbols:
+        is_data = symbol.low < 0 or (
+            symbol.origin[1] is None and any(cause.kind == "content" for cause in symbol.causes)
+        )
+        if is_data or symbol.high < inf or symbol in open_sizes:
+            ends = multiply_intervals(ends, (max(symbol.low, -(2**63)), min(symbol.high, 2**63 - 1)))
+        else:
+            open_sizes.add(symbol)
+    return multiply_intervals(ends, (0, _MOST_PRODUCT)) if open_sizes else ends
 
 
 def _rearranged(node: NodeView) -> Sequence[Array] | None:
@@ -219,6 +270,7 @@ def _compared(
     return lambda a, b: True if is_true(*interval(a - b)) else False if is_false(*interval(a - b)) else None
 
 
+_MAY_WRAP = ("Abs", "Add", "Mul", "Neg", "Sub")
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
     "Sub": operator.sub,

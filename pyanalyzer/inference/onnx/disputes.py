@@ -1,6 +1,6 @@
 """Sizes on which ONNX's schemas and ONNX Runtime disagree. Either may be real, so those are only bounded.
 
-Each function gives ONNX Runtime's sizes, by axis.
+A disputed size becomes the interval between the two. A disputed rank takes another pass of inference.
 """
 
 from __future__ import annotations
@@ -11,10 +11,11 @@ from math import ceil
 
 import numpy as np
 
-from pyanalyzer.inference.dims import Cause, Dim, Unknown
+from pyanalyzer.inference.dims import Cause, Dim, Unknown, interval
 from pyanalyzer.inference.functions import NodeView
-from pyanalyzer.inference.info import Info
-from pyanalyzer.inference.onnx.shapes import operand, scales_of, shape_at, windows
+from pyanalyzer.inference.info import Info, sequence_of
+from pyanalyzer.inference.onnx.shapes import operand, plain_operand, scales_of, shape_at, windows
+from pyanalyzer.inference.passes import Follows
 
 
 def _resize(node: NodeView) -> dict[int, int]:
@@ -38,18 +39,55 @@ def _range(node: NodeView) -> dict[int, int]:
 
 
 def _pool(node: NodeView) -> dict[int, int]:
-    """With ceil_mode it drops a last window that starts past the input, as the schemas do from opset 22."""
+    """It works out SAME padding as if there were no dilation.
+
+    With ceil_mode it drops a last window that starts past the input, as the schemas do from opset 22.
+    """
     attributes, source = node.attributes, (shape_at(node, 0) or ())[2:]
+    ones = [1] * len(source)
     sizes: dict[int, int] = {}
-    for at, dim in enumerate(source if attributes.get("ceil_mode") else ()):
+    for at, dim in enumerate(source):
         if not isinstance(dim, int):
             continue
         if attributes.get("auto_pad", "").startswith("SAME"):
-            sizes[at + 2] = _rounded_up(dim, attributes.get("strides", [1] * len(source))[at])
-        elif found := windows(node):
+            stride, dilation = attributes.get("strides", ones)[at], attributes.get("dilations", ones)[at]
+            overhang = (attributes["kernel_shape"][at] - 1) * (dilation - 1)
+            lost = overhang // stride if attributes.get("ceil_mode") else _rounded_up(overhang, stride)
+            sizes[at + 2] = max(_rounded_up(dim, stride) - lost, 0)
+        elif attributes.get("ceil_mode") and (found := windows(node)):
             size, stride, before, after = found[at]
             padded = dim + before + after
             sizes[at + 2] = min(_rounded_up(padded - size, stride) + 1, _rounded_up(dim + before, stride))
+    return sizes
+
+
+def _conv_transpose(node: NodeView) -> dict[int, int]:
+    """With SAME padding it gives at most input times stride, where the schema adds output_padding."""
+    attributes, source = node.attributes, (shape_at(node, 0) or ())[2:]
+    kernel = attributes.get("kernel_shape") or (shape_at(node, 1) or ())[2:]
+    if not attributes.get("auto_pad", "").startswith("SAME") or "output_shape" in attributes:
+        return {}
+    ones, zeros = [1] * len(source), [0] * len(source)
+    sizes = {}
+    for at, (dim, width) in enumerate(zip(source, kernel, strict=False)):
+        if isinstance(dim, int) and isinstance(width, int):
+            stride, dilation = attributes.get("strides", ones)[at], attributes.get("dilations", ones)[at]
+            unpadded = (dim - 1) * stride + (width - 1) * dilation + 1
+            sizes[at + 2] = min(unpadded + attributes.get("output_padding", zeros)[at], dim * stride)
+    return sizes
+
+
+def _slice(node: NodeView) -> dict[int, int]:
+    """It takes the largest integer to mean "all the way" when going backwards too."""
+    source = shape_at(node, 0)
+    starts, ends, axes, steps = (plain_operand(node, slot) for slot in range(1, 5))
+    if not (source and starts and ends and steps) or axes is None:
+        return {}
+    sizes = {}
+    for axis, start, end, step in zip(axes or range(len(starts)), starts, ends, steps, strict=True):
+        if step < 0 and end in (2**31 - 1, 2**63 - 1) and isinstance(size := source[axis], int):
+            first = min(max(start + size if start < 0 else start, 0), size - 1)
+            sizes[axis % len(source)] = _rounded_up(first + 1, -step)
     return sizes
 
 
@@ -60,13 +98,62 @@ def _rounded_up(dividend: int, divisor: int) -> int:
 _RUNTIME_SIZES: dict[str, Callable[[NodeView], dict[int, int]]] = {
     **dict.fromkeys(["AveragePool", "LpPool", "MaxPool"], _pool),
     **dict.fromkeys(["Resize", "Upsample"], _resize),
+    "ConvTranspose": _conv_transpose,
     "NonZero": lambda node: {0: 1} if shape_at(node, 0) == () else {},
     "Range": _range,
+    "Slice": _slice,
 }
+"""ONNX Runtime's sizes, by axis."""
+
+
+def _squeezed(node: NodeView, output: Info) -> Info | None:
+    """It takes an empty list of axes as none, and so removes every axis of size 1."""
+    source, axes = shape_at(node, 0), node.input(1)
+    is_empty = node.attributes.get("axes") == [] or (axes is not None and axes.size == 0)
+    if not is_empty or source is None:
+        return None
+    single = [dim for dim in source if interval(dim)[0] <= 1 <= interval(dim)[1]]
+    if not single:
+        return None
+    if any(dim != 1 for dim in single):
+        return Info(output.dtype)
+    return Info(output.dtype, tuple(dim for dim in source if dim != 1))
+
+
+def _split_to_sequence(node: NodeView, output: Info) -> Info | None:
+    """It heeds keepdims = 0 also when `split` is a scalar, and then fails unless that is 1."""
+    source, split = shape_at(node, 0), node.input(1)
+    if node.attributes.get("keepdims", 1) or not source or split is None or split.shape:
+        return None
+    axis = node.attributes.get("axis", 0) % len(source)
+    shape = (*source[:axis], *source[axis + 1 :])
+    if output.items is None:
+        return replace(output, shape=shape)
+    if any(item.shape is None or item.shape[axis] != 1 for item in output.items):
+        return None
+    return sequence_of([Info(output.dtype, shape)] * len(output.items), output.dtype)
+
+
+_RUNTIME_RANKS: dict[str, Callable[[NodeView, Info], Info | None]] = {
+    "SplitToSequence": _split_to_sequence,
+    "Squeeze": _squeezed,
+}
+"""ONNX Runtime's output, where its rank can be another."""
+
+
+def of_this_pass(node: NodeView, outputs: list[Info]) -> list[Info]:
+    """`outputs`, or ONNX Runtime's if their rank is disputed and this pass follows it."""
+    other = _RUNTIME_RANKS[node.op](node, outputs[0]) if node.op in _RUNTIME_RANKS else None
+    if other is not None and node.current_pass.departs(node.id, Follows.RUNTIME):
+        return [other]
+    return outputs
 
 
 def opened(node: NodeView, outputs: list[Info]) -> list[Info]:
-    """`outputs`, with each disputed size as the interval between the two opinions."""
+    """`outputs`, with each disputed size as the interval between the two opinions.
+
+    The same list if no size is disputed.
+    """
     if node.op not in _RUNTIME_SIZES:
         return outputs
     sizes = _RUNTIME_SIZES[node.op](node)
@@ -76,7 +163,7 @@ def opened(node: NodeView, outputs: list[Info]) -> list[Info]:
             return dim
         return Unknown(min(dim, other), max(dim, other), frozenset([Cause("disputed", node.id)]))
 
-    return [
-        replace(output, shape=output.shape and tuple(either(*each) for each in enumerate(output.shape)))
-        for output in outputs
-    ]
+    shapes = [output.shape and tuple(either(*each) for each in enumerate(output.shape)) for output in outputs]
+    if shapes == [output.shape for output in outputs]:
+        return outputs
+    return [replace(output, shape=shape) for output, shape in zip(outputs, shapes, strict=True)]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, helper
+from onnx import AttributeProto, GraphProto, TensorProto, helper
 
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.errors import InputError
@@ -104,12 +104,26 @@ class OnnxLibrary(Library):
                 tensors: list[Any] = [*graph.initializer, *graph.sparse_initializer]
                 for name, tensor in zip(scope.body.initializers, tensors, strict=True):
                     try:
-                        infos[scope[name]] = info_of_tensor(tensor)
+                        infos[scope[name]] = info_of_tensor(tensor, partial(self._data, scope[name]))
                     except ValueError as error:
                         raise InputError(
                             f"the initializer {text(name)!r} is damaged: {one_line(error)}"
                         ) from None
         return infos
+
+    def constant(self, node: int, tensor: TensorProto) -> Info:
+        """The output of a Constant that holds `tensor`."""
+        return info_of_tensor(
+            tensor, lambda: self._data(self.scope(node)[self.export.written(node).output[0]])
+        )
+
+    def _data(self, value: int) -> bytes | None:
+        """None where a side file is absent or may not be read. Shapes that need it then stay unknown."""
+        try:
+            tensor = self.model.tensor(value)
+            return tensor.read() if tensor else None
+        except (InputError, OSError):
+            return None
 
     def declared(self) -> Mapping[int, Info]:
         """What a function declares is left out: exporters write there the shapes of one call."""

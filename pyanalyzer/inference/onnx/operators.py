@@ -8,14 +8,13 @@ from itertools import zip_longest
 from typing import Any
 
 from pyanalyzer.datalog.syntax import MOST_BYTES
-from pyanalyzer.inference.dims import Dim, Unknown, broadcast, function_of, most
+from pyanalyzer.inference.dims import Cause, Dim, Unknown, broadcast, function_of, most
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.onnx import contents, disputes, schemas, sequences
 from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REARRANGING
 from pyanalyzer.inference.onnx.shapes import SHAPES as SHAPES
-from pyanalyzer.inference.onnx.shapes import einsum
-from pyanalyzer.inference.onnx.types import info_of_tensor
+from pyanalyzer.inference.onnx.shapes import einsum, shape_at
 
 # No output of these shrinks when an input grows, so the largest inputs bound them.
 _MONOTONE = {
@@ -33,12 +32,15 @@ _MONOTONE = {
     "Upsample",
 }
 _SAFE_WITH_SYMBOLS = {*BROADCASTING, *POINTWISE, *REARRANGING, "Concat", "MatMul", "Shape", "Softmax"}
+_SELECTING = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
+"""The sizes of their outputs depend on the data."""
 _ROUND_SIZE = 5040
 
 
 def infer(node: NodeView) -> Sequence[Info] | None:
     if node.op == "Constant" and (tensor := node.attributes.get("value")) is not None:
-        return [info_of_tensor(tensor)]
+        library: Any = node.library
+        return [library.constant(node.id, tensor)]
     if node.op == "Identity" and node.inputs and node.inputs[0]:
         return [node.inputs[0]]
     node = replace(
@@ -57,7 +59,11 @@ def _finished(node: NodeView, outputs: list[Info] | None) -> Sequence[Info] | No
     if outputs is None:
         return _without_types(node)
     if handler := sequences.HANDLERS.get(node.op):
-        return [handler(node, outputs[0]) or outputs[0]]
+        return disputes.of_this_pass(node, [handler(node, outputs[0]) or outputs[0]])
+    if node.op in _SELECTING and shape_at(node, 0) is None:
+        return [_selected(node, output) for output in outputs]
+    if node.op == "PRelu":
+        return [_prelu(node, outputs[0])]
     rule: Callable[[NodeView], Any] | None = _broadcast if node.op in BROADCASTING else SHAPES.get(node.op)
     if rule and (node.op == "Reshape" or any(output.size is None for output in outputs)):
         for port, shape in enumerate((rule(node) or ())[: len(outputs)]):
@@ -66,7 +72,26 @@ def _finished(node: NodeView, outputs: list[Info] | None) -> Sequence[Info] | No
         outputs = [replace(outputs[0], shape=einsum(node))]
     if node.op in _MONOTONE and outputs[0].size is None:
         outputs = _bounded(node, outputs)
-    return contents.with_contents(node, disputes.opened(node, outputs))
+    opened = disputes.opened(node, outputs)
+    if opened is not outputs:  # evaluating the node would settle the dispute for one side
+        return opened
+    return disputes.of_this_pass(node, contents.with_contents(node, outputs))
+
+
+def _selected(node: NodeView, output: Info) -> Info:
+    """Mark what is open in `output` as dependent on the data, so that no declaration fills it in."""
+    if output.shape is None:
+        return replace(output, blame=frozenset([Cause("selection", node.id)]))
+    shape = tuple(dim if isinstance(dim, int) else Unknown(on_data=True) for dim in output.shape)
+    return replace(output, shape=shape)
+
+
+def _prelu(node: NodeView, output: Info) -> Info:
+    """The specification forbids a slope that is larger than the input. ONNX Runtime broadcasts both."""
+    if schemas.opset_of(node) < 7:
+        return output
+    shapes = _broadcast(node)
+    return replace(output, shape=shapes[0] if shapes else None)
 
 
 def _by_schema(node: NodeView) -> list[Info] | None:
@@ -127,6 +152,10 @@ def _without_types(node: NodeView) -> list[Info] | None:
     """The shape of something unknown is still a vector of int64."""
     if node.op in ("Shape", "Size") and node.inputs[0]:
         return [Info("int64", (Unknown(),) if node.op == "Shape" else (), pending=node.inputs[0].causes)]
+    if node.op == "NonZero":
+        return [Info("int64", (Unknown(), Unknown(on_data=True)))]
+    if node.op in _SELECTING:
+        return [_selected(node, Info())] * node.output_count
     return None
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from math import inf
 
+from pyanalyzer.dtypes import integer_range
 from pyanalyzer.inference.dims import Interval, add_intervals, hull, most, multiply_intervals
 from pyanalyzer.inference.functions import NodeView
+from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.onnx.groups import REARRANGING
 from pyanalyzer.inference.onnx.shapes import shape_at
 
@@ -66,6 +69,31 @@ def _range(node: NodeView) -> Ranges:
     return [(start[0], max(limit[1] - 1, start[0])) if step[0] > 0 else hull([start, limit])]
 
 
+def _closed(info: Info | None) -> Info | None:
+    """`info` with the ends of its type in place of open ones."""
+    whole = integer_range(info.dtype) if info else None
+    if info is None or whole is None:
+        return info
+    low, high = info.range
+    return replace(info, content=None, limits=(max(low, whole[0]), min(high, whole[1])))
+
+
+def _unless_it_wraps(function: Callable[[NodeView], Ranges]) -> Callable[[NodeView], Ranges]:
+    """A result that overflows can be any number, so one open end can cost the other as well."""
+
+    def checked(node: NodeView) -> Ranges:
+        whole, first = integer_range(node.outputs[0].dtype), node.input(0)
+        if whole is None or first is None or node.outputs[0].content is not None:
+            return None
+        if integer_range(first.dtype):
+            (ends, *_) = function(replace(node, inputs=list(map(_closed, node.inputs)))) or [None]
+            if ends is None or ends[0] < whole[0] or ends[1] > whole[1]:
+                return None
+        return function(node)
+
+    return checked
+
+
 RANGES: dict[str, Callable[[NodeView], Ranges]] = {
     **dict.fromkeys(
         [*REARRANGING, "Cast", "CastLike", "Compress"], lambda node: [_of(node, 0)] * node.output_count
@@ -96,4 +124,8 @@ RANGES: dict[str, Callable[[NodeView], Ranges]] = {
     "TopK": lambda node: [_of(node, 0), _index(node, node.attributes.get("axis", -1))],
     "Unique": lambda node: [_of(node, 0)],
     "Where": lambda node: [hull(_all(node, 1))],
+}
+RANGES |= {
+    op: _unless_it_wraps(RANGES[op])
+    for op in ("Abs", "Add", "Cast", "CastLike", "CumSum", "Mul", "Neg", "ReduceSum", "Sub")
 }

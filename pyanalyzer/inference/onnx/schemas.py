@@ -118,6 +118,13 @@ def infer_from_body(node: NodeView) -> list[Info] | None:
     if any(info and not info.dtype for info in node.inputs):
         return None
     proto, names = plain_node(node), _Names()
+    schema: Any = schema_of(node.library, node.id)
+    # onnx does not put in the defaults of the attributes that the body refers to.
+    proto.attribute.extend(
+        each.default_value
+        for name, each in schema.attributes.items()
+        if each.default_value.type and name not in node.attributes
+    )
     inputs = [ValueInfoProto(name=name, type=type) for name, type in names.types(node.inputs).items()]
     model = helper.make_model(helper.make_graph([proto], "one", inputs, []), opset_imports=_opsets(node))
     inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)

@@ -22,10 +22,11 @@ from pyanalyzer.inference.dims import (
 )
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.onnx.groups import WINDOWED
+from pyanalyzer.inference.onnx.reshape import reshaped
 
 Shapes = Sequence[Sequence[Dim] | None] | None
-_END = 2**31 - 1
-"""Exporters slice "to the end" with this or any larger number."""
+_LONGEST = 2**62
+"""No axis that holds elements is this long, so a Slice to here or beyond runs to the end."""
 
 
 def shape_at(node: NodeView, slot: int) -> tuple[Dim, ...] | None:
@@ -53,20 +54,7 @@ def _reshape(node: NodeView) -> Shapes:
     source, target = shape_at(node, 0), operand(node, 1, "shape")
     if target is None:
         return None
-    total = Unknown() if source is None else product(source)
-    dims: list[Dim] = []
-    for axis, entry in enumerate(target):
-        if entry == 0 and not node.attributes.get("allowzero"):
-            entry = Unknown() if source is None else source[axis]
-        elif not isinstance(entry, int) and interval(entry)[0] < 0:  # it may be -1
-            entry = function_of([entry, total], 0, most(total) or inf)
-        dims.append(entry)
-    if -1 in dims:
-        rest = product(dim for dim in dims if dim != -1)
-        dims[dims.index(-1)] = total // rest if rest != 0 else Unknown()
-    if isinstance(total, int) and isinstance(size := product(dims), int) and size != total:
-        raise ValueError(f"{total} elements cannot be reshaped to {target}")
-    return [dims]
+    return [reshaped(node, source, target)]
 
 
 def _expand(node: NodeView) -> Shapes:
@@ -108,12 +96,12 @@ def _slice(node: NodeView) -> Shapes:
 def _sliced(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
     def place(index: Dim) -> Dim | None:
         low, high = interval(index)
-        if low >= _END and not isinstance(size, int):
+        if low >= _LONGEST and not isinstance(size, int):
             return size
         return smaller(index, size) if low >= 0 else larger(index + size, 0) if high < 0 else None
 
     first, last = place(start), place(end)
-    if step == -1 and (start == -1 or interval(start)[0] >= _END) and most(end) <= -_END:
+    if step == -1 and (start == -1 or interval(start)[0] >= _LONGEST) and most(end) <= -_LONGEST:
         return size
     if not isinstance(step, int) or step < 0 or first is None or last is None:
         return function_of([size, start, end, step], 0, most(size))
@@ -267,6 +255,8 @@ def windows(node: NodeView) -> list[tuple[int, int, int, int]] | None:
     strides, pads = attributes.get("strides", ones), attributes.get("pads", [0] * 2 * len(kernel))
     if (mode := attributes.get("auto_pad", "")).startswith("SAME"):
         if strides != ones:  # the padding then depends on the size
+            return None
+        if node.op.endswith("Pool") and sizes != list(kernel):  # runtimes differ on that padding
             return None
         halves = [(size - 1) // 2 for size in sizes], [size // 2 for size in sizes]
         pads = [*halves[mode == "SAME_LOWER"], *halves[mode != "SAME_LOWER"]]

@@ -8,6 +8,7 @@ from typing import Any
 
 from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
+from pyanalyzer.dtypes import byte_size
 from pyanalyzer.formats.model import check_rank
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.value_types import dtype_name
@@ -50,10 +51,17 @@ def info_of_type(type: TypeProto, named: Callable[[str], Any]) -> Info:
     )
 
 
-def info_of_tensor(tensor: TensorProto | SparseTensorProto) -> Info:
+def info_of_tensor(tensor: TensorProto | SparseTensorProto, external: Callable[[], bytes | None]) -> Info:
+    """`external` reads the tensor's data from its side file, if that is there."""
     check_rank(shape := tuple(tensor.dims))
     if isinstance(tensor, SparseTensorProto):
         return Info(dtype_name(tensor.values.data_type), shape)
     dtype = dtype_name(tensor.data_type)
-    is_kept = 0 <= prod(shape) <= _MOST_STORED.get(dtype, -1) and tensor.data_location != TensorProto.EXTERNAL
-    return Info(dtype, shape, numpy_helper.to_array(tensor) if is_kept else None)
+    if not 0 <= prod(shape) <= _MOST_STORED.get(dtype, -1):
+        return Info(dtype, shape)
+    if tensor.data_location == TensorProto.EXTERNAL:
+        data = external()
+        if data is None or len(data) != byte_size(dtype, prod(shape)):
+            return Info(dtype, shape)
+        tensor = TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data)
+    return Info(dtype, shape, numpy_helper.to_array(tensor))
