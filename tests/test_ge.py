@@ -172,3 +172,17 @@ def test_pruning_keeps_the_unread_node_that_a_plan_relies_on(engine, tmp_path):
     graph = pyanalyzer.load(tmp_path / "g.txt", engine=engine)
     assert "gate" in text and graph.prune().can_reuse("late:0", "hidden:0")
     assert "gate" in graph.prune(keep="sum:0").changes.nodes
+
+
+@pytest.mark.parametrize("other", ["[4, 8]", "[3, 3]"], ids=["contradicted", "no broadcast"])
+def test_descriptors_stand_against_what_a_function_infers(load, other):
+    def described(dims, dtype="DT_FLOAT"):
+        return [f"dtype: {dtype} shape {{ dim: {dims} }}"]
+
+    graph = load(
+        op("x", "Data", outputs=described("[4, 8]")),
+        op("z", "Data", outputs=described(other)),
+        op("sum", "Add", "x:0", "z:0", outputs=described("[16, 16, 2]", "DT_FLOAT16")),
+    )
+    assert rows(graph, 'value_bytes("sum:0", Bytes)') == {16 * 16 * 2 * 2}
+    assert [each["node"] for each in graph.inference_report()["findings"]] == ["sum"]

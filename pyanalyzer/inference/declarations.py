@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
-from pyanalyzer.inference.dims import Cause, Causes, Dim, Polynomial, Unknown, causes_of, interval
+from pyanalyzer.inference.dims import Cause, Causes, Dim, Polynomial, Unknown, causes_of, interval, most
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.presets import Presets
 
@@ -118,7 +119,7 @@ class Declarations:
         else:
             is_blank = not self.library.declarations_narrow
         named = self._dim(declared)
-        if is_blank and interval(inferred)[1] == float("inf") and not isinstance(named, Unknown):
+        if is_blank and most(inferred) == inf and not isinstance(named, Unknown):
             return named
         return inferred
 
@@ -145,14 +146,14 @@ class Declarations:
 
 
 def _unconfirmed_sizes(declared: Info, inferred: Info) -> list[int]:
-    """Where runtimes differ on a size, it is no fault to declare what one of them gives."""
+    """It is no fault to declare the most that a size can be, or what one of two runtimes gives."""
     if inferred.containers:
         return []
     return [
         stated
         for stated, dim in zip(declared.shape or (), inferred.shape or (), strict=False)
         if isinstance(stated, int)
-        and stated != dim
+        and stated != most(dim)
         and not (isinstance(dim, Polynomial) and all(each.kind == "disputed" for each in causes_of([dim])))
     ]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from math import inf, prod
 from typing import Any, NamedTuple
@@ -37,6 +37,8 @@ class Symbol:
     high: float = inf
     name: str = ""
     origin: tuple[int, int | None] = (0, None)
+    broadcasts: frozenset[Dim] = frozenset()
+    """The sizes that it is the broadcast of, if it is one."""
     serial: int = field(default_factory=_serials.__next__)
 
     def dim(self) -> Polynomial:
@@ -107,6 +109,7 @@ class Unknown(_Arithmetic):
     high: float = inf
     causes: Causes = frozenset()
     on_data: bool = False
+    broadcasts: frozenset[Dim] = frozenset()
 
 
 Dim = int | Polynomial | Unknown
@@ -176,12 +179,21 @@ def broadcast(*shapes: tuple[Dim, ...]) -> tuple[Dim, ...]:
         fixed = {dim for dim in dims if isinstance(dim, int)}
         if len(fixed) > 1:
             raise ValueError(f"the sizes {' and '.join(map(str, sorted(fixed)))} do not broadcast")
-        result.append(
-            next(iter(fixed or dims))
-            if fixed or len(dims) == 1
-            else function_of(dims, 0, max(map(most, dims)))
-        )
+        result.append(next(iter(fixed or dims)) if fixed or len(dims) == 1 else _broadcast_of(dims))
     return tuple(result)
+
+
+def _broadcast_of(dims: Collection[Dim]) -> Dim:
+    """Of different symbolic sizes. Broadcasting a result with one of its own operands changes nothing."""
+    operands: dict[Dim, frozenset[Dim]] = {}
+    for dim in dims:
+        symbol = dim.symbol if isinstance(dim, Polynomial) else None
+        operands[dim] = symbol.broadcasts if symbol and symbol.broadcasts else frozenset([dim])
+    every = frozenset().union(*operands.values())
+    if covering := [dim for dim in dims if operands[dim] == every]:
+        return covering[0]
+    result = function_of(dims, 0, max(map(most, dims)))
+    return replace(result, broadcasts=every) if isinstance(result, Unknown) else result
 
 
 def hull(intervals: Iterable[Interval]) -> Interval:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.model import Model
+from pyanalyzer.inference.old_facts import narrowed_values
 from pyanalyzer.inference.settings import Settings
 from pyanalyzer.memory.checking import Geometry
 from pyanalyzer.memory.schedule import Order
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from pyanalyzer.inference.library import Library
     from pyanalyzer.inference.relations import Results
 
-_ABOUT_FUNCTIONS = ("op_function", "attached_function", "declared_value")
+_ABOUT_FUNCTIONS = ("op_function", "attached_function", "declared_value", "declarations_checked")
 _ABOUT_FAILURES = ("inference_outcome", "inference_failure", "verify_finding", "stale_declaration")
 _LIBRARIES = {
     "OnnxModel": "onnx.library.OnnxLibrary",
@@ -86,19 +87,26 @@ class Inferred:
             )
 
     def _compute(self, relation: str) -> Rows:
-        # A fact folder holds the answers of the model that it was exported from.
-        if self.settings.says_nothing and self.model.rows("inference_outcome"):
+        if self._has_stored_answers:
             return self.model.rows(relation)
         if relation == "op_function":
             return list(self._functions.op_rows())
         if relation == "attached_function":
             return list(self._functions.attached)
+        if relation == "declarations_checked":
+            return [()]
         if relation == "declared_value":
             return list(zip(self._library.declared()))
         return [
             *self.results.rows(relation),
             *(self.model.rows(relation) if relation == "fixes_format" else ()),
         ]
+
+    @cached_property
+    def _has_stored_answers(self) -> bool:
+        """A fact folder holds the answers of the model that it was exported from."""
+        is_export = bool(self.model.rows("inference_outcome"))
+        return is_export and self.settings.says_nothing and not narrowed_values(self.model)
 
     @cached_property
     def _library(self) -> Library:
@@ -124,11 +132,14 @@ class Inferred:
             picks = dispatch.Dispatch(self._functions, self.reasoner.derive(*dispatch.RELATIONS))
         finally:
             self._is_dispatching = False
-        propagation = Propagation(self._library, picks, Presets(self._library, self.settings))
-        return Results(propagation.run(self._live_nodes))
+        presets = Presets(self._library, self.settings)
+        return Results(Propagation(self._library, picks, presets, self._results_of_model()).run())
 
-    def _live_nodes(self) -> set[int]:
-        return {node for (node,) in self.reasoner.derive("live_node")["live_node"]}
+    def _results_of_model(self) -> set[int]:
+        """Its outputs, or those that it will have after the pruning that is under way."""
+        rows = self.reasoner.rows
+        kept = set(rows("kept_value")) or set(rows("model_output")) - set(rows("dropped_output"))
+        return {value for (value,) in kept}
 
 
 def _library_of(model: Model) -> Library:

@@ -13,6 +13,7 @@ from pyanalyzer.formats.model import Model
 from pyanalyzer.inference.dims import Dim, Interval, Unknown, product
 from pyanalyzer.inference.functions import Function, UserFunction
 from pyanalyzer.inference.info import Info
+from pyanalyzer.inference.old_facts import computed_from, narrowed_values
 
 
 class Library:
@@ -53,10 +54,13 @@ class Library:
         """The types that the model states. A dim may be a name here."""
         dtypes: dict[int, str] = dict(self.model.rows("value_dtype"))
         shapes: dict[int, str] = dict(self.model.rows("value_shape"))
-        return {
-            value: as_info(ValueType.parse(dtypes.get(value, ""), shapes.get(value)))
-            for value in {*dtypes, *shapes}
+        types = {
+            value: ValueType.parse(dtypes.get(value, ""), shapes.get(value)) for value in {*dtypes, *shapes}
         }
+        for value in computed_from(self.model, narrowed_values(self.model)) & types.keys():
+            shape = types[value].shape
+            types[value] = types[value]._replace(shape=shape and [None] * len(shape))
+        return {value: as_info(type) for value, type in types.items()}
 
     def required_shapes(self) -> Mapping[int, Sequence[int | None]]:
         """The shapes with which a function must agree, or else its node fails."""

@@ -12,6 +12,7 @@ from enum import IntEnum
 
 from pyanalyzer.inference.dims import Cause, Causes, Dim, Symbol, Unknown, causes_of, hull, interval
 from pyanalyzer.inference.info import Info, common
+from pyanalyzer.inference.nonzero import NonzeroDims
 
 
 class Follows(IntEnum):
@@ -25,13 +26,10 @@ class Follows(IntEnum):
 
 @dataclass
 class Pass:
+    nonzero: NonzeroDims
     follows: Follows = Follows.SPECIFICATION
     disputes: dict[int, Follows] = field(default_factory=dict)
     """The nodes whose ranks are disputed, each with the first pass that departs from the specification."""
-    depends_on_zero: bool = False
-    """Whether some size would be known if certain symbols could not be 0."""
-    nonzero: dict[int, list[Symbol]] = field(default_factory=dict)
-    """Per node, the symbols that make it fail if they are 0."""
 
     def departs(self, node: int, since: Follows) -> bool:
         """Record that the rank at `node` is disputed, and say whether this pass takes the runtime's."""

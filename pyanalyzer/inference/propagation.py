@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from pyanalyzer.inference.dispatch import Dispatch
 from pyanalyzer.inference.functions import NodeView, RunAgain, UserFunction
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.library import Library
+from pyanalyzer.inference.nonzero import NonzeroDims
 from pyanalyzer.inference.passes import Follows, Merger, Pass
 from pyanalyzer.inference.presets import MissingAxisError, Presets
 from pyanalyzer.inference.settling import Interner, Settling, clipped
@@ -40,7 +41,10 @@ class _Outcome(NamedTuple):
 
 
 class Propagation:
-    def __init__(self, library: Library, dispatch: Dispatch, presets: Presets) -> None:
+    def __init__(
+        self, library: Library, dispatch: Dispatch, presets: Presets, results: Collection[int]
+    ) -> None:
+        """`results` are the values that every run of the model computes."""
         self.library, self.dispatch, self.presets = library, dispatch, presets
         model = self.model = library.model
         self.ops = [op for _, op in sorted(model.rows("node_op"))]
@@ -55,7 +59,8 @@ class Propagation:
         self.intern, self.round = Interner(), 0
         self.infos: list[Any] = [None] * (model.count("Value") + 2)
         self.declarations = Declarations(presets, self.infos)
-        self.current_pass = Pass()
+        self.nonzero = NonzeroDims(self, results)
+        self.current_pass = Pass(self.nonzero)
         self.failures: dict[int, str] = {}
         self.skipped: set[int] = set()
         self.excused: set[int] = set()
@@ -64,36 +69,18 @@ class Propagation:
         self._results: dict[Hashable, Sequence[Info]] = {}
         self._refined: dict[tuple[Info, Info | None], Info] = {}
 
-    def run(self, live_nodes: Callable[[], Collection[int]]) -> Propagation:
-        """`live_nodes` is called only if a size depends on whether some node runs."""
+    def run(self) -> Propagation:
         self._start()
         self._run_pass(Follows.SPECIFICATION)
-        if self.current_pass.depends_on_zero and self._rule_out_zeros(live_nodes):
+        if self.nonzero.is_wanted:
+            self.nonzero.raise_bounds()
+        if self.nonzero.came_late:
             self._results.clear()
             self._refined.clear()
             self._run_pass(Follows.SPECIFICATION)
         if self.current_pass.disputes:
             self._merge_other_passes()
         return self
-
-    def _rule_out_zeros(self, live_nodes: Callable[[], Collection[int]]) -> bool:
-        """A dim of the inputs is at least 1 if 0 fails a node that always runs. Says whether one is."""
-        dims = {dim for value in self.presets.inputs for dim in self.infos[value].shape or ()}
-        main = set(self.order.get(None, ()))
-        needs = [
-            (node, symbol)
-            for node, symbols in self.current_pass.nonzero.items()
-            for symbol in symbols
-            if node in main and symbol.low == 0 < symbol.high and symbol.dim() in dims
-        ]
-        # After a dispute, another pass may find that the node has other sizes.
-        if not needs or self.current_pass.disputes:
-            return False
-        live = live_nodes()
-        nonzero = [symbol for node, symbol in needs if node in live]
-        for symbol in nonzero:
-            symbol.low = 1
-        return bool(nonzero)
 
     def _merge_other_passes(self) -> None:
         """Keep what holds in every runtime that can run the model."""
@@ -115,7 +102,7 @@ class Propagation:
         return _Outcome(list(self.infos), dict(self.failures), set(self.skipped))
 
     def _run_pass(self, follows: Follows) -> None:
-        self.current_pass = Pass(follows)
+        self.current_pass = Pass(self.nonzero, follows)
         self.failures.clear()
         self.control.forget_runs()
         for self.round in range(MOST_ROUNDS):

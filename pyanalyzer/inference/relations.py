@@ -12,6 +12,7 @@ from pyanalyzer.inference.causes import Explainer
 from pyanalyzer.inference.dims import Dim, Polynomial, most
 from pyanalyzer.inference.functions import Split
 from pyanalyzer.inference.info import Info
+from pyanalyzer.inference.old_facts import narrowed_values
 from pyanalyzer.inference.propagation import Propagation
 from pyanalyzer.texts import one_line
 
@@ -101,7 +102,11 @@ class Results:
         return sorted(self.propagation.failures.items())
 
     def stale_declaration(self) -> Iterator[Row]:
-        return self.propagation.declarations.findings()
+        model = self.propagation.model
+        yield from self.propagation.declarations.findings()
+        for value in narrowed_values(model):
+            name = model.names("Value")[value]
+            yield value, f"{name!r} may have its size from a stale declaration; export the facts again"
 
     def inference_outcome(self) -> Iterator[Row]:
         failures, skipped = self.propagation.failures, self.propagation.skipped | self.propagation.excused

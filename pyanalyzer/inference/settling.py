@@ -69,7 +69,9 @@ class Settling:
             else:
                 causes = dim.causes or self.causes(here)
             low = dim.low if axis is None else max(dim.low, 0)
-            self.symbols[dim] = Symbol(causes, low, dim.high, origin=(value, axis)).dim()
+            self.symbols[dim] = Symbol(
+                causes, low, dim.high, origin=(value, axis), broadcasts=dim.broadcasts
+            ).dim()
         return self.symbols[dim]
 
     def with_symbolic_content(self, value: int, info: Info) -> Info:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pyanalyzer.formats.onnx.value_types import dtype_name
 from pyanalyzer.inference.dims import Dim, Unknown, broadcast, most
 from pyanalyzer.inference.functions import Function, NodeView
 from pyanalyzer.inference.info import Info
-from pyanalyzer.inference.onnx.shapes import windows
+from pyanalyzer.inference.onnx.shapes import operand, windows
+from pyanalyzer.inference.passes import Follows
 
 
 class _UnknownInputError(Exception):
@@ -53,13 +55,31 @@ def _quantized_gemm(node: NodeView) -> list[Info]:
 
 
 def _convolution(node: NodeView) -> list[Info] | None:
-    is_last, source, found = "Nhwc" in node.op, _shape(node, 0), windows(node)
-    if found is None or (is_last and "kernel_shape" not in node.attributes):
+    is_last, source, attributes = "Nhwc" in node.op, _shape(node, 0), node.attributes
+    sizes = source[1:-1] if is_last else source[2:]
+    if attributes.get("auto_pad", "").startswith("SAME"):
+        strides = attributes.get("strides", [1] * len(sizes))
+        dims = [(dim + (stride - 1)) // stride for dim, stride in zip(sizes, strides, strict=True)]
+    elif (found := windows(node)) is None or (is_last and "kernel_shape" not in attributes):
         return None
-    pairs = zip(source[1:-1] if is_last else source[2:], found, strict=True)
-    dims = [(dim + (before + after - size)) // stride + 1 for dim, (size, stride, before, after) in pairs]
+    else:
+        pairs = zip(sizes, found, strict=True)
+        dims = [(dim + (before + after - size)) // stride + 1 for dim, (size, stride, before, after) in pairs]
     channels = _shape(node, 1)[0]
     return [_like(node, 0, (source[0], *dims, channels) if is_last else (source[0], channels, *dims))]
+
+
+def _four_bit_product(node: NodeView) -> list[Info]:
+    """The weights are N by K, and are transposed unless transB is 0."""
+    width = node.attributes["N" if node.attributes.get("transB", 1) else "K"]
+    return [_like(node, 0, (*_shape(node, 0)[:-1], width))]
+
+
+def _quantized_lstm(node: NodeView) -> list[Info]:
+    length, batch, _ = _shape(node, 0)
+    directions = 2 if node.attributes.get("direction") == "bidirectional" else 1
+    state = (directions, batch, node.attributes["hidden_size"])
+    return [_like(node, 0, (length, *state)), _like(node, 0, state), _like(node, 0, state)]
 
 
 def _skip_norm(node: NodeView) -> list[Info]:
@@ -70,11 +90,16 @@ def _skip_norm(node: NodeView) -> list[Info]:
 def _simplified_norm(node: NodeView) -> list[Info]:
     source = _shape(node, 0)
     axis = node.attributes.get("axis", -1) % len(source)
-    return [_like(node, 1, source), Info("float32", (*source[:axis], *[1] * (len(source) - axis)))]
+    stashed = dtype_name(node.attributes.get("stash_type", 1))
+    return [_like(node, 1, source), Info(stashed, (*source[:axis], *[1] * (len(source) - axis)))]
 
 
 def _layer_norm(node: NodeView) -> list[Info]:
     output, statistics = _simplified_norm(node)
+    # With no kernel for the stash type, ONNX Runtime runs a body that gives scalars for axis 0.
+    is_whole = node.attributes.get("axis", -1) % len(_shape(node, 0)) == 0
+    if is_whole and statistics.dtype != "float32" and node.current_pass.departs(node.id, Follows.RUNTIME):
+        statistics = Info(statistics.dtype, ())
     return [output, statistics, statistics]
 
 
@@ -96,11 +121,11 @@ def _attention(node: NodeView) -> list[Info]:
     is_quantized = node.op.endswith("QAttention")
     batch, length, _ = _shape(node, 0)
     width = node.attributes.get("qkv_hidden_sizes", [_shape(node, 1)[1] // 3])[-1]
-    past = 8 if is_quantized else 4
-    return [
-        _like(node, 2 * is_quantized, (batch, length, width)),
-        *([_cache(node, past, length)] if node.input(past) else []),
-    ]
+    past, heads = 8 if is_quantized else 4, node.attributes["num_heads"]
+    output = _like(node, 2 * is_quantized, (batch, length, width))
+    if node.input(past):
+        return [output, _cache(node, past, length)]
+    return [output, Info(output.dtype, (2, batch, heads, length, width // heads))]
 
 
 def _multi_head_attention(node: NodeView) -> list[Info]:
@@ -108,28 +133,30 @@ def _multi_head_attention(node: NodeView) -> list[Info]:
     value = _shape(node, 2) if node.input(2) else _shape(node, 1) if node.input(1) else query
     width = value[-1] if len(value) == 3 else heads * value[-1]
     output = _like(node, 0, (*query[:2], width))
-    if len(value) != 3:
+    if len(value) == 5:  # packed, which leaves no keys and values to hand on
         return [output]
-    if node.input(6):
-        return [output, _cache(node, 6, value[1]), _cache(node, 7, value[1])]
-    return [
-        output,
-        *(_like(node, 0, (query[0], heads, value[1], size // heads)) for size in (query[-1], width)),
-    ]
+    if len(value) == 4:  # the keys and values are caches already
+        caches = [_like(node, 0, _shape(node, slot)) for slot in (1, 2)]
+        total = value[2]
+    else:
+        total = (_cache(node, 6, value[1]).shape or ())[2] if node.input(6) else value[1]
+        caches = [_like(node, 0, (query[0], heads, total, size // heads)) for size in (query[-1], width)]
+    if node.input(8):  # a buffer of fixed size, of which the data says how much is used
+        total = Unknown(0, most(total), on_data=True)
+    return [output, *caches, _like(node, 0, (query[0], heads, query[1], total))]
 
 
 def _group_query_attention(node: NodeView) -> list[Info]:
-    (batch, length, width), heads, cached = (
-        _shape(node, 0),
-        node.attributes["num_heads"],
-        node.attributes["kv_num_heads"],
-    )
+    batch, length, width = _shape(node, 0)
+    heads, cached = node.attributes["num_heads"], node.attributes["kv_num_heads"]
     size = width // (heads if node.input(1) else heads + 2 * cached)
     past = _shape(node, 3) if node.input(3) else (batch, cached, 0, size)
-    # The cache is either grown or written in place, which only the caller's buffers decide.
-    total = Unknown(0, most(past[2] + length), on_data=True)
-    present = _like(node, 3 if node.input(3) else 0, (batch, cached, total, past[3]))
-    return [_like(node, 0, (batch, length, heads * size)), present, present]
+    # The input total_sequence_length says how long the cache becomes. It is written in place if that fits.
+    (total,) = operand(node, 6) or [Unknown()]
+    kept = Unknown(0, max(most(past[2]), most(total)), on_data=True)
+    present = _like(node, 3 if node.input(3) else 0, (batch, cached, kept, past[3]))
+    scores = _like(node, 0, (batch, heads, length, total))
+    return [_like(node, 0, (batch, length, heads * size)), present, present, scores]
 
 
 def _global_pool(node: NodeView) -> list[Info]:
@@ -177,17 +204,17 @@ _RULES: dict[str, Callable[[NodeView], Any]] = {
     **dict.fromkeys(["FusedConv", "NhwcConv", "NhwcFusedConv"], _convolution),
     **dict.fromkeys(["Attention", "QAttention"], _attention),
     **dict.fromkeys(
-        ["MatMulNBits", "MatMulBnb4"], lambda n: [_like(n, 0, (*_shape(n, 0)[:-1], n.attributes["N"]))]
-    ),
-    **dict.fromkeys(
         ["QLinearAdd", "QLinearMul"], lambda n: [_like(n, 0, broadcast(_shape(n, 0), _shape(n, 3)))]
     ),
     "BiasSplitGelu": lambda n: [_like(n, 0, (*_shape(n, 0)[:-1], _shape(n, 0)[-1] // 2))],
     "DequantizeLinear": lambda n: [_like(n, 1, _shape(n, 0))],
+    "DynamicQuantizeLSTM": _quantized_lstm,
     "DynamicQuantizeMatMul": lambda n: [_like(n, 0, _product(_shape(n, 0), _shape(n, 1)))],
     "EmbedLayerNormalization": _embed_norm,
     "GroupQueryAttention": _group_query_attention,
+    "MatMulBnb4": _four_bit_product,
     "MatMulIntegerToFloat": lambda n: [_like(n, 2, _product(_shape(n, 0), _shape(n, 1)))],
+    "MatMulNBits": lambda n: [_like(n, 0, (*_shape(n, 0)[:-1], n.attributes["N"]))],
     "MultiHeadAttention": _multi_head_attention,
     "QGemm": _quantized_gemm,
     "QLinearConcat": _quantized_concat,

@@ -14,7 +14,14 @@ import numpy as np
 from pyanalyzer.inference.dims import Cause, Dim, Unknown, interval
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.info import Info, sequence_of
-from pyanalyzer.inference.onnx.shapes import operand, plain_operand, scales_of, shape_at, windows
+from pyanalyzer.inference.onnx.shapes import (
+    LARGEST_INTEGERS,
+    operand,
+    plain_operand,
+    scales_of,
+    shape_at,
+    windows,
+)
 from pyanalyzer.inference.passes import Follows
 
 
@@ -78,16 +85,17 @@ def _conv_transpose(node: NodeView) -> dict[int, int]:
 
 
 def _slice(node: NodeView) -> dict[int, int]:
-    """It takes the largest integer to mean "all the way" when going backwards too."""
+    """It takes the largest integers to mean "all the way", where the specification clamps them."""
     source = shape_at(node, 0)
     starts, ends, axes, steps = (plain_operand(node, slot) for slot in range(1, 5))
     if not (source and starts and ends and steps) or axes is None:
         return {}
     sizes = {}
     for axis, start, end, step in zip(axes or range(len(starts)), starts, ends, steps, strict=True):
-        if step < 0 and end in (2**31 - 1, 2**63 - 1) and isinstance(size := source[axis], int):
-            first = min(max(start + size if start < 0 else start, 0), size - 1)
-            sizes[axis % len(source)] = _rounded_up(first + 1, -step)
+        if end in LARGEST_INTEGERS and isinstance(size := source[axis], int):
+            first = max(start + size if start < 0 else start, 0)
+            length = min(first + 1, size) if step < 0 else max(size - first, 0)
+            sizes[axis % len(source)] = _rounded_up(length, abs(step))
     return sizes
 
 

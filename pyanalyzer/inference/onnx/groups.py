@@ -83,6 +83,8 @@ REDUCING = frozenset(
     f"Reduce{name}"
     for name in ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
 )
+SELECTING = frozenset(["Compress", "NonMaxSuppression", "NonZero", "Unique"])
+"""The sizes of the outputs depend on the data."""
 WINDOWED = frozenset(["AveragePool", "Conv", "ConvInteger", "LpPool", "MaxPool", "QLinearConv"])
 REARRANGING = frozenset(
     [

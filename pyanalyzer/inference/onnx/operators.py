@@ -12,7 +12,7 @@ from pyanalyzer.inference.dims import Cause, Dim, Unknown, broadcast, function_o
 from pyanalyzer.inference.functions import NodeView
 from pyanalyzer.inference.info import Info
 from pyanalyzer.inference.onnx import contents, disputes, schemas, sequences
-from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REARRANGING
+from pyanalyzer.inference.onnx.groups import BROADCASTING, POINTWISE, REARRANGING, SELECTING
 from pyanalyzer.inference.onnx.shapes import SHAPES as SHAPES
 from pyanalyzer.inference.onnx.shapes import einsum, shape_at
 
@@ -32,8 +32,6 @@ _MONOTONE = {
     "Upsample",
 }
 _SAFE_WITH_SYMBOLS = {*BROADCASTING, *POINTWISE, *REARRANGING, "Concat", "MatMul", "Shape", "Softmax"}
-_SELECTING = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
-"""The sizes of their outputs depend on the data."""
 _ROUND_SIZE = 5040
 
 
@@ -60,7 +58,7 @@ def _finished(node: NodeView, outputs: list[Info] | None) -> Sequence[Info] | No
         return _without_types(node)
     if handler := sequences.HANDLERS.get(node.op):
         return disputes.of_this_pass(node, [handler(node, outputs[0]) or outputs[0]])
-    if node.op in _SELECTING and shape_at(node, 0) is None:
+    if node.op in SELECTING and shape_at(node, 0) is None:
         return [_selected(node, output) for output in outputs]
     if node.op == "PRelu":
         return [_prelu(node, outputs[0])]
@@ -154,7 +152,7 @@ def _without_types(node: NodeView) -> list[Info] | None:
         return [Info("int64", (Unknown(),) if node.op == "Shape" else (), pending=node.inputs[0].causes)]
     if node.op == "NonZero":
         return [Info("int64", (Unknown(), Unknown(on_data=True)))]
-    if node.op in _SELECTING:
+    if node.op in SELECTING:
         return [_selected(node, Info())] * node.output_count
     return None
 

@@ -41,8 +41,11 @@ def reshaped(node: NodeView, source: Sequence[Dim] | None, target: Sequence[Dim]
     doubtful: dict[int, list[Dim]] = {}
     for axis, other in _other_sizes(source, entries, dims, copies):
         doubtful.setdefault(axis, [dims[axis]]).append(other)
+    nonzero = node.current_pass.nonzero
+    if doubtful and nonzero.raise_bounds():
+        return reshaped(node, source, target)
     for axis, sizes in doubtful.items():
-        node.current_pass.depends_on_zero = True
+        nonzero.is_wanted = True
         # No axis of a tensor with elements is longer than their number.
         high = min(max(map(most, sizes)), most(total) if interval(total)[0] > 0 else inf)
         dims[axis] = function_of([*sizes, total], 0, high)
@@ -54,7 +57,7 @@ def reshaped(node: NodeView, source: Sequence[Dim] | None, target: Sequence[Dim]
     if copies and -1 in entries:  # nothing can be worked out for -1 beside a size of 0
         given = product(dim for dim, entry in zip(dims, entries, strict=True) if entry != -1)
         if isinstance(given, Polynomial) and len(given.terms) == 1:
-            node.current_pass.nonzero[node.id] = given.symbols
+            nonzero.require(node.id, given.symbols)
     return dims
 
 
@@ -124,6 +127,8 @@ def _sizes_with_zeros(
     if copies:
         return []
     # The specification forbids -1 beside a 0. ONNX Runtime leaves the zeros out of both products.
+    if not all(_is_sum_of_products(dim) or interval(dim)[0] > 0 for dim in source):
+        return [Unknown() if size == -1 else size for size in sizes]
     given = product(size for size in sizes if size not in (0, -1))
     rest = product(dim for dim in source if dim != 0) // given
     return [rest if size == -1 else size for size in sizes]

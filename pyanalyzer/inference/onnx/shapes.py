@@ -25,6 +25,8 @@ from pyanalyzer.inference.onnx.groups import WINDOWED
 from pyanalyzer.inference.onnx.reshape import reshaped
 
 Shapes = Sequence[Sequence[Dim] | None] | None
+LARGEST_INTEGERS = (2**31 - 1, 2**63 - 1)
+"""ONNX Runtime takes a Slice that ends at one of these to run all the way, in either direction."""
 _LONGEST = 2**62
 """No axis that holds elements is this long, so a Slice to here or beyond runs to the end."""
 
@@ -103,7 +105,8 @@ def _sliced(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
     first, last = place(start), place(end)
     if step == -1 and (start == -1 or interval(start)[0] >= _LONGEST) and most(end) <= -_LONGEST:
         return size
-    if not isinstance(step, int) or step < 0 or first is None or last is None:
+    is_disputed = end in LARGEST_INTEGERS and most(end) < min(most(size), _LONGEST)
+    if not isinstance(step, int) or step < 0 or first is None or last is None or is_disputed:
         return function_of([size, start, end, step], 0, most(size))
     length = _steps(last - first, step)
     return (
