@@ -6,6 +6,7 @@ import shlex
 from functools import cached_property
 
 from pyanalyzer.inference.dims import Cause, Symbol
+from pyanalyzer.inference.old_facts import narrowed_values
 from pyanalyzer.inference.propagation import Propagation
 
 
@@ -38,6 +39,8 @@ class Explainer:
             return f"the dim {subject} has no size", f"give it one with --dim {shlex.quote(f'{subject}=N')}"
         if kind == "function" and self.model.operators == "torch":
             return f"a node of {subject} has no shapes", "run torch.fx's ShapeProp first, or use torch.export"
+        if kind == "function" and self._has_stale_facts:
+            return "the facts may hold sizes from stale declarations", "export them again"
         if kind == "function":
             return (
                 f"no function infers the shapes of {subject}",
@@ -66,6 +69,10 @@ class Explainer:
 
     def _node(self, node: int) -> str:
         return f"{self.model.names('Node')[node]} ({self.ops[node]})"
+
+    @cached_property
+    def _has_stale_facts(self) -> bool:
+        return bool(narrowed_values(self.model))
 
     @cached_property
     def _makers(self) -> dict[int, int]:

@@ -151,9 +151,10 @@ def _group_query_attention(node: NodeView) -> list[Info]:
     heads, cached = node.attributes["num_heads"], node.attributes["kv_num_heads"]
     size = width // (heads if node.input(1) else heads + 2 * cached)
     past = _shape(node, 3) if node.input(3) else (batch, cached, 0, size)
-    # The input total_sequence_length says how long the cache becomes. It is written in place if that fits.
+    # The cache is either grown or written in place, which only the caller's buffers decide.
+    added = _shape(node, 1)[1] if node.input(1) else length
+    kept = Unknown(0, most(past[2] + added), on_data=True)
     (total,) = operand(node, 6) or [Unknown()]
-    kept = Unknown(0, max(most(past[2]), most(total)), on_data=True)
     present = _like(node, 3 if node.input(3) else 0, (batch, cached, kept, past[3]))
     scores = _like(node, 0, (batch, heads, length, total))
     return [_like(node, 0, (batch, length, heads * size)), present, present, scores]
