@@ -37,7 +37,9 @@ class NonzeroDims:
         found = [
             symbol
             for node, symbol in needs
-            if symbol.low == 0 and symbol.dim() in dims and node in self._feeding_results
+            if symbol.low == 0
+            and symbol.dim() in dims
+            and not self._computed.isdisjoint(self.propagation.outputs[node])
         ]
         for symbol in found:
             symbol.low = 1
@@ -45,32 +47,30 @@ class NonzeroDims:
         return bool(found)
 
     @cached_property
-    def _feeding_results(self) -> set[int]:
-        """Nodes that surely run: a result is computed from theirs, by way of no branch and no loop."""
-        propagation, wanted, found = self.propagation, set(self.results), set()
+    def _computed(self) -> set[int]:
+        """Values that every run computes: a result follows from them, by way of no branch and no loop."""
+        values = set(self.results)
+        self._add_sources(None, values)
+        return values
 
-        def visit(graph: int | None) -> None:
-            for node in reversed(propagation.order.get(graph, ())):
-                if wanted.isdisjoint(outputs := propagation.outputs[node]):
-                    continue
-                if node not in propagation.control.graphs:
-                    found.add(node)
-                    wanted.update(propagation.inputs[node])
-                    continue
-                arguments = propagation.inputs[node]
-                for body in propagation.control.graphs[node]:
-                    if body.kind == "function":
-                        wanted.update(
-                            body.results[position]
-                            for position, port in body.ports.items()
-                            if port < len(outputs) and outputs[port] in wanted
-                        )
-                        visit(body.graph)
-                        wanted.update(
-                            arguments[slot]
-                            for position, slot in body.slots.items()
-                            if slot < len(arguments) and body.parameters[position] in wanted
-                        )
+    def _add_sources(self, graph: int | None, values: set[int]) -> None:
+        inputs, outputs = self.propagation.inputs, self.propagation.outputs
+        owners = self.propagation.control.graphs
+        for node in reversed(self.propagation.order.get(graph, ())):
+            if node in owners:
+                self._add_sources_of_call(node, values)
+            elif inputs[node] and not values.isdisjoint(outputs[node]):
+                values.update(inputs[node])
 
-        visit(None)
-        return found
+    def _add_sources_of_call(self, node: int, values: set[int]) -> None:
+        arguments, outputs = self.propagation.inputs[node], self.propagation.outputs[node]
+        for body in self.propagation.control.graphs[node]:
+            if body.kind != "function":
+                continue
+            for position, port in body.ports.items():
+                if port < len(outputs) and outputs[port] in values:
+                    values.add(body.results[position])
+            self._add_sources(body.graph, values)
+            for position, slot in body.slots.items():
+                if slot < len(arguments) and body.parameters[position] in values:
+                    values.add(arguments[slot])
