@@ -6,6 +6,7 @@ import shlex
 from functools import cached_property
 
 from pyanalyzer.inference.dims import Cause, Symbol
+from pyanalyzer.inference.old_facts import narrowed_values
 from pyanalyzer.inference.propagation import Propagation
 
 
@@ -26,6 +27,8 @@ class Explainer:
     def _place_of(self, symbol: Symbol) -> str:
         value, axis = symbol.origin
         name = symbol.name or self.model.names("Value")[value]
+        if "*" in name or "+" in name:  # an input's dim called 2*n need not be twice n
+            name = f"({name})"
         if axis is None and not symbol.name and (entries := self.infos[value].entries()) and len(entries) > 1:
             return f"{name}#{next((i for i, each in enumerate(entries) if each == symbol.dim()), '')}"
         return name if axis is None else f"{name}[{axis}]"
@@ -36,6 +39,8 @@ class Explainer:
             return f"the dim {subject} has no size", f"give it one with --dim {shlex.quote(f'{subject}=N')}"
         if kind == "function" and self.model.operators == "torch":
             return f"a node of {subject} has no shapes", "run torch.fx's ShapeProp first, or use torch.export"
+        if kind == "function" and self._has_stale_facts:
+            return "the facts may hold sizes from stale declarations", "export them again"
         if kind == "function":
             return (
                 f"no function infers the shapes of {subject}",
@@ -43,7 +48,7 @@ class Explainer:
             )
         if kind == "idle":
             return f"{self.model.names('Graph')[subject]} never runs", "prune the model, or ignore this"
-        if kind not in ("failure", "partial", "disputed"):
+        if kind not in ("failure", "partial", "disputed", "selection"):
             return self._about_value(kind, subject, axis)
         node = self._node(subject)
         return {
@@ -54,12 +59,20 @@ class Explainer:
             ),
             "disputed": (
                 f"ONNX's schema and ONNX Runtime give different sizes at {node}",
-                "declare the shape that your runtime gives",
+                "a plan takes the larger; to choose one, attach a function with --functions",
+            ),
+            "selection": (
+                f"the shape at {node} depends on the data, and its input has no rank",
+                "settle the input's shape first",
             ),
         }[kind]
 
     def _node(self, node: int) -> str:
         return f"{self.model.names('Node')[node]} ({self.ops[node]})"
+
+    @cached_property
+    def _has_stale_facts(self) -> bool:
+        return bool(narrowed_values(self.model))
 
     @cached_property
     def _makers(self) -> dict[int, int]:
@@ -82,7 +95,7 @@ class Explainer:
             "rank": "cannot be worked out",
         }[kind]
         if axis is None:
-            return f"the shape of {where} {how}", "declare it, or attach a function with --functions"
+            return f"the shape of {where} {how}", "attach a function with --functions"
         return f"axis {axis} of {where} {how}", self._bound(f"{name}[{axis}]", value, axis)
 
     def _bound(self, name: str, value: int, axis: int | None) -> str:
