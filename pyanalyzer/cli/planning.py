@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
@@ -55,19 +55,18 @@ def plan(
         refuse_to_save(graph.reasoner.model, file_to_write(path), graph.files())
     if write_model:
         require_place_for_model(graph, write_model)
-    kernels = in_place or not no_in_place
-    ordered = (
-        graph.reordered(in_place=kernels, views=not no_views) if write_model and not keep_order else graph
-    )
-    found = ordered.plan(
-        in_place=kernels,
-        views=not no_views,
-        keep_order=keep_order or bool(write_model),
-        alignment=alignment,
-        capacity=capacity,
-        time_limit=time_limit,
-        progress=_progress() if time_limit else None,
-    )
+    settings: dict[str, Any] = {
+        "in_place": in_place or not no_in_place,
+        "views": not no_views,
+        "alignment": alignment,
+        "capacity": capacity,
+        "time_limit": time_limit,
+        "progress": _progress() if time_limit else None,
+    }
+    if write_model and not keep_order:
+        ordered, found = graph.reordered_with_plan(**settings)
+    else:
+        ordered, found = graph, graph.plan(keep_order=keep_order, **settings)
     if write_model:
         display.save(ordered, write_model)
     for path in outputs or ():
@@ -75,7 +74,7 @@ def plan(
     if as_json:
         display.write_json(found.data)
     else:
-        display.print_lines(_plan_lines(found, is_reordered=found.is_reordered or ordered is not graph))
+        display.print_lines(_plan_lines(found))
     if found.is_interrupted:
         display.tell("the search was interrupted; this is the best plan so far")
     if capacity is not None:
@@ -95,7 +94,7 @@ def _progress() -> Callable[[int, int], None]:
     return tell
 
 
-def _plan_lines(plan: "MemoryPlan", is_reordered: bool) -> Iterator[str]:
+def _plan_lines(plan: "MemoryPlan") -> Iterator[str]:
     rounded = f" ({size_text(plan.arena_bytes)})" * (plan.arena_bytes >= 1024)
     yield f"Arena      {plan.arena_bytes:,} bytes{rounded} for {counted(len(plan.tensors), 'tensor')}"
     yield from (f"Space      {size:,} bytes of {space}" for space, size in plan.spaces.items())
@@ -109,7 +108,7 @@ def _plan_lines(plan: "MemoryPlan", is_reordered: bool) -> Iterator[str]:
         sizes = (
             f"{kind} {'unknown' if size is None else size_text(size)}" for kind, size in plan.outside.items()
         )
-        order = "a new order" if is_reordered else "the order is kept"
+        order = "a new order" if plan.is_reordered else "the order is kept"
         yield f"Sharing    {counted(len(plan.views), 'view')}, {len(plan.in_place):,} in place; {order}"
         yield f"Outside    {', '.join(sizes)}"
 
@@ -118,11 +117,13 @@ def _capacity_line(plan: "MemoryPlan") -> str:
     answer = {
         True: "it fits",
         False: f"it cannot fit{_scope(plan)}",
-        None: "no fit was found in the time given; --time-limit buys more",
+        None: "no fit was found in the time given, and none is ruled out; --time-limit buys more",
     }
     return f"Capacity   {plan.capacity:,} bytes: {answer[plan.fits]}"
 
 
 def _scope(plan: "MemoryPlan") -> str:
-    """A list of buffers has no order to choose."""
-    return " in this order" * bool(plan.outside)
+    """The orders that the bound holds for. A list of buffers has none."""
+    if not plan.outside:
+        return ""
+    return " in any order" if plan.is_order_chosen else " in this order"

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import count
 
+import numpy as np
+
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.formats.structure import sibling_edges
-from pyanalyzer.memory.blocks import Block
+from pyanalyzer.memory.blocks import Block, InPlace
+from pyanalyzer.memory.plans import MAIN
 from pyanalyzer.memory.timeline import Timeline
-from pyanalyzer.packing.concurrent import Lifetimes, Ticks
+from pyanalyzer.packing.concurrent import Conflicts, Lifetimes, Ticks
 from pyanalyzer.reasoner import Reasoner
 
-RELATIONS = ("starts_after", "ends_by", "may_run_in_place", "takes_turns")
+RELATIONS = ("starts_after", "ends_by", "on_chain", "may_run_in_place", "takes_turns")
 _CLOCK_ROWS = 100_000
 
 
@@ -59,6 +62,7 @@ class Clocks:
         self.owners = timeline.owners
         self.scope: dict[int, int] = dict(reasoner.rows("node_scope"))
         self.turns = {graph for (graph,) in found["takes_turns"]}
+        self.chained = {node for node, _ in found["on_chain"]}
         self.ids: dict[Hashable, int] = defaultdict(count().__next__)
         self.starts, self.ends = self._by_node(found["starts_after"]), self._by_node(found["ends_by"])
         self.known = cache(self._known)
@@ -71,6 +75,27 @@ class Clocks:
 
     def lifetimes(self, blocks: Sequence[Block]) -> Lifetimes:
         return Lifetimes(list(map(self._start, blocks)), [list(self._ends(block)) for block in blocks])
+
+    def conflicts(self, block_of: Mapping[int, Block], legal: Sequence[InPlace]) -> Conflicts:
+        """The blocks of the main memory whose lifetimes the clocks know exactly, for a lower bound.
+
+        Among the others they may see overlaps that no run has, which is safe for a plan but not for a bound.
+        """
+        blocks = [
+            each for each in dict.fromkeys(block_of.values()) if each.space == MAIN and self._is_exact(each)
+        ]
+        index = {block: at for at, block in enumerate(blocks)}
+        pairs = [(block_of[input], block_of[output]) for _, input, output in legal]
+        return Conflicts(
+            np.array([block.size for block in blocks], np.int64),
+            self.lifetimes(blocks),
+            [(index[one], index[other]) for one, other in pairs if one in index and other in index],
+        )
+
+    def _is_exact(self, block: Block) -> bool:
+        nodes = block.writers if block.lasts else [*block.writers, *block.users]
+        is_on_chains = block.lasts or self.chained.issuperset(block.users)
+        return is_on_chains and len({self.scope.get(node) for node in nodes}) <= 1
 
     def _known(self, node: int) -> Ticks:
         if node not in self.owners:

@@ -36,7 +36,7 @@ class Placed(NamedTuple):
 class MemoryPlan:
     arena_bytes: int
     lower_bound_bytes: int
-    """No smaller arena holds these buffers in this order."""
+    """No smaller arena is possible, whichever order and in-place operators the planner might have chosen."""
     alignment: int
     tensors: Sequence[Placed]
     buffers: Sequence[Placed]
@@ -61,6 +61,8 @@ class MemoryPlan:
     capacity: int | None = None
     is_interrupted: bool = False
     protected: Sequence[Path] = ()
+    is_order_chosen: bool = False
+    """False if the order was not the planner's to choose, so that the bound is for that order alone."""
 
     def __repr__(self) -> str:
         return f"<pyanalyzer plan: {len(self.tensors):,} tensors in {self.arena_bytes:,} bytes>"
@@ -76,7 +78,7 @@ class MemoryPlan:
 
     @property
     def fits(self) -> bool | None:
-        """Whether the capacity is enough; None if the search ended before that was settled."""
+        """True if the plan fits the capacity, False if none can, and None if that was not settled."""
         if self.capacity is None or self.arena_bytes <= self.capacity:
             return True
         return False if self.lower_bound_bytes > self.capacity else None

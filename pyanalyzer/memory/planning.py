@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
-
-import numpy as np
 
 from pyanalyzer.datalog.syntax import MOST_BYTES
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.structure import sibling_edges
 from pyanalyzer.memory import blocks, concurrency
-from pyanalyzer.memory.blocks import Block, InPlace
-from pyanalyzer.memory.ordering import lower_peak_order
+from pyanalyzer.memory.arrangements import Arrangement
+from pyanalyzer.memory.blocks import InPlace
+from pyanalyzer.memory.order_problem import GraphSteps
+from pyanalyzer.memory.plan_search import PlanSearch
 from pyanalyzer.memory.plans import MAIN
 from pyanalyzer.memory.requests import Request, kernel_rows
-from pyanalyzer.memory.schedule import Schedule
-from pyanalyzer.memory.timeline import Timeline, live_bytes
+from pyanalyzer.memory.schedule import Order, Schedule
+from pyanalyzer.memory.timeline import Timeline
 from pyanalyzer.packing.concurrent import pack_concurrent
-from pyanalyzer.packing.problem import FREE, Buffers, Packing
+from pyanalyzer.packing.problem import Packing
 from pyanalyzer.packing.search import pack
 from pyanalyzer.reasoner import Reasoner
-from pyanalyzer.rulebook import NODE, VALUE
+from pyanalyzer.rulebook import NODE, VALUE, is_built_in
 
 _RELATIONS = (
     *blocks.RELATIONS,
@@ -41,21 +42,6 @@ _RELATIONS = (
 )
 
 
-@dataclass
-class Arrangement:
-    """One order, and the blocks that it leads to in each memory."""
-
-    timeline: Timeline
-    in_place: Sequence[InPlace]
-    blocks: Mapping[str, Sequence[Block]]
-    buffers: Mapping[str, Buffers]
-
-    @cached_property
-    def live(self) -> np.ndarray:
-        main = self.buffers[MAIN]
-        return live_bytes(main.lower, main.upper, main.size, len(self.timeline.nodes))
-
-
 class Planner:
     def __init__(self, reasoner: Reasoner, request: Request, schedule: Schedule) -> None:
         self.request, self.schedule, self.model = request, schedule, reasoner.model
@@ -70,7 +56,11 @@ class Planner:
         ]
         given = {"plan_setting": list(zip(settings)), "reservation": reserved, "placement": ()}
         self.reasoner = replace(reasoner, given=given | kernel_rows(reasoner, request.in_place))
-        self.found = self.reasoner.derive(*_RELATIONS)
+        wanted = list(_RELATIONS)
+        if request.in_place and reasoner.rows("on_stream"):
+            # It shares this run of the engine. With no streams it waits until chains have been found.
+            wanted.append("may_run_in_place")
+        self.found = self.reasoner.derive(*wanted)
         for node, why in sorted(self.found["plan_refused"]):
             raise InputError(f"no plan can be made, since {self.model.names(NODE)[node]} {why}")
         self.sizes = self._sizes()
@@ -112,65 +102,104 @@ class Planner:
         """In the order that the model or the schedule gives."""
         return Timeline.of(self.reasoner, {node for (node,) in self.found["runs"]})
 
+    @property
+    def chooses_order(self) -> bool:
+        is_fixed = self.request.keep_order or self.schedule != Schedule() or self.found["is_compiled"]
+        return not (is_fixed or self.found["runs_in_parallel"])
+
     def search(self) -> tuple[Arrangement, dict[str, Packing]]:
+        """The best arrangement found, and its offsets in each memory.
+
+        The main memory's lower bound holds for every order and in-place operator that could be chosen.
+        """
         if self.found["runs_in_parallel"]:
             return self._in_parallel()
-        given, better = self._in_turn(self.timeline), self._better_order()
-        if better is None or better.live.max() >= given.live.max():
-            return given, self._packed(given, self.request)
-        packings = self._packed(better, self.request)
-        if packings[MAIN].arena >= given.live.max():
-            plain = self._packed(given, replace(self.request, seconds=0, progress=None))
-            if plain[MAIN].arena <= packings[MAIN].arena:
-                # The other order may still hold a smaller plan.
-                bound = min(each[MAIN].lower_bound for each in (plain, packings))
-                return given, plain | {
-                    MAIN: replace(plain[MAIN], lower_bound=bound, interrupted=packings[MAIN].interrupted)
-                }
-        return better, packings
+        if self.chooses_order:
+            arrangement, main = self._in_best_order()
+        else:
+            legal = self._allowed(self.reasoner)
+            arrangement, main = self._searched(None, legal, self.request)
+        return arrangement, {
+            space: main if space == MAIN else pack(buffers) for space, buffers in arrangement.buffers.items()
+        }
 
-    def _better_order(self) -> Arrangement | None:
-        if self.request.keep_order or self.schedule != Schedule() or self.found["is_compiled"]:
-            return None
+    def _in_best_order(self) -> tuple[Arrangement, Packing]:
         start = self.timeline.start
         turns = sorted((node for (node,) in self.found["keeps_turn"] if node in start), key=start.__getitem__)
         edges = [*sibling_edges(self.model), *pairwise(turns)]
-        order = lower_peak_order(self.timeline, self.block_of, self.options, edges)
-        return self._in_turn(self.timeline.reordered(order)) if order else None
+        options, request, bounds = self.options, self.request, []
+        deadline = time.monotonic() + (request.seconds or 0)
+        while True:
+            graph = GraphSteps(self.timeline, self.block_of, options, edges)
+            # With no steps, nothing that runs uses the arena, and every order is as good.
+            arrangement, packing = self._searched(graph if len(graph.problem) else None, options, request)
+            bounds.append(packing.lower_bound)
+            refused = self._refused(arrangement)
+            if refused.isdisjoint(arrangement.in_place):
+                # An option that one order cannot have may be legal in another, so the first bound stands.
+                return arrangement, replace(packing, lower_bound=bounds[0])
+            # A user's rules are stricter than the search foresaw.
+            options = [each for each in options if each not in refused]
+            if packing.interrupted:
+                request = replace(request, seconds=0)
+            elif request.seconds:
+                request = replace(request, seconds=max(deadline - time.monotonic(), request.seconds / 4))
 
-    def _in_turn(self, timeline: Timeline) -> Arrangement:
-        return self._arranged(timeline, timeline.coming_last(self.options, self.block_of))
+    def _searched(
+        self, graph: GraphSteps | None, options: Sequence[InPlace], request: Request
+    ) -> tuple[Arrangement, Packing]:
+        has_optional_views = bool(self.found["planned_view"]) and not self.found["is_compiled"]
+        search = PlanSearch(
+            self.timeline, graph, self.block_of, options, request, self.alignment, has_optional_views
+        )
+        packing = search.run()
+        return search.arrangement, packing
 
-    def _arranged(self, timeline: Timeline, legal: Sequence[InPlace]) -> Arrangement:
-        in_place = list({each[0]: each for each in legal}.values())
-        spaces: dict[str, list[Block]] = defaultdict(list, {MAIN: []})
-        for block in blocks.merged(self.block_of, in_place):
-            spaces[block.space].append(block)
-        buffers = {
-            space: Buffers(
-                *timeline.lifetimes(each),
-                np.array([block.size for block in each], np.int64),
-                np.full(len(each), self.alignment),
-                np.full(len(each), FREE),
-            )
-            for space, each in spaces.items()
-        }
-        return Arrangement(timeline, in_place, spaces, buffers)
+    def _allowed(self, reasoner: Reasoner) -> list[InPlace]:
+        """The options that the rules allow in the order that `reasoner` has."""
+        if not self.options:
+            return []
+        legal = set(reasoner.derive("may_run_in_place")["may_run_in_place"])
+        return [each for each in self.options if each in legal]
 
-    def _packed(self, arrangement: Arrangement, request: Request) -> dict[str, Packing]:
-        return {
-            space: request.pack(buffers) if space == MAIN else pack(buffers)
-            for space, buffers in arrangement.buffers.items()
-        }
+    def _refused(self, arrangement: Arrangement) -> set[InPlace]:
+        """The options that the search took to be legal in the arrangement's order, and the rules do not."""
+        # Asking about a second order adds a third to the time of a plan. The built-in rules need not be asked
+        # about what they allow in the model's order, as their only condition on order is the one foreseen.
+        rules = self.reasoner.program.rules_for(["may_run_in_place"])
+        are_built_in = all(map(is_built_in, {rule.place.file: rule for rule in rules}.values()))
+        if are_built_in and set(arrangement.in_place).issubset(self._allowed(self.reasoner)):
+            return set()
+        timeline = arrangement.timeline
+        foreseen = timeline.coming_last(self.options, self.block_of)
+        return set(foreseen).difference(self.allowed_in(timeline))
+
+    def allowed_in(self, timeline: Timeline) -> list[InPlace]:
+        """The options that the rules allow when the nodes run as in `timeline`."""
+        order = Order(self.model, Schedule(order=timeline.main_nodes))
+        return self._allowed(replace(self.reasoner, computers=(order, *self.reasoner.computers)))
 
     def _in_parallel(self) -> tuple[Arrangement, dict[str, Packing]]:
         busy = {node for _, node in self.found["used_until"]}
         reasoner = concurrency.with_chains(self.reasoner, self.timeline, busy)
         clocks = concurrency.Clocks(reasoner, self.timeline)
-        legal = set(reasoner.derive("may_run_in_place")["may_run_in_place"])
-        arrangement = self._arranged(self.timeline, [each for each in self.options if each in legal])
-        quickly: Callable[[Buffers], Packing] = partial(pack, seconds=0)
-        return arrangement, {
-            space: pack_concurrent(buffers, clocks.lifetimes(arrangement.blocks[space]), quickly)
-            for space, buffers in arrangement.buffers.items()
-        }
+        legal = self._allowed(reasoner)
+        arrangement = Arrangement.of(self.timeline, legal, self.block_of, self.alignment)
+        packings = {}
+        for space, buffers in arrangement.buffers.items():
+            lifetimes = clocks.lifetimes(arrangement.blocks[space])
+            if space == MAIN:
+                # The timeline is one of the runs that the plan must be safe for.
+                peak = self.timeline.least_peak(self.block_of, legal)
+                packings[space] = pack_concurrent(
+                    buffers,
+                    lifetimes,
+                    clocks.conflicts(self.block_of, legal),
+                    least_arena=peak,
+                    capacity=self.request.capacity,
+                    seconds=self.request.seconds,
+                    progress=self.request.progress,
+                )
+            else:
+                packings[space] = pack_concurrent(buffers, lifetimes, None, least_arena=0)
+        return arrangement, packings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.buffers import BufferList
+from pyanalyzer.formats.model import Model
+from pyanalyzer.memory.arrangements import Arrangement
 from pyanalyzer.memory.checking import check
 from pyanalyzer.memory.planned import MemoryPlan, Placed
-from pyanalyzer.memory.planning import Arrangement, Planner
+from pyanalyzer.memory.planning import Planner
 from pyanalyzer.memory.plans import MAIN, read_plan
 from pyanalyzer.memory.requests import Request
 from pyanalyzer.memory.schedule import Schedule
@@ -31,6 +34,28 @@ def unchecked_plan(reasoner: Reasoner, request: Request, schedule: Schedule) -> 
 
 def confirm(reasoner: Reasoner, plan: MemoryPlan) -> None:
     _refuse_unless(check(reasoner, read_plan(plan.data)), "no safe plan was found")
+
+
+def for_written_model(plan: MemoryPlan, model: Model) -> MemoryPlan:
+    """The same plan for `model`, which is `plan.model` in the plan's order, and so has other ids."""
+
+    def new_ids(kind: str) -> list[int]:
+        id_of = {name: id for id, name in enumerate(model.names(kind))}
+        return [id_of[name] for name in plan.model.names(kind)]
+
+    nodes, values = new_ids(NODE), new_ids(VALUE)
+    return replace(
+        plan,
+        model=model,
+        order=list(range(len(plan.order))),
+        steps=[nodes[node] for node in plan.steps],
+        edits=Edits(
+            offsets={values[value]: offset for value, offset in plan.edits.offsets.items()},
+            sizes={
+                values[value]: size for value, size in plan.edits.sizes.items() if value in plan.edits.offsets
+            },
+        ),
+    )
 
 
 def _refuse_unless(verdict: Any, what: str) -> None:
@@ -93,13 +118,8 @@ def _named(planner: Planner, arrangement: Arrangement, packings: Mapping[str, Pa
     inner = {node for node, _ in model.rows("node_scope")}
     position = {node: at for at, node in enumerate(node for node in range(len(nodes)) if node not in inner)}
     step = int(arrangement.live.argmax()) if timeline.nodes else 0
-    origins = dict.fromkeys(value for value, _ in sorted(planner.found["used_from"]))
-    peak = _peak(
-        step,
-        int(arrangement.live.max(initial=0)),
-        [tensors[value] for value in origins if tensors[value].space == MAIN],
-    )
-    is_reordered = timeline is not planner.timeline
+    peak = _peak(step, arrangement.peak, [tensors[value] for value in _occupants(planner, arrangement, step)])
+    is_reordered = timeline.nodes != planner.timeline.nodes
     return MemoryPlan(
         main.arena,
         main.lower_bound,
@@ -112,6 +132,7 @@ def _named(planner: Planner, arrangement: Arrangement, packings: Mapping[str, Pa
         order=[] if planner.schedule.listed else [position[node] for node in timeline.main_nodes],
         steps=timeline.nodes,
         is_reordered=is_reordered,
+        is_order_chosen=planner.chooses_order,
         views=[(names[view], names[base]) for base, view in sorted(planner.found["planned_view"])],
         in_place=[(nodes[node], names[output], names[input]) for node, input, output in arrangement.in_place],
         in_place_kernels=list(planner.request.in_place),
@@ -120,6 +141,22 @@ def _named(planner: Planner, arrangement: Arrangement, packings: Mapping[str, Pa
         capacity=planner.request.capacity,
         is_interrupted=main.interrupted,
     )
+
+
+def _occupants(planner: Planner, arrangement: Arrangement, step: int) -> list[int]:
+    """The tensors that fill the main memory at `step`. Of those that share bytes, the last written counts."""
+    start, buffers = arrangement.timeline.start, arrangement.buffers[MAIN]
+    written: dict[int, int] = {}
+    for origin, node in planner.found["used_from"]:
+        written[origin] = min(start[node], written.get(origin, start[node]))
+    occupants: list[int] = []
+    for index in np.flatnonzero((buffers.lower <= step) & (step < buffers.upper)).tolist():
+        members = arrangement.blocks[MAIN][index].members
+        origins = sorted((each for each in members if each in written), key=written.__getitem__)
+        # A block that is in use before its first write, or has none, still needs a name.
+        present = [each for each in origins if written[each] <= step] or origins[:1] or [min(members)]
+        occupants += {members[each]: each for each in present if each in planner.sizes}.values()
+    return sorted(occupants)
 
 
 def _outside(planner: Planner) -> dict[str, int | None]:

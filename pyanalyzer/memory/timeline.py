@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from operator import itemgetter
 
 import numpy as np
 
 from pyanalyzer.memory.blocks import Block, InPlace
+from pyanalyzer.memory.plans import MAIN
 from pyanalyzer.packing.problem import Ints
 from pyanalyzer.reasoner import Reasoner
 
@@ -60,19 +62,58 @@ class Timeline:
         return np.array(lower, np.int64), np.array(upper, np.int64)
 
     def coming_last(self, options: Sequence[InPlace], block_of: Mapping[int, Block]) -> list[InPlace]:
-        """The options whose node is the last to use its input."""
-        end = self.end.__getitem__
-        last = {block: max(map(end, block.users)) for block in {block_of[input] for _, input, _ in options}}
-        # An owner ends at the same step as its last node, and yet after it.
+        """The options whose node is the last to use its input.
+
+        This foresees `may_run_in_place`, since a search cannot ask the rules about each order that it tries.
+        The planner asks them about the order that it picks, and a test holds the two equal.
+        """
         return [
             (node, input, output)
             for node, input, output in options
-            if last[block_of[input]] == end(node)
-            and (
-                node not in self.owners
-                or all(end(each) < end(node) or each == node for each in block_of[input].users)
-            )
+            if self.is_last(node, block_of[input].users)
         ]
+
+    def is_last(self, node: int, users: Sequence[int]) -> bool:
+        """Whether all the other `users` have finished when `node` starts."""
+        start, end = self.start[node], self.end
+        # The latest users tend to be listed last, so a refusal is found soon.
+        return all(end[each] < start or each == node for each in reversed(users))
+
+    def least_peak(self, block_of: Mapping[int, Block], legal: Sequence[InPlace]) -> int:
+        """The peak of the main memory in this order, with the best choice among the `legal` options."""
+        blocks = [block for block in dict.fromkeys(block_of.values()) if block.space == MAIN]
+        sizes = np.array([block.size for block in blocks], np.int64)
+        live = live_bytes(*self.lifetimes(blocks), sizes, len(self.nodes))
+        saved = np.zeros_like(live)
+        for node, input, output in legal:
+            step = self.start[node]
+            saved[step] = max(saved[step], min(block_of[input].size, block_of[output].size))
+        return int((live - saved - self.hosted_bytes(block_of, legal)).max(initial=0))
+
+    def hosted_bytes(self, block_of: Mapping[int, Block], legal: Sequence[InPlace]) -> Ints:
+        """At each step, the most bytes that the `legal` options can put into blocks that are in use anyway.
+
+        An If's result is in use from the first branch on. What a later branch turns into that result in place
+        can lie there from its own start.
+        """
+        sources = defaultdict(list)
+        for node, input, output in legal:
+            sources[block_of[output]].append((self.start[node], block_of[input]))
+        hosted = np.zeros(len(self.nodes), np.int64)
+        for host in (block for block in sources if len(block.writers) > 1):
+            first = self._first_step(host)
+            guests, waiting = np.zeros_like(hosted), [each for each in sources[host] if each[0] > first]
+            seen = set(waiting)
+            for until, guest in waiting:
+                steps = guests[max(self._first_step(guest), first) : until]
+                np.maximum(steps, min(guest.size, host.size), out=steps)
+                waiting += [each for each in sources.get(guest, ()) if each not in seen]
+                seen.update(sources.get(guest, ()))
+            hosted += guests
+        return hosted
+
+    def _first_step(self, block: Block) -> int:
+        return min(map(self.start.__getitem__, block.writers), default=0)
 
 
 def live_bytes(lower: Ints, upper: Ints, size: Ints, steps: int) -> Ints:

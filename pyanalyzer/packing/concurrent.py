@@ -1,7 +1,11 @@
 """Packing when lifetimes are only partly ordered, as on several streams."""
 
+import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +18,8 @@ Ticks = Mapping[int, int]
 _NEVER = np.iinfo(np.int32).max
 _RUN = 64
 """This many buffers in a row are passed over at once if all of them have ended."""
+_FLIPS = 8
+_MOST_TURNS, _DEFAULT_PLACEMENTS = 32, 20_000
 
 
 class Lifetimes:
@@ -65,19 +71,61 @@ class Lifetimes:
         return np.asarray(near[~apart])
 
 
-def pack_concurrent(buffers: Buffers, lifetimes: Lifetimes, packed: Callable[[Buffers], Packing]) -> Packing:
-    """`buffers` holds the lifetimes of one possible run, and `packed` gives the bound for those."""
-    size = buffers.size
-    bound = max(packed(buffers).lower_bound, _clique(size, lifetimes))
+class Conflicts(NamedTuple):
+    """Buffers that cannot share memory if their `lifetimes` overlap, except for the `exempt` pairs."""
+
+    size: Ints
+    lifetimes: Lifetimes
+    exempt: Sequence[tuple[int, int]] = ()
+
+
+def pack_concurrent(
+    buffers: Buffers,
+    lifetimes: Lifetimes,
+    conflicts: Conflicts | None,
+    *,
+    least_arena: int,
+    capacity: int | None = None,
+    seconds: float | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Packing:
+    """The smallest packing that first fit finds in many orders.
+
+    The bound is `least_arena`, or a larger clique of `conflicts`. By default the effort is a fixed amount of
+    work. With `seconds` the search goes on for that long, unless it settles `capacity` or reaches the bound
+    first. Ctrl-C returns the best packing so far.
+    """
+    deadline, size = time.monotonic() + (seconds or 0), buffers.size
     best = _first_fit(buffers, lifetimes, np.argsort(-size, kind="stable"))
-    for _ in range(min(8, 20_000 // max(len(size), 1))):
-        if best.arena <= bound:
-            break
-        again = _first_fit(buffers, lifetimes, np.argsort(-(best.offsets + size), kind="stable"))
-        if again.arena >= best.arena:
-            break
-        best = again
+    bound, chance = least_arena, np.random.default_rng(0)
+    turns = min(_MOST_TURNS, _DEFAULT_PLACEMENTS // max(len(size), 1))
+    if seconds == 0:
+        turns = min(turns, _FLIPS)
+    last, reported = best, (0, 0)
+    try:
+        for turn in count():
+            if conflicts and bound < best.arena and turn % _FLIPS == 0:
+                weights = _jittered(conflicts.size, chance) if turn else conflicts.size
+                bound = max(bound, _clique(conflicts, np.argsort(-weights, kind="stable")))
+            if progress and reported != (best.arena, bound):
+                reported = (best.arena, bound)
+                progress(*reported)
+            is_open = bound <= (bound if capacity is None else capacity) < best.arena
+            if not is_open or (turn >= turns and time.monotonic() >= deadline):
+                break
+            # Putting first what lay on top turns a packing over and closes its gaps.
+            is_fresh = turn > 0 and turn % _FLIPS == 0
+            weights = _jittered(size, chance) if is_fresh else last.offsets + size
+            last = _first_fit(buffers, lifetimes, np.argsort(-weights, kind="stable"))
+            if last.arena < best.arena:
+                best = last
+    except KeyboardInterrupt:
+        return replace(best, lower_bound=bound, interrupted=True)
     return replace(best, lower_bound=bound)
+
+
+def _jittered(size: Ints, chance: np.random.Generator) -> NDArray[np.float64]:
+    return size * chance.lognormal(sigma=chance.choice((0.1, 0.5, 2)), size=len(size))
 
 
 def _first_fit(buffers: Buffers, lifetimes: Lifetimes, order: Ints) -> Packing:
@@ -90,12 +138,18 @@ def _first_fit(buffers: Buffers, lifetimes: Lifetimes, order: Ints) -> Packing:
     return Packing(offsets, int((offsets + size).max(initial=0)), 0)
 
 
-def _clique(size: Ints, lifetimes: Lifetimes) -> int:
-    """The bytes of some large buffers that all overlap each other."""
+def _clique(conflicts: Conflicts, order: Ints) -> int:
+    """The bytes of some buffers that all conflict with each other, taken greedily in `order`."""
+    size, lifetimes, exempt = conflicts
+    partners = defaultdict(list)
+    for one, other in exempt:
+        partners[one].append(other)
+        partners[other].append(one)
     left, total = size > 0, 0
-    for buffer in np.argsort(-size, kind="stable").tolist():
+    for buffer in order.tolist():
         if left[buffer]:
             total += int(size[buffer])
             near = lifetimes.overlapping(buffer, left)
             left[:], left[near] = False, True
+            left[[buffer, *partners[buffer]]] = False
     return total
