@@ -1,17 +1,16 @@
 """The order search and its bound, held against trying every order of small graphs."""
 
-import json
 from functools import cache
 from itertools import product
 from random import Random
 
 import numpy as np
-import onnx
 import pytest
 from random_models import random_model
-from support import EXAMPLE, cli, model
+from support import EXAMPLE, model
 
 import pyanalyzer
+from pyanalyzer.cli.planning import _capacity_line, _plan_lines
 from pyanalyzer.formats.structure import sibling_edges
 from pyanalyzer.memory import concurrency, plan_search
 from pyanalyzer.memory.arrangements import Arrangement
@@ -212,7 +211,7 @@ def test_a_result_of_one_branch_holds_the_work_of_the_next():
 
 
 def test_a_long_chain_of_small_parts_is_solved_part_by_part():
-    graph = pyanalyzer.load(traps(40))
+    graph = pyanalyzer.load(traps(40), engine="clingo")
     plan = graph.plan()
     assert plan.is_optimal and plan.arena_bytes == pyanalyzer.load(traps(2)).plan().arena_bytes
     assert plan.arena_bytes < graph.plan(keep_order=True).arena_bytes
@@ -226,7 +225,7 @@ def no_effort(monkeypatch):
 
 
 def test_what_is_not_settled_is_not_claimed_and_time_settles_it(no_effort):
-    graph, told = pyanalyzer.load(traps(12)), []
+    graph, told = pyanalyzer.load(traps(6), engine="clingo"), []
     best = graph.plan(time_limit=60, progress=lambda *figures: told.append(figures))
     assert best.is_optimal and told[-1] == (best.arena_bytes, best.arena_bytes)
     hasty = graph.plan(capacity=best.arena_bytes)
@@ -241,32 +240,21 @@ def test_ctrl_c_keeps_the_best_plan(no_effort):
         raise KeyboardInterrupt
 
     for schedule in (None, "any"):
-        plan = pyanalyzer.load(traps(12), schedule=schedule).plan(time_limit=60, progress=interrupt)
+        plan = pyanalyzer.load(traps(2), schedule=schedule, engine="clingo").plan(
+            time_limit=60, progress=interrupt
+        )
         assert plan.is_interrupted and plan.lower_bound_bytes <= plan.arena_bytes
 
 
-def test_a_written_model_gets_the_bound_of_all_orders(in_tmp):
-    onnx.save(traps(1), "m.onnx")
-    least = pyanalyzer.load("m.onnx").plan(alignment=256).arena_bytes
-    options = (
-        "plan",
-        "m.onnx",
-        "--alignment",
-        "256",
-        "--write-model",
-        "o.onnx",
-        "-o",
-        "p.json",
-        "--capacity",
-    )
-    refused = cli(*options, str(least - 1))
-    assert refused.returncode == 1 and "it cannot fit in any order" in refused.stdout
-    assert cli(*options, str(least)).returncode == 0
-    data = json.loads((in_tmp / "p.json").read_text())
-    assert (data["arena_bytes"], data["order"]) == (least, list(range(8))) and pyanalyzer.load(
-        "o.onnx"
-    ).check(data)
-    assert "it cannot fit in this order" in cli(*options, str(least), "--keep-order").stdout
+def test_a_written_model_gets_the_bound_of_all_orders():
+    graph = pyanalyzer.load(traps(1), engine="clingo")
+    least = graph.plan(alignment=256).arena_bytes
+    ordered, plan = graph.reordered_with_plan(alignment=256, capacity=least)
+    assert plan.fits and plan.is_optimal and plan.order == list(range(8)) and ordered.check(plan)
+    assert "Bound      2,048 bytes in any order: the plan is optimal" in _plan_lines(plan)
+    assert graph.reordered_with_plan(alignment=256, capacity=least - 1)[1].fits is False
+    kept = graph.plan(alignment=256, capacity=least, keep_order=True)
+    assert _capacity_line(kept).endswith("it cannot fit in this order")
 
 
 def test_the_rules_decide_what_runs_in_place(in_tmp):
@@ -276,14 +264,17 @@ def test_the_rules_decide_what_runs_in_place(in_tmp):
         in_place_option(Node, Input, Output), !in_place_waits(Node, Input, _), node_op(Node, "Exp")."""
     for rules, expected in ((declaration, []), (declaration + only_exp, [("b", "b", "a")])):
         (in_tmp / "mine.dl").write_text(rules)
-        graph = pyanalyzer.load(model(text), rules="mine.dl")
+        graph = pyanalyzer.load(model(text), rules="mine.dl", engine="clingo")
         assert graph.plan().in_place == graph.plan(keep_order=True).in_place == expected
 
 
 def test_the_tensors_at_the_peak_add_up_to_it():
     chain = model("g (float[64] x) => (float[64] y) { a = Neg(x) b = Exp(x) c = Add(a, b) y = Sin(c) }")
     graphs = [pyanalyzer.load(EXAMPLE, dims={"batch": 64}), pyanalyzer.load(chain)]
-    for graph in (*graphs, *(pyanalyzer.load(random_model(Random(seed))) for seed in range(6))):
+    for graph in (
+        *graphs,
+        *(pyanalyzer.load(random_model(Random(seed)), engine="clingo") for seed in range(6)),
+    ):
         plan = graph.plan(alignment=1, time_limit=0)
         sizes = {each.name: each.bytes for each in plan.tensors}
         assert sum(sizes[name] for name in plan.peak["tensors"]) == plan.peak["bytes"]

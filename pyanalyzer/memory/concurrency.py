@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import count
 
@@ -77,25 +78,24 @@ class Clocks:
         return Lifetimes(list(map(self._start, blocks)), [list(self._ends(block)) for block in blocks])
 
     def conflicts(self, block_of: Mapping[int, Block], legal: Sequence[InPlace]) -> Conflicts:
-        """The blocks of the main memory whose lifetimes the clocks know exactly, for a lower bound.
+        """The overlaps in the main memory that some run is sure to have, for a lower bound.
 
-        Among the others they may see overlaps that no run has, which is safe for a plan but not for a bound.
+        `lifetimes` errs on the long side where a user is on no chain, or in another graph than the rest. That
+        is safe for a plan but not for a bound, so here such users, and such blocks, are left out.
         """
-        blocks = [
-            each for each in dict.fromkeys(block_of.values()) if each.space == MAIN and self._is_exact(each)
-        ]
-        index = {block: at for at, block in enumerate(blocks)}
+        certain: dict[Block, Block] = {}
+        for block in dict.fromkeys(block_of.values()):
+            users = [] if block.lasts else [node for node in block.users if node in self.chained]
+            graphs = {self.scope.get(node) for node in (*block.writers, *users)}
+            if block.space == MAIN and (users or block.lasts) and len(graphs) <= 1:
+                certain[block] = replace(block, users=users)
+        index = {block: at for at, block in enumerate(certain)}
         pairs = [(block_of[input], block_of[output]) for _, input, output in legal]
         return Conflicts(
-            np.array([block.size for block in blocks], np.int64),
-            self.lifetimes(blocks),
+            np.array([block.size for block in certain], np.int64),
+            self.lifetimes(list(certain.values())),
             [(index[one], index[other]) for one, other in pairs if one in index and other in index],
         )
-
-    def _is_exact(self, block: Block) -> bool:
-        nodes = block.writers if block.lasts else [*block.writers, *block.users]
-        is_on_chains = block.lasts or self.chained.issuperset(block.users)
-        return is_on_chains and len({self.scope.get(node) for node in nodes}) <= 1
 
     def _known(self, node: int) -> Ticks:
         if node not in self.owners:

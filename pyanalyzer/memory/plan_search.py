@@ -26,7 +26,7 @@ _CAPACITY_WORK = 2_000_000
 _VARIANT_WORK = 30_000
 _SMALL_GAP = 0.005
 """In a large graph, a gap below this gets only the quick effort unless the user asks for more."""
-_MOST_STEPS_OF_SMALL_GRAPH = 100
+_MOST_NODES_OF_SMALL_GRAPH = 100
 _SHORTEST_TURN = 0.02
 _SHARE_NOT_IN_PLACE = 0.15
 
@@ -62,6 +62,9 @@ class PlanSearch:
         """Arrangements that deserve a search for offsets, the one with the lowest peak first."""
         self._least_arenas: dict[Arrangement, int] = {}
         """What the packer has proved of each candidate."""
+        self._searched: Arrangement | None = None
+        """One that has had the packer's default effort."""
+        self._is_small = len(timeline.nodes) <= _MOST_NODES_OF_SMALL_GRAPH
         self._order_tried: Ints | None = None
         self._reported = (0, 0)
 
@@ -100,21 +103,26 @@ class PlanSearch:
         return not self.bound <= self._goal < self._arena
 
     def _open(self) -> None:
-        """A short search for an order, and greedy offsets. The model's own order wins a tie."""
+        """A short search for an order, and first offsets. The model's own order wins a tie."""
         given = self._arranged(self._timeline)
         self._candidates = [given]
         if orders := self._orders:
             self._note_order()
             size = len(orders.order)
             _spend(self._order_steps, _QUICK_WORK + _QUICK_WORK_PER_STEP * size)
-            is_worth_more = size <= _MOST_STEPS_OF_SMALL_GRAPH or orders.peak > orders.bound * (
-                1 + _SMALL_GAP
-            )
+            is_worth_more = self._is_small or orders.peak > orders.bound * (1 + _SMALL_GAP)
             if is_worth_more and self._request.seconds != 0:
                 _spend(self._order_steps, _DEFAULT_WORK)
             self._note_order()
-        for each in self._candidates:
-            if self._packing is None or each.peak <= self._arena:
+        lowest, *others = self._candidates
+        if self._request.seconds is None and not self._is_small:
+            # The search opens greedily itself, and on a large graph that is too slow to do twice.
+            self._place(lowest, None, self._request.capacity)
+            self._searched = lowest
+        else:
+            self._place_greedily(lowest)
+        for each in others:
+            if each.peak <= self._arena:
                 self._place_greedily(each)
 
     def _improve_by_default(self) -> None:
@@ -124,7 +132,7 @@ class PlanSearch:
         if self._has_choices and any(map(self._is_promising, self._candidates)):
             _spend(self._variant_steps, _VARIANT_WORK)
         for each in self._candidates:
-            if self._is_promising(each):
+            if each is not self._searched and self._is_promising(each):
                 self._place(each, None, self._request.capacity)
 
     def _steps_to_goal(self) -> Steps:

@@ -2,9 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,9 @@ _NEVER = np.iinfo(np.int32).max
 _RUN = 64
 """This many buffers in a row are passed over at once if all of them have ended."""
 _FLIPS = 8
-_MOST_TURNS, _DEFAULT_PLACEMENTS = 32, 20_000
+_FLIP_PLACEMENTS, _DEFAULT_PLACEMENTS = 20_000, 2_000
+"""With no time limit, this many buffers are placed again while that gains, and whether it gains or not."""
+_CLIQUES_PER_TURN = 8
 
 
 class Lifetimes:
@@ -95,33 +97,54 @@ def pack_concurrent(
     work. With `seconds` the search goes on for that long, unless it settles `capacity` or reaches the bound
     first. Ctrl-C returns the best packing so far.
     """
-    deadline, size = time.monotonic() + (seconds or 0), buffers.size
-    best = _first_fit(buffers, lifetimes, np.argsort(-size, kind="stable"))
-    bound, chance = least_arena, np.random.default_rng(0)
-    turns = min(_MOST_TURNS, _DEFAULT_PLACEMENTS // max(len(size), 1))
-    if seconds == 0:
-        turns = min(turns, _FLIPS)
-    last, reported = best, (0, 0)
+    deadline = time.monotonic() + (seconds or 0)
+    chance = np.random.default_rng(0)
+    packings = _packings(buffers, lifetimes, chance)
+    cliques = _cliques(conflicts, chance) if conflicts else iter(())
+    best, bound, reported, has_gained = next(packings), least_arena, (0, 0), True
+    most_flips = min(_FLIPS, _FLIP_PLACEMENTS // max(len(buffers.size), 1))
+    least_turns = 0 if seconds == 0 else min(4 * _FLIPS, _DEFAULT_PLACEMENTS // max(len(buffers.size), 1))
     try:
         for turn in count():
-            if conflicts and bound < best.arena and turn % _FLIPS == 0:
-                weights = _jittered(conflicts.size, chance) if turn else conflicts.size
-                bound = max(bound, _clique(conflicts, np.argsort(-weights, kind="stable")))
+            for clique in islice(cliques, _CLIQUES_PER_TURN if bound < best.arena else 0):
+                bound = max(bound, clique)
             if progress and reported != (best.arena, bound):
                 reported = (best.arena, bound)
                 progress(*reported)
             is_open = bound <= (bound if capacity is None else capacity) < best.arena
-            if not is_open or (turn >= turns and time.monotonic() >= deadline):
+            is_due = turn < least_turns or (has_gained and turn < most_flips) or time.monotonic() < deadline
+            if not (is_open and is_due):
                 break
-            # Putting first what lay on top turns a packing over and closes its gaps.
-            is_fresh = turn > 0 and turn % _FLIPS == 0
-            weights = _jittered(size, chance) if is_fresh else last.offsets + size
-            last = _first_fit(buffers, lifetimes, np.argsort(-weights, kind="stable"))
-            if last.arena < best.arena:
-                best = last
+            packing = next(packings)
+            if has_gained := packing.arena < best.arena:
+                best = packing
     except KeyboardInterrupt:
         return replace(best, lower_bound=bound, interrupted=True)
     return replace(best, lower_bound=bound)
+
+
+def _packings(buffers: Buffers, lifetimes: Lifetimes, chance: np.random.Generator) -> Iterator[Packing]:
+    """Never ends. First fit goes by size, and later by sizes with some noise."""
+    order = np.argsort(-buffers.size, kind="stable")
+    while True:
+        for _ in range(1 + _FLIPS):
+            packing = _first_fit(buffers, lifetimes, order)
+            yield packing
+            # Putting first what lay on top turns a packing over and closes its gaps.
+            order = np.argsort(-(packing.offsets + buffers.size), kind="stable")
+        order = np.argsort(-_jittered(buffers.size, chance))
+
+
+def _cliques(conflicts: Conflicts, chance: np.random.Generator) -> Iterator[int]:
+    """Never ends. Each large buffer starts a clique in its turn, and the others join by size or at random."""
+    partners = defaultdict(list)
+    for one, other in conflicts.exempt:
+        partners[one].append(other)
+        partners[other].append(one)
+    by_size = np.argsort(-conflicts.size, kind="stable")
+    for first in cycle(by_size.tolist()):
+        yield _clique(conflicts, partners, [first, *by_size.tolist()])
+        yield _clique(conflicts, partners, np.argsort(-_jittered(conflicts.size, chance)).tolist())
 
 
 def _jittered(size: Ints, chance: np.random.Generator) -> NDArray[np.float64]:
@@ -138,15 +161,11 @@ def _first_fit(buffers: Buffers, lifetimes: Lifetimes, order: Ints) -> Packing:
     return Packing(offsets, int((offsets + size).max(initial=0)), 0)
 
 
-def _clique(conflicts: Conflicts, order: Ints) -> int:
+def _clique(conflicts: Conflicts, partners: Mapping[int, list[int]], order: Sequence[int]) -> int:
     """The bytes of some buffers that all conflict with each other, taken greedily in `order`."""
-    size, lifetimes, exempt = conflicts
-    partners = defaultdict(list)
-    for one, other in exempt:
-        partners[one].append(other)
-        partners[other].append(one)
+    size, lifetimes, _ = conflicts
     left, total = size > 0, 0
-    for buffer in order.tolist():
+    for buffer in order:
         if left[buffer]:
             total += int(size[buffer])
             near = lifetimes.overlapping(buffer, left)
