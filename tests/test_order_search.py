@@ -290,6 +290,6 @@ def test_the_bound_for_any_schedule_counts_only_true_conflicts(monkeypatch, seed
 
 
 def test_time_closes_the_gap_on_several_streams():
-    graph = pyanalyzer.load(Network(Random(2), 20).proto, schedule="any", engine="clingo")
+    graph = pyanalyzer.load(Network(Random(18), 30).proto, schedule="any", engine="clingo")
     quick, patient = graph.plan(time_limit=0), graph.plan(time_limit=60)
-    assert patient.is_optimal and not quick.is_optimal and patient.arena_bytes <= quick.arena_bytes
+    assert patient.is_optimal and patient.arena_bytes < quick.arena_bytes
