@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import count
 
+import numpy as np
+
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.formats.structure import sibling_edges
-from pyanalyzer.memory.blocks import Block
+from pyanalyzer.memory.blocks import Block, InPlace
+from pyanalyzer.memory.plans import MAIN
 from pyanalyzer.memory.timeline import Timeline
-from pyanalyzer.packing.concurrent import Lifetimes, Ticks
+from pyanalyzer.packing.concurrent import Conflicts, Lifetimes, Ticks
 from pyanalyzer.reasoner import Reasoner
 
-RELATIONS = ("starts_after", "ends_by", "may_run_in_place", "takes_turns")
+RELATIONS = ("starts_after", "ends_by", "on_chain", "may_run_in_place", "takes_turns")
 _CLOCK_ROWS = 100_000
 
 
@@ -61,6 +65,7 @@ class Clocks:
         self.owners = timeline.owners
         self.scope: dict[int, int] = dict(reasoner.rows("node_scope"))
         self.turns = {graph for (graph,) in found["takes_turns"]}
+        self.chained = {node for node, _ in found["on_chain"]}
         self.ids: dict[Hashable, int] = defaultdict(count().__next__)
         self.starts, self.ends = self._by_node(found["starts_after"]), self._by_node(found["ends_by"])
         self.known = cache(self._known)
@@ -73,6 +78,26 @@ class Clocks:
 
     def lifetimes(self, blocks: Sequence[Block]) -> Lifetimes:
         return Lifetimes(list(map(self._start, blocks)), [list(self._ends(block)) for block in blocks])
+
+    def conflicts(self, block_of: Mapping[int, Block], legal: Sequence[InPlace]) -> Conflicts:
+        """The overlaps in the main memory that some run is sure to have, for a lower bound.
+
+        `lifetimes` errs on the long side where a user is on no chain, or in another graph than the rest. That
+        is safe for a plan but not for a bound, so here such users, and such blocks, are left out.
+        """
+        certain: dict[Block, Block] = {}
+        for block in dict.fromkeys(block_of.values()):
+            users = [] if block.lasts else [node for node in block.users if node in self.chained]
+            graphs = {self.scope.get(node) for node in (*block.writers, *users)}
+            if block.space == MAIN and (users or block.lasts) and len(graphs) <= 1:
+                certain[block] = replace(block, users=users)
+        index = {block: at for at, block in enumerate(certain)}
+        pairs = [(block_of[input], block_of[output]) for _, input, output in legal]
+        return Conflicts(
+            np.array([block.size for block in certain], np.int64),
+            self.lifetimes(list(certain.values())),
+            [(index[one], index[other]) for one, other in pairs if one in index and other in index],
+        )
 
     def _known(self, node: int) -> Ticks:
         if node not in self.owners:
