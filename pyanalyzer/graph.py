@@ -322,6 +322,31 @@ class Graph:
 
     @checked(InputError)
     @collector_paused()
+    def reordered_with_plan(
+        self,
+        *,
+        in_place: bool | Names = True,
+        views: bool = True,
+        alignment: int | None = None,
+        capacity: int | None = None,
+        time_limit: float | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> tuple[Graph, MemoryPlan]:
+        """The graph in the best order found, and a plan that runs all its nodes as they then stand."""
+        from pyanalyzer.memory.results import confirm, for_written_model, unchecked_plan
+
+        request = Request(_kernels(in_place), views, False, True, alignment, capacity, time_limit, progress)
+        plan, ordered = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule), self
+        if plan.is_reordered:
+            ordered = self._edited("reordered", Edits(order=plan.edits.order))
+            plan = for_written_model(plan, ordered.reasoner.model)
+        confirm(ordered.inferred.safe_reasoner, plan)
+        if ordered.reasoner is not ordered.inferred.safe_reasoner:
+            confirm(ordered.reasoner, plan)
+        return ordered, replace(plan, protected=self.files())
+
+    @checked(InputError)
+    @collector_paused()
     def match(
         self,
         pattern: object,

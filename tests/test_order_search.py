@@ -259,7 +259,7 @@ def test_a_written_model_gets_the_bound_of_all_orders():
 
 def test_the_rules_decide_what_runs_in_place(in_tmp):
     text = "g (float[64] x) => (float[64] y) { a = Neg(x) b = Exp(a) y = Sin(b) }"
-    declaration = ".decl may_run_in_place(node: Node, input: Value, output: Value)\n"
+    declaration = ".override may_run_in_place\n"
     only_exp = """may_run_in_place(Node, Input, Output) :-
         in_place_option(Node, Input, Output), !in_place_waits(Node, Input, _), node_op(Node, "Exp")."""
     for rules, expected in ((declaration, []), (declaration + only_exp, [("b", "b", "a")])):
