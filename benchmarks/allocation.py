@@ -18,7 +18,7 @@ import omnimalloc
 from omnimalloc import _cpp, allocators
 from omnimalloc.allocators.supermalloc import DEFAULT_HEURISTICS
 
-from pyanalyzer.packing import improving
+from pyanalyzer.packing import neighbourhood_search
 from pyanalyzer.packing.problem import FREE, Buffers
 from pyanalyzer.packing.search import pack
 
@@ -121,17 +121,21 @@ def fit(folder):
 
 def seeds(folder):
     """Seconds to fit all eleven, with 30 other seeds, shuffled rows, and time reversed for every other."""
-    instances, totals, usual = read(folder / "minimalloc"), [], improving.SEED
-    for improving.SEED in range(1, 31):
-        chance, total = random.Random(improving.SEED), 0
+    instances, totals, usual = read(folder / "minimalloc"), [], neighbourhood_search.SEED
+    for neighbourhood_search.SEED in range(1, 31):
+        chance, total = random.Random(neighbourhood_search.SEED), 0
         for name, rows in instances.items():
-            rows = [(-upper, -lower, size) for lower, upper, size in rows] if improving.SEED % 2 else rows
+            rows = (
+                [(-upper, -lower, size) for lower, upper, size in rows]
+                if neighbourhood_search.SEED % 2
+                else rows
+            )
             arena, seconds = ours(chance.sample(rows, len(rows)), capacity=MIB, seconds=10)
             total += seconds
             if arena > MIB:
-                print(f"{name} does not fit with seed {improving.SEED}")
+                print(f"{name} does not fit with seed {neighbourhood_search.SEED}")
         totals.append(total)
-    improving.SEED = usual
+    neighbourhood_search.SEED = usual
     print(f"least {min(totals):.3f}, median {statistics.median(totals):.3f}, most {max(totals):.3f}")
 
 

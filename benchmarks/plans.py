@@ -14,7 +14,7 @@ from measure import ENGINES, arguments, race, report, unpacked
 import pyanalyzer
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.formats.facts.model import FactModel
+from pyanalyzer.formats.tables.model import FactModel
 
 STREAMS, SYNC_EVERY, RING = 4, 8, 256
 LIMITS = {"max_seconds": 900, "max_memory": 4096}

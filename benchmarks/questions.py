@@ -8,12 +8,12 @@ import onnx
 from measure import ENGINES, arguments, chain, race, unpacked
 
 import pyanalyzer
-from pyanalyzer.inference.inferred import Inferred
+from pyanalyzer.core.session import Session
 
 
 def fresh(graph):
     """The same loaded model, with nothing derived yet."""
-    return replace(graph, inferred=Inferred(graph.reasoner, graph.settings))
+    return replace(graph, session=Session(graph.reasoner, graph.settings))
 
 
 def compare(label, source, base, others, repeats):

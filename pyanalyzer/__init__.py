@@ -14,10 +14,10 @@ from pyanalyzer.errors import (
 )
 
 if TYPE_CHECKING:
-    from pyanalyzer.audit.auditing import audit_rules
+    from pyanalyzer.analyses.shapes.functions import RunAgain, Split, infers
+    from pyanalyzer.audit.api import audit_rules
     from pyanalyzer.batch.api import open_run, run_batch
     from pyanalyzer.graph import Graph, load
-    from pyanalyzer.inference.functions import RunAgain, Split, infers
 
 __all__ = [
     "AnalyzerError",
@@ -38,9 +38,9 @@ __all__ = [
 ]
 _HOMES = {
     **dict.fromkeys(("Graph", "load"), "graph"),
-    **dict.fromkeys(("RunAgain", "Split", "infers"), "inference.functions"),
+    **dict.fromkeys(("RunAgain", "Split", "infers"), "analyses.shapes.functions"),
     **dict.fromkeys(("open_run", "run_batch"), "batch.api"),
-    "audit_rules": "audit.auditing",
+    "audit_rules": "audit.api",
 }
 
 

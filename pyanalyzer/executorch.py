@@ -17,10 +17,10 @@ from executorch.exir.memory_planning import _contains_xnnpack_delegate, get_node
 from executorch.exir.tensor import TensorSpec
 from torch import fx
 
+from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.buffers import Buffer, BufferList
+from pyanalyzer.formats.tables.buffers import Buffer, BufferList
 from pyanalyzer.graph import load
-from pyanalyzer.memory.planned import MemoryPlan
 
 _DEFAULT_MEMORY = 1
 _XNNPACK_PADDING = 64

@@ -10,47 +10,47 @@ from os import PathLike as OsPath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyanalyzer import rulebook
-from pyanalyzer import shapes as shape_results
-from pyanalyzer.arguments import checked, listed
-from pyanalyzer.collector import collector_paused
-from pyanalyzer.cutting import Cutting
+from pyanalyzer.analyses.memory.checker import under_test, verdict_on
+from pyanalyzer.analyses.memory.messages import Verdict
+from pyanalyzer.analyses.memory.plan_files import read_plan
+from pyanalyzer.analyses.memory.replanner import with_safe_plan
+from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest
+from pyanalyzer.analyses.memory.reuse import can_reuse
+from pyanalyzer.analyses.memory.schedule import Schedule
+from pyanalyzer.analyses.prune.cutter import Cutting
+from pyanalyzer.analyses.prune.pruner import Changes, Pruning
+from pyanalyzer.analyses.shapes import results as shape_results
+from pyanalyzer.analyses.shapes.functions import collect_functions
+from pyanalyzer.analyses.verify.options import VerifyOptions
+from pyanalyzer.core import rulebook
+from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.history import Round, Step
+from pyanalyzer.core.input_files import files_of_functions, files_of_program
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.session import Session
+from pyanalyzer.core.settings import Settings
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
-from pyanalyzer.edits import Edits
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.solving import Solver
+from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike, is_same_entry, recording_reads, refuse_to_replace
-from pyanalyzer.formats.facts.folder import write_folder
-from pyanalyzer.formats.model import Model
-from pyanalyzer.formats.opening import open_model
-from pyanalyzer.history import Round, Step
-from pyanalyzer.inference.functions import collect_functions
-from pyanalyzer.inference.inferred import Inferred
-from pyanalyzer.inference.settings import Settings
-from pyanalyzer.inputs import files_of_functions, files_of_program
-from pyanalyzer.memory.checking import under_test, verdict_on
-from pyanalyzer.memory.plans import read_plan
-from pyanalyzer.memory.replanning import with_safe_plan
-from pyanalyzer.memory.requests import ELEMENTWISE, Request
-from pyanalyzer.memory.reuse import can_reuse
-from pyanalyzer.memory.schedule import Schedule
-from pyanalyzer.memory.wording import Verdict
-from pyanalyzer.pruning import Changes, Pruning
-from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.formats.registry import open_model
+from pyanalyzer.formats.tables.folder import write_folder
 from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
-from pyanalyzer.summary import quick_plan, summarise
-from pyanalyzer.texts import suggestion
-from pyanalyzer.verifying.options import VerifyOptions
+from pyanalyzer.report.summary import quick_plan, summarise
+from pyanalyzer.util.arguments import checked, listed
+from pyanalyzer.util.files import PathLike, is_same_entry, recording_reads, refuse_to_replace
+from pyanalyzer.util.gc_pause import collector_paused
+from pyanalyzer.util.messages import suggestion
 
 if TYPE_CHECKING:
     import onnx
     import pandas as pd
 
-    from pyanalyzer.memory.planned import MemoryPlan
-    from pyanalyzer.patterns.matches import Matches
-    from pyanalyzer.patterns.rewriting import Rewrites
+    from pyanalyzer.analyses.memory.plan import MemoryPlan
+    from pyanalyzer.analyses.patterns.matches import Matches
+    from pyanalyzer.analyses.patterns.rewriter import Rewrites
 
 Names = str | Iterable[str]
 
@@ -103,7 +103,7 @@ def load(
     )
     path = Path(source).absolute() if isinstance(source, str | OsPath) else None
     others = read | files_of_functions(functions)
-    return Graph(Inferred(Reasoner(model, program, solver), settings), Source(model, path, others))
+    return Graph(Session(Reasoner(model, program, solver), settings), Source(model, path, others))
 
 
 def _kernels(in_place: bool | Names) -> list[str]:
@@ -131,7 +131,7 @@ class Source(NamedTuple):
 class Graph:
     """A model with its rules. It never changes: a rewrite returns another."""
 
-    inferred: Inferred
+    session: Session
     source: Source
     history: Sequence[Step] = ()
     """The steps that made it from what was loaded."""
@@ -140,11 +140,11 @@ class Graph:
 
     @property
     def reasoner(self) -> Reasoner:
-        return self.inferred.reasoner
+        return self.session.reasoner
 
     @property
     def settings(self) -> Settings:
-        return self.inferred.settings
+        return self.session.settings
 
     def __repr__(self) -> str:
         model = self.reasoner.model
@@ -168,27 +168,27 @@ class Graph:
     @collector_paused()
     def analyze(self) -> dict[str, Any]:
         """A summary of every analysis, as `pyanalyzer analyze --json` prints it."""
-        return summarise(self.inferred, self._quick_plan)
+        return summarise(self.session, self._quick_plan)
 
     @cached_property
     def _quick_plan(self) -> MemoryPlan | InputError:
-        return quick_plan(self.inferred)
+        return quick_plan(self.session)
 
     @collector_paused()
     def report(self, patterns: object = None) -> Page:
         """The analyses as one page, with the matches of `patterns`: by default, of the format's library."""
-        from pyanalyzer.memory.results import confirm
-        from pyanalyzer.patterns.finding import library_of
+        from pyanalyzer.analyses.memory.results import confirm
+        from pyanalyzer.analyses.patterns.library import library_of
         from pyanalyzer.report.analysis import analysis_html
 
         plan = None if isinstance(self._quick_plan, InputError) else self._quick_plan
         if plan:
-            confirm(self.inferred.safe_reasoner, plan)
+            confirm(self.session.safe_reasoner, plan)
         if patterns is None and library_of(self.reasoner.model.operators, self.settings.rules):
             patterns = "all"
         patterns = None if patterns is None else listed(patterns)
         matches = None if patterns is None else self.match(patterns)
-        html = analysis_html(self._title, self.inferred.lenient.reasoner, self.analyze(), plan, matches)
+        html = analysis_html(self._title, self.session.lenient.reasoner, self.analyze(), plan, matches)
         return Page(html, self.files(patterns or ()))
 
     @property
@@ -212,12 +212,12 @@ class Graph:
         if (start and (keep or drop)) or (must_delete and not start):
             raise InputError("--from goes with --must-delete, and not with --keep or --drop")
         return (
-            Cutting.of(self.reasoner, start, must_delete) if start else Pruning.of(self.inferred, keep, drop)
+            Cutting.of(self.reasoner, start, must_delete) if start else Pruning.of(self.session, keep, drop)
         )
 
     def pruned_by(self, first: Pruning | Cutting) -> Graph:
         rounds = [first]
-        while following := rounds[-1].next_round(pruned := self.inferred.on(rounds[-1].apply())):
+        while following := rounds[-1].next_round(pruned := self.session.on(rounds[-1].apply())):
             rounds.append(following)
 
         def changes() -> Changes:
@@ -239,12 +239,12 @@ class Graph:
             raise InputError(f"this graph was not made by {command}()")
         return last.report()
 
-    def _after(self, step: Step, result: Inferred) -> Graph:
+    def _after(self, step: Step, result: Session) -> Graph:
         """Make the graph that a change of nodes leads to, with a safe plan if this one holds a plan."""
         settings = replace(self.settings, schedule=Schedule(), keep_going=True)
 
         def reasoner_for(model: Model) -> Reasoner:
-            return Inferred(replace(self.reasoner, model=model, given={}), settings).safe_reasoner
+            return Session(replace(self.reasoner, model=model, given={}), settings).safe_reasoner
 
         model, note = with_safe_plan(self.reasoner.model, result.model, reasoner_for)
         return Graph(result.on(model), self.source, (*self.history, step), note)
@@ -272,7 +272,7 @@ class Graph:
         with recording_reads() as plan_files:
             read = None if plan is None else read_plan(getattr(plan, "data", plan))
         reasoner = under_test(
-            self.reasoner, read, Request(_kernels(in_place), alignment=alignment, capacity=capacity)
+            self.reasoner, read, PlanRequest(_kernels(in_place), alignment=alignment, capacity=capacity)
         )
         return PlanVerdict(
             **vars(verdict_on(reasoner)),
@@ -299,14 +299,14 @@ class Graph:
         `in_place` may name more kernels than the elementwise ones: operators, or "norms". The search ends
         when `capacity` is settled. `time_limit` buys seconds of it; `progress` is told arena and bound.
         """
-        from pyanalyzer.memory.results import confirm, unchecked_plan
+        from pyanalyzer.analyses.memory.results import confirm, unchecked_plan
 
-        request = Request(
+        request = PlanRequest(
             _kernels(in_place), views, keep_order, False, alignment, capacity, time_limit, progress
         )
-        plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
-        confirm(self.inferred.safe_reasoner, plan)
-        if self.reasoner is not self.inferred.safe_reasoner:
+        plan = unchecked_plan(self.session.safe_reasoner, request, self.settings.schedule)
+        confirm(self.session.safe_reasoner, plan)
+        if self.reasoner is not self.session.safe_reasoner:
             confirm(self.reasoner, plan)
         return replace(plan, protected=self.files())
 
@@ -314,10 +314,10 @@ class Graph:
     @collector_paused()
     def reordered(self, *, in_place: bool | Names = True, views: bool = True) -> Graph:
         """With its nodes in an order that lowers the peak, if one is found."""
-        from pyanalyzer.memory.results import unchecked_plan
+        from pyanalyzer.analyses.memory.results import unchecked_plan
 
-        request = Request(_kernels(in_place), views, runs_dead_nodes=True)
-        plan = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule)
+        request = PlanRequest(_kernels(in_place), views, runs_dead_nodes=True)
+        plan = unchecked_plan(self.session.safe_reasoner, request, self.settings.schedule)
         return self._edited("reordered", Edits(order=plan.edits.order)) if plan.is_reordered else self
 
     @checked(InputError)
@@ -333,15 +333,17 @@ class Graph:
         progress: Callable[[int, int], None] | None = None,
     ) -> tuple[Graph, MemoryPlan]:
         """The graph in the best order found, and a plan that runs all its nodes as they then stand."""
-        from pyanalyzer.memory.results import confirm, for_written_model, unchecked_plan
+        from pyanalyzer.analyses.memory.results import confirm, for_written_model, unchecked_plan
 
-        request = Request(_kernels(in_place), views, False, True, alignment, capacity, time_limit, progress)
-        plan, ordered = unchecked_plan(self.inferred.safe_reasoner, request, self.settings.schedule), self
+        request = PlanRequest(
+            _kernels(in_place), views, False, True, alignment, capacity, time_limit, progress
+        )
+        plan, ordered = unchecked_plan(self.session.safe_reasoner, request, self.settings.schedule), self
         if plan.is_reordered:
             ordered = self._edited("reordered", Edits(order=plan.edits.order))
             plan = for_written_model(plan, ordered.reasoner.model)
-        confirm(ordered.inferred.safe_reasoner, plan)
-        if ordered.reasoner is not ordered.inferred.safe_reasoner:
+        confirm(ordered.session.safe_reasoner, plan)
+        if ordered.reasoner is not ordered.session.safe_reasoner:
             confirm(ordered.reasoner, plan)
         return ordered, replace(plan, protected=self.files())
 
@@ -357,18 +359,16 @@ class Graph:
         tolerance: float = 0.0,
     ) -> Matches:
         """The legal matches of a pattern or a list of them: names from the library, paths or ModelProtos."""
-        from pyanalyzer.patterns import requests
+        from pyanalyzer.analyses.patterns import api
 
-        return requests.match(
-            self.inferred, listed(pattern), (const_values, attributes, cross_subgraph), tolerance
-        )
+        return api.match(self.session, listed(pattern), (const_values, attributes, cross_subgraph), tolerance)
 
     def with_patterns(self, patterns: Sequence[object]) -> Reasoner:
         if not patterns:
             return self.reasoner
-        from pyanalyzer.patterns import requests
+        from pyanalyzer.analyses.patterns import api
 
-        return requests.matcher(self.inferred, patterns).reasoner
+        return api.matcher(self.session, patterns).reasoner
 
     @checked(InputError)
     @collector_paused()
@@ -385,10 +385,10 @@ class Graph:
 
         `opset` converts the model first. With `outline`, a match with no replacement becomes a function.
         """
-        from pyanalyzer.patterns import requests
+        from pyanalyzer.analyses.patterns import api
 
-        model, step = requests.rewrite(self.inferred, listed(pattern), opset, outline, tolerance, max_rounds)
-        return self._after(step, self.inferred.on(model))
+        model, step = api.rewrite(self.session, listed(pattern), opset, outline, tolerance, max_rounds)
+        return self._after(step, self.session.on(model))
 
     @property
     def rewrites(self) -> Rewrites:
@@ -409,7 +409,7 @@ class Graph:
 
     def verify_and_save(self, options: VerifyOptions, path: Path | None) -> tuple[str, list[str]]:
         """Verify the very file that then becomes `path`. Returns what `verify` and `save` do."""
-        from pyanalyzer.verifying.verifier import Verifier
+        from pyanalyzer.analyses.verify.verifier import Verifier
 
         if not self.history:
             raise InputError("this graph was not made by prune() or rewrite(), so it has no original")
@@ -421,24 +421,24 @@ class Graph:
     @collector_paused()
     def shapes(self) -> pd.DataFrame:
         """Per value: dtype, shape, bytes and most_bytes, each missing where it is unknown."""
-        return shape_results.shape_table(self.inferred)
+        return shape_results.shape_table(self.session)
 
     @collector_paused()
     def inference_report(self) -> dict[str, Any]:
         """Coverage, the causes of unknown shapes, failures, and the nodes that do not fit their schemas."""
-        return shape_results.shape_report(self.inferred)
+        return shape_results.shape_report(self.session)
 
     @collector_paused()
     def infer(self) -> Graph:
         """With the inferred shapes written into the model."""
-        return self._edited("infer", Edits(types=shape_results.value_types(self.inferred)))
+        return self._edited("infer", Edits(types=shape_results.value_types(self.session)))
 
     @checked(InputError)
     @collector_paused()
     def with_op(self, node: str, op: str) -> Graph:
         """With another operator at one node. Its attributes and attached functions go, and the types
         declared for what depends on it are inferred anew."""
-        result = shape_results.with_op(self.inferred, node, op)
+        result = shape_results.with_op(self.session, node, op)
         model = result.model
         redone = Round.of_one_edit(f"the change of {node!r} to {op}", lambda _: model)
         return self._after(Step("with_op", [redone], is_exact=False), result)
@@ -446,15 +446,15 @@ class Graph:
     def _edited(self, command: str, edits: Edits) -> Graph:
         apply = methodcaller("edited", edits)
         step = Step(command, [Round.of_one_edit(f"that of {command}()", apply)])
-        return Graph(self.inferred.on(apply(self.reasoner.model)), self.source, (*self.history, step))
+        return Graph(self.session.on(apply(self.reasoner.model)), self.source, (*self.history, step))
 
     def files(self, patterns: Sequence[object] = ()) -> list[Path]:
         """List the files that this graph and `patterns` were read from, which no output may replace."""
         files = [*self.source.own_files(), *self._files_beside_model()]
         if patterns:
-            from pyanalyzer.patterns import requests
+            from pyanalyzer.analyses.patterns import api
 
-            files += requests.pattern_files(self.inferred, patterns)
+            files += api.pattern_files(self.session, patterns)
         return files
 
     def _files_beside_model(self) -> list[Path]:
@@ -492,7 +492,7 @@ class Graph:
         """
         if Path(folder).is_dir():
             self._refuse_to_replace_inputs(Path(folder))
-        write_folder(self.reasoner.model, Path(folder), self.inferred.lenient.reasoner.rows)
+        write_folder(self.reasoner.model, Path(folder), self.session.lenient.reasoner.rows)
 
     def to_onnx(self) -> onnx.ModelProto:
         """A copy of the model. External weights still have their places beside the source file."""

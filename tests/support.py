@@ -12,7 +12,7 @@ import onnxruntime
 
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import assemble
-from pyanalyzer.engines.solving import Solver
+from pyanalyzer.engines.solver import Solver
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "facts" / "examples" / "classifier.onnxtxt"

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from pyanalyzer.audit.edits import DECLARATION, PATTERN, Difference, Edit
 from pyanalyzer.audit.gaps import Gap
+from pyanalyzer.audit.rule_edits import DECLARATION, PATTERN, Difference, RuleEdit
 
 _OF_A_PROFILE = Gap("in a profile that neither side uses", "audit again with that profile as --profile")
 _OF_A_SEARCH = Gap(
@@ -42,7 +42,7 @@ class Coverage:
         of_profiles: Collection[str],
         of_searches: Collection[str],
     ) -> None:
-        self._edits: dict[int, list[tuple[Difference, Edit]]] = defaultdict(list)
+        self._edits: dict[int, list[tuple[Difference, RuleEdit]]] = defaultdict(list)
         for each in differences:
             for edit in each.edits:
                 self._edits[numbers[edit.key]].append((each, edit))
@@ -84,7 +84,7 @@ class Coverage:
                 numbers[gap].append(number)
         return (replace(gap, edits=each) for gap, each in numbers.items())
 
-    def _edit(self, number: int) -> Edit:
+    def _edit(self, number: int) -> RuleEdit:
         return self._edits[number][0][1]
 
     def _gap(self, number: int) -> Gap | None:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pyanalyzer.audit.space import EXTRAS, ORDER, size_facts
+from pyanalyzer.audit.search_space import EXTRAS, ORDER, size_facts
 from pyanalyzer.datalog.explain.explanation import dot_text
 from pyanalyzer.datalog.syntax import Row, Rows
-from pyanalyzer.files import new_file
-from pyanalyzer.formats.facts.model import FactModel
-from pyanalyzer.formats.facts.reading import from_tables
+from pyanalyzer.formats.tables.model import FactModel
+from pyanalyzer.formats.tables.reader import from_tables
+from pyanalyzer.util.files import new_file
 
 _FLAGS = {"output_aliases": "aliases its first input", "node_writes": "writes its first input"}
 _NOTES = ("model_output", *EXTRAS, "sends_event", "awaits_event")

@@ -8,7 +8,7 @@ from typing import Any
 
 from pyanalyzer.audit.gaps import Gap
 from pyanalyzer.report.page import Page
-from pyanalyzer.texts import paragraph
+from pyanalyzer.util.messages import paragraph
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Proofs:
 
 
 @dataclass
-class Search:
+class SearchReport:
     question: str
     """What was looked for, such as "difference" or "violation"."""
     operators: str
@@ -107,7 +107,7 @@ class Audit:
     changes: list[ModelChange] = field(default_factory=list)
     """Also of the models that fail on both sides."""
     proofs: list[Proofs] = field(default_factory=list)
-    searches: list[Search] = field(default_factory=list)
+    searches: list[SearchReport] = field(default_factory=list)
     unsettled: list[Gap] = field(default_factory=list)
 
     @property
@@ -148,16 +148,16 @@ class Audit:
         }
 
     def __str__(self) -> str:
-        from pyanalyzer.audit.wording import as_text
+        from pyanalyzer.audit.messages import as_text
 
         return paragraph(as_text(self))
 
     def report(self) -> Page:
-        from pyanalyzer.audit.wording import as_html
+        from pyanalyzer.audit.messages import as_html
 
         return Page(as_html(self))
 
     def markdown(self) -> str:
-        from pyanalyzer.audit.wording import as_markdown
+        from pyanalyzer.audit.messages import as_markdown
 
         return "\n".join(as_markdown(self)) + "\n"

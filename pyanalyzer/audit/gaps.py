@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyanalyzer.errors import InputError, LimitError, RewriteError
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.messages import one_line
 
 
 @dataclass(frozen=True)

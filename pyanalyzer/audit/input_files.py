@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pyanalyzer.batch.inputs import find_models
-from pyanalyzer.files import PathLike
+from pyanalyzer.util.files import PathLike
 
 
 def audit_inputs(

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pyanalyzer.audit.edits import INVARIANTS, SIZES
 from pyanalyzer.audit.examples import Example
-from pyanalyzer.audit.findings import ModelChange, RowChange, Search
+from pyanalyzer.audit.findings import ModelChange, RowChange, SearchReport
 from pyanalyzer.audit.risk import INVARIANT_PREFIX
-from pyanalyzer.audit.searching import Searcher
-from pyanalyzer.audit.space import GOAL, Question, Space, with_sizes
+from pyanalyzer.audit.rule_edits import INVARIANTS, SIZES
+from pyanalyzer.audit.search import Searcher
+from pyanalyzer.audit.search_space import GOAL, Question, Space, with_sizes
+from pyanalyzer.core.rulebook import home_of, load_rules
 from pyanalyzer.datalog.printer import show
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable
@@ -19,12 +20,11 @@ from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Wildcard, 
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import EngineError, LimitError
 from pyanalyzer.graph import load
-from pyanalyzer.rulebook import home_of, load_rules
 
 
 def break_invariants(
     nodes: int, operators: str, profile: str, rules: Sequence[Path], seconds: float, output: Path | None
-) -> Search:
+) -> SearchReport:
     """Look for the smallest graph that breaks an invariant. If there is none, say what was not exercised."""
     paths = [*rules, home_of(rules) / INVARIANTS]
     program = with_sizes(load_rules(operators, profile, paths))
@@ -38,7 +38,7 @@ def break_invariants(
         for name in names
     ]
     outcome = searcher.find(Question(space, program.extended([Relation(GOAL, ())], goals)))
-    search = Search("violation", operators, outcome.bounds, outcome.cleared, outcome.stopped)
+    search = SearchReport("violation", operators, outcome.bounds, outcome.cleared, outcome.stopped)
     if outcome.stopped:
         return search
     if outcome.tables is None:

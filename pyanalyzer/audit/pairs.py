@@ -12,13 +12,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pyanalyzer.audit.edits import DECLARATION, FILE, Difference
 from pyanalyzer.audit.instances import further_conditions, linked_groups
-from pyanalyzer.audit.joining import NEW, joined, on_new_side, rule_on_new_side
+from pyanalyzer.audit.joined_program import NEW, joined, on_new_side, rule_on_new_side
 from pyanalyzer.audit.risk import GAINED, LOST, risk_conditions
+from pyanalyzer.audit.rule_edits import DECLARATION, FILE, Difference
+from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.explain.questions import Extension
+from pyanalyzer.datalog.join_order import bound_by
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.schedule import bound_by
 from pyanalyzer.datalog.strata import reachable, recursive_groups
 from pyanalyzer.datalog.syntax import (
     NOWHERE,
@@ -38,8 +40,6 @@ from pyanalyzer.datalog.syntax import (
     walk,
 )
 from pyanalyzer.errors import LimitError
-from pyanalyzer.reasoner import Reasoner
-from pyanalyzer.rulebook import NODE, VALUE
 
 Change = tuple[str, str]
 """A relation, and GAINED or LOST."""

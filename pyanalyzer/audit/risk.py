@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import Atom, Comparison, Literal, Term
-from pyanalyzer.rulebook import VALUE
 
 GAINED, LOST = "gained", "lost"
 INVARIANT_PREFIX = "violation_"

@@ -11,9 +11,9 @@ from io import BytesIO
 from pathlib import Path
 
 from pyanalyzer.batch.digests import Rules, rules_for
+from pyanalyzer.core.rulebook import HOME, is_home, profiles
 from pyanalyzer.errors import InputError
-from pyanalyzer.rulebook import HOME, is_home, profiles
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.messages import one_line
 
 PATTERNS = "patterns"
 """The folder, among a user's rules, that holds their patterns."""

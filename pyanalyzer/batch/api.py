@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.arguments import checked, listed
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import executor
 from pyanalyzer.batch.inputs import find_models
-from pyanalyzer.batch.requests import Request, chosen_parts
+from pyanalyzer.batch.request import BatchRequest, chosen_parts
 from pyanalyzer.batch.results import Run
-from pyanalyzer.batch.running import Progress, run
+from pyanalyzer.batch.runner import Progress, run
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike
+from pyanalyzer.util.arguments import checked, listed
+from pyanalyzer.util.files import PathLike
 
 Paths = PathLike | Iterable[PathLike]
 Names = str | Iterable[str]
@@ -49,7 +49,7 @@ def run_batch(
     """
     rules, patterns = listed(rules), listed(patterns)
     parts = chosen_parts(listed(analyses), listed(relations), listed(write), rules, patterns, profile)
-    request = Request(parts, rules, patterns, profile, engine)
+    request = BatchRequest(parts, rules, patterns, profile, engine)
     models, settings = find_models(listed(paths)), Config(config, options)
     settings.warn_of_unused(models)
     with executor(jobs, scheduler) as workers:

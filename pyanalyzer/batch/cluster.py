@@ -10,7 +10,7 @@ from threading import Event, Lock, Thread
 from typing import Any
 
 from pyanalyzer.errors import AnalyzerError, InputError
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.messages import one_line
 
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 30.0

@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.batch.isolating import limits_of
+from pyanalyzer.analyses.memory.request import PlanRequest
+from pyanalyzer.batch.worker_pool import limits_of
+from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike, read_bytes, read_toml
-from pyanalyzer.inference.settings import Settings
-from pyanalyzer.memory.requests import Request
-from pyanalyzer.texts import printable, suggestion
+from pyanalyzer.util.files import PathLike, read_bytes, read_toml
+from pyanalyzer.util.messages import printable, suggestion
 
 Options = dict[str, Any]
 _SIZES = dict, "a table, such as { batch = 1 }"
@@ -74,7 +74,7 @@ def _checked(options: Options, where: str, path: Path | None) -> Options:
             _check_type(key, value, where)
         options = _absolute(options, path.parent if path else Path())
         Settings(*(options.get(key, {}) for key in ("dims", "shapes", "bounds")))
-        Request(seconds=options.get("time_limit"))
+        PlanRequest(seconds=options.get("time_limit"))
         limits_of(options)
         for file in named_files(options):
             read_bytes(Path(file))

@@ -12,21 +12,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pyanalyzer.analyses.patterns import library
+from pyanalyzer.analyses.patterns.library import CHOICE
+from pyanalyzer.analyses.shapes.dispatch import RELATIONS as PICKS
 from pyanalyzer.batch.job import MATCHES, PLAN, PROBE, PRUNED, REWRITTEN
+from pyanalyzer.core.rulebook import home_of, load_rules, schema
 from pyanalyzer.datalog.printer import show_rule, signature
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import NUMBER, Column, Relation, Rule
 from pyanalyzer.datalog.tables import input_path
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import read_bytes
-from pyanalyzer.inference.dispatch import RELATIONS as PICKS
-from pyanalyzer.patterns import finding
-from pyanalyzer.patterns.finding import CHOICE
-from pyanalyzer.rulebook import home_of, load_rules, schema
+from pyanalyzer.util.files import read_bytes
 
 if TYPE_CHECKING:
-    from pyanalyzer.patterns.compiling import Compiled
+    from pyanalyzer.analyses.patterns.compiler import Compiled
 
 # The files in logic/ whose relations Python asks for, to work out each of our own parts.
 _SOURCES = {
@@ -63,12 +63,12 @@ def rules_for(
     patterns: list[Path] = []
     for source in sources:
         with suppress(InputError):
-            patterns += (x for x in finding.files_of(source, operators, paths) if finding.fits(x, operators))
+            patterns += (x for x in library.files_of(source, operators, paths) if library.fits(x, operators))
     program = load_rules(operators, profile, paths)
     spellings: Sequence[Compiled] = ()
     if patterns:
-        from pyanalyzer.patterns.compiling import Strictness, compiled
-        from pyanalyzer.patterns.reading import read_patterns
+        from pyanalyzer.analyses.patterns.compiler import Strictness, compiled
+        from pyanalyzer.analyses.patterns.reader import read_patterns
 
         program, spellings, _ = compiled(program, read_patterns(patterns, operators), Strictness())
     safe = None if profile == "default" else rules_for(operators, "default", paths, ())

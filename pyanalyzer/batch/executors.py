@@ -8,7 +8,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from pyanalyzer.batch.cluster import cluster
-from pyanalyzer.batch.isolating import pool
+from pyanalyzer.batch.worker_pool import pool
 from pyanalyzer.errors import InputError
 
 _LEAST_ON_A_CLUSTER = 16

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import new_file, read_json
+from pyanalyzer.util.files import new_file, read_json
 
 FORMAT = 1
 MANIFEST, SUMMARY, RELATIONS, WRITTEN = "run.json", "summary.parquet", "relations", "models"

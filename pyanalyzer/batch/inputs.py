@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pyanalyzer.batch.folder import is_run
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike, uncompressed_name
-from pyanalyzer.formats.opening import MODEL_SUFFIXES, is_fact_folder, is_ge
+from pyanalyzer.formats.registry import MODEL_SUFFIXES, is_fact_folder, is_ge
+from pyanalyzer.util.files import PathLike, uncompressed_name
 
 
 def find_models(paths: Iterable[PathLike]) -> list[str]:

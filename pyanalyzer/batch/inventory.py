@@ -14,8 +14,8 @@ from typing import NamedTuple
 from pyanalyzer.batch import folder as layout
 from pyanalyzer.batch.job import PRUNED, REWRITTEN
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import uncompressed_name
-from pyanalyzer.formats.facts.folder import file_names, read_manifest
+from pyanalyzer.formats.tables.folder import file_names, read_manifest
+from pyanalyzer.util.files import uncompressed_name
 
 NO_MODEL = ""
 """The stem under which a data set's file of columns is listed."""

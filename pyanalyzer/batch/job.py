@@ -33,7 +33,7 @@ OWN_COLUMNS: Mapping[str, Columns] = {
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchJob:
     """Paths are absolute."""
 
     data_sets: Mapping[str, Columns]
@@ -56,7 +56,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Task:
-    job: Job
+    job: BatchJob
     model: str
     path: Path
     options: Mapping[str, Any]

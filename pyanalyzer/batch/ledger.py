@@ -12,7 +12,7 @@ from typing import Any
 from pyanalyzer.batch.digests import digest
 from pyanalyzer.batch.folder import EMPTY, LEDGER, RELATIONS, WRITTEN, stem_of
 from pyanalyzer.batch.inventory import NO_MODEL, Inventory, Item, hashed, refuse_in_the_way
-from pyanalyzer.batch.job import Job
+from pyanalyzer.batch.job import BatchJob
 from pyanalyzer.errors import InputError
 
 Entry = dict[str, Any]
@@ -47,7 +47,7 @@ def content_of(model: Path) -> str:
 
 
 class Ledger:
-    def __init__(self, folder: Path, job: Job) -> None:
+    def __init__(self, folder: Path, job: BatchJob) -> None:
         self.folder, self.job = folder, job
         self._database = sqlite3.connect(folder / LEDGER)
         # One process holds the folder, so the log needs no shared memory, and works on a network drive.

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from pyarrow import ArrowException, parquet
 
-from pyanalyzer.arguments import checked
 from pyanalyzer.batch.folder import RELATIONS, SUMMARY, file_count, read_manifest, stem_of
+from pyanalyzer.core.reasoner import Answer
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import Program, assemble
 from pyanalyzer.datalog.syntax import NOWHERE, Column, Directive, Relation, Row, Rows
-from pyanalyzer.engines.solving import Solver
+from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike
-from pyanalyzer.reasoner import Answer
+from pyanalyzer.util.arguments import checked
+from pyanalyzer.util.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

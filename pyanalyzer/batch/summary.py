@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from pyanalyzer.batch.folder import EMPTY, RELATIONS, SUMMARY, remove_scratch_files, storable
 from pyanalyzer.batch.ledger import Ledger
-from pyanalyzer.files import new_file
+from pyanalyzer.util.files import new_file
 
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
 _SCHEMA = pa.schema(

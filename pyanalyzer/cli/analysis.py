@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from pyanalyzer.cli import display
-from pyanalyzer.cli.answers import Format, format_of, write_file, write_text
+from pyanalyzer.cli.answers import RowFormat, format_of, write_file, write_text
 from pyanalyzer.cli.options import FileOutput, Html, Json, Patterns, chosen_format, on_model
 from pyanalyzer.cli.outputs import folder_to_write
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import refuse_to_replace
-from pyanalyzer.texts import counted
+from pyanalyzer.util.files import refuse_to_replace
+from pyanalyzer.util.messages import counted
 
 if TYPE_CHECKING:
     from pyanalyzer.graph import Graph
@@ -62,7 +62,9 @@ def query(
     graph: Any,
     goal: Annotated[str, Argument(metavar="GOAL", help="A relation's name, or a rule body.")],
     output: FileOutput = None,
-    format: Annotated[Format | None, Option(help="By default the suffix of FILE, or else a table.")] = None,
+    format: Annotated[
+        RowFormat | None, Option(help="By default the suffix of FILE, or else a table.")
+    ] = None,
     patterns: Patterns = None,
     as_json: Json = False,
 ) -> None:
@@ -71,8 +73,8 @@ def query(
     For example: dead_node, or 'node_op(N, "Cast"), live_node(N)'.
     """
     suffix = output.suffix[1:].lower() if output else ""
-    format = Format(chosen_format(format, as_json) or format_of(suffix))
-    if format == Format.PARQUET and not output:
+    format = RowFormat(chosen_format(format, as_json) or format_of(suffix))
+    if format == RowFormat.PARQUET and not output:
         raise InputError("Parquet needs a file: add -o FILE")
     if hasattr(graph, "answers"):
         if patterns or (output and output.resolve().is_relative_to(graph.path.resolve())):

@@ -8,31 +8,31 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from pyanalyzer.cli import display
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import new_file
-from pyanalyzer.texts import printable
+from pyanalyzer.util.files import new_file
+from pyanalyzer.util.messages import printable
 
 if TYPE_CHECKING:
-    from pyanalyzer.reasoner import Answer
+    from pyanalyzer.core.reasoner import Answer
 
 _ALIGNED_ROWS = 100_000
 
 
-class Format(StrEnum):
+class RowFormat(StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
     PARQUET = "parquet"
 
 
-def format_of(suffix: str) -> Format:
-    if suffix not in ("", "txt", *Format):
+def format_of(suffix: str) -> RowFormat:
+    if suffix not in ("", "txt", *RowFormat):
         raise InputError(
             f"cannot write a .{suffix} file; use .csv, .json, .parquet or .txt, or give --format"
         )
-    return Format(suffix) if suffix in list(Format) else Format.TABLE
+    return RowFormat(suffix) if suffix in list(RowFormat) else RowFormat.TABLE
 
 
-def write_file(answers: Iterator["Answer"], format: Format, path: Path) -> int:
+def write_file(answers: Iterator["Answer"], format: RowFormat, path: Path) -> int:
     """Returns the number of rows."""
     total = 0
 
@@ -43,7 +43,7 @@ def write_file(answers: Iterator["Answer"], format: Format, path: Path) -> int:
             yield answer
 
     with new_file(path) as scratch:
-        if format == Format.PARQUET:
+        if format == RowFormat.PARQUET:
             _write_parquet(counting(), scratch)
         else:
             with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
@@ -66,18 +66,18 @@ def _write_parquet(answers: Iterator["Answer"], path: Path) -> None:
         writer.write_table(pa.concat_tables(waiting))
 
 
-def write_text(answers: Iterator["Answer"], format: Format, out: TextIO) -> None:
+def write_text(answers: Iterator["Answer"], format: RowFormat, out: TextIO) -> None:
     first = next(answers)
     columns = first.columns
     rows: Iterator[Any] = chain(first.rows, chain.from_iterable(each.rows for each in answers))
-    if format == Format.TABLE:
+    if format == RowFormat.TABLE:
         lines = _table_lines(columns, rows) if columns else ["yes" if first.rows else "no"]
         out.writelines(f"{line}\n" for line in lines)
         return
     if not columns:
         columns, rows = ["holds"], iter([(True,)] * len(first.rows))
-    if format == Format.CSV:
-        from pyanalyzer.sheets import write_sheet
+    if format == RowFormat.CSV:
+        from pyanalyzer.core.csv_files import write_sheet
 
         if out.isatty():
             rows = ([printable(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)

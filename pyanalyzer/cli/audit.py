@@ -11,12 +11,12 @@ from pyanalyzer.cli.batch import Config, Jobs
 from pyanalyzer.cli.progress import show_count
 from pyanalyzer.engines.limits import SEARCH_SECONDS
 from pyanalyzer.errors import AnalyzerError
-from pyanalyzer.files import refuse_to_replace
+from pyanalyzer.util.files import refuse_to_replace
 
 _SIDE = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
 
 
-class Format(StrEnum):
+class AuditFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
@@ -37,7 +37,9 @@ def audit(
     search_seconds: options.SearchSeconds = SEARCH_SECONDS,
     output: options.Examples = None,
     fail_on: Annotated[FailOn, Option(help="What gives the status 1.")] = FailOn.CHANGE,
-    format: Annotated[Format | None, Option(help="By default text; markdown is for a pull request.")] = None,
+    format: Annotated[
+        AuditFormat | None, Option(help="By default text; markdown is for a pull request.")
+    ] = None,
     config: Config = None,
     dims: options.Dims = None,
     jobs: Jobs = None,
@@ -48,14 +50,14 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Show what a change of rules does to models, which edit did it, and the smallest graph that shows it."""
-    from pyanalyzer.audit import auditing
+    from pyanalyzer.audit import api
     from pyanalyzer.audit.input_files import audit_inputs
-    from pyanalyzer.batch.running import Progress
+    from pyanalyzer.batch.runner import Progress
 
     if html:
         refuse_to_replace(html, audit_inputs(old, new, paths or (), config))
     form = options.chosen_format(format, as_json)
-    found = auditing.audit_rules(
+    found = api.audit_rules(
         old,
         new,
         paths or (),
@@ -72,10 +74,10 @@ def audit(
     )
     if html:
         display.save(found.report(), html)
-    if form == Format.JSON:
+    if form == AuditFormat.JSON:
         display.write_json(found.data)
     else:
-        text = found.markdown() if form == Format.MARKDOWN else str(found)
+        text = found.markdown() if form == AuditFormat.MARKDOWN else str(found)
         display.print_lines(text.rstrip().split("\n"))
     if fail_on == FailOn.RISKY:
         fails, passes = found.is_risky, found.is_cleared

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from pyanalyzer.cli import display, options
 from pyanalyzer.cli.outputs import folder_to_write
 from pyanalyzer.cli.progress import show_count
-from pyanalyzer.texts import counted
+from pyanalyzer.util.messages import counted
 
 Names = list[str] | None
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Dims and other options, per model.")]
@@ -49,7 +49,7 @@ def batch(
 ) -> None:
     """Analyse many models into Parquet files. Run it again to finish, or to redo what has changed."""
     from pyanalyzer.batch.api import run_batch
-    from pyanalyzer.batch.running import Progress
+    from pyanalyzer.batch.runner import Progress
 
     given: dict[str, Any] = {
         "opset": opset,

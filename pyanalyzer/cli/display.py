@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.texts import printable, printable_json
+from pyanalyzer.util.messages import printable, printable_json
 
 
 def print_lines(lines: Iterable[str]) -> None:

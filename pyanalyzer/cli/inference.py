@@ -40,7 +40,7 @@ def infer(
         display.print_headed(shape_lines(report, most=10))
         display.print_headed(_problem_lines(report))
     if has_failed:
-        graph.inferred.raise_failures()
+        graph.session.raise_failures()
 
 
 def _problem_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:

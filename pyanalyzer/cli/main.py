@@ -48,7 +48,7 @@ def _run() -> None:
 
 def _reported(error: BaseException) -> int:
     """Say what went wrong, and give the status."""
-    from pyanalyzer.texts import one_line, printable
+    from pyanalyzer.util.messages import one_line, printable
 
     if _is_interrupt(error):
         return 128 + signal.SIGINT

@@ -9,8 +9,8 @@ from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Capacity, Html, Json, on_model
 
 if TYPE_CHECKING:
+    from pyanalyzer.analyses.memory.messages import Verdict
     from pyanalyzer.graph import Graph
-    from pyanalyzer.memory.wording import Verdict
 
 
 @on_model

@@ -125,7 +125,7 @@ def _open_run(
     model: Path, engine: str, max_seconds: float, max_memory: int, profile: str, **others: Any
 ) -> Any:
     from pyanalyzer.batch.results import Run
-    from pyanalyzer.engines.solving import Solver
+    from pyanalyzer.engines.solver import Solver
 
     if any(others.values()) or profile != "default":
         raise InputError("a run is queried as it was stored; rules, sizes and the like go with batch")

@@ -9,11 +9,11 @@ from typer import Argument, Option
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Atol, DryRun, Inputs, Json, ModelOutput, Opset, Rtol, Verify, on_model
 from pyanalyzer.cli.rewriting import finish, require_output, verify_options
-from pyanalyzer.texts import counted
+from pyanalyzer.util.messages import counted
 
 if TYPE_CHECKING:
+    from pyanalyzer.analyses.patterns.matches import Match
     from pyanalyzer.graph import Graph
-    from pyanalyzer.patterns.matches import Match
 
 Patterns = Annotated[
     list[str], Argument(metavar="PATTERN...", help="A file, a folder, a name from the library, or all.")

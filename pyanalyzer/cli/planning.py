@@ -12,12 +12,12 @@ from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Capacity, Json, on_model
 from pyanalyzer.cli.outputs import file_to_write, require_place_for_model
 from pyanalyzer.errors import AnalyzerError, InputError
-from pyanalyzer.files import refuse_shared_outputs
-from pyanalyzer.texts import counted, size_text
+from pyanalyzer.util.files import refuse_shared_outputs
+from pyanalyzer.util.messages import counted, size_text
 
 if TYPE_CHECKING:
+    from pyanalyzer.analyses.memory.plan import MemoryPlan
     from pyanalyzer.graph import Graph
-    from pyanalyzer.memory.planned import MemoryPlan
 
 _MOST_SHOWN = 5
 
@@ -48,7 +48,7 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Give each tensor an offset in the smallest safe arena."""
-    from pyanalyzer.memory.planned import refuse_to_save
+    from pyanalyzer.analyses.memory.plan import refuse_to_save
 
     if in_place and no_in_place:
         raise InputError("--in-place and --no-in-place contradict each other")

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from pyanalyzer.analyses.verify.options import VerifyOptions
 from pyanalyzer.cli import display
 from pyanalyzer.cli.options import Atol, DryRun, Inputs, Json, ModelOutput, Rtol, Verify, on_model
 from pyanalyzer.cli.outputs import require_place_for_model
 from pyanalyzer.errors import InputError
-from pyanalyzer.texts import counted, size_text
-from pyanalyzer.verifying.options import VerifyOptions
+from pyanalyzer.util.messages import counted, size_text
 
 if TYPE_CHECKING:
+    from pyanalyzer.analyses.prune.pruner import Changes
     from pyanalyzer.graph import Graph
-    from pyanalyzer.pruning import Changes
 
 Values = list[str] | None
 
@@ -43,7 +43,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove what no output or effect depends on."""
-    from pyanalyzer.pruning import declaration_of_purity
+    from pyanalyzer.analyses.prune.pruner import declaration_of_purity
 
     verification = verify_options(verify, inputs, rtol, atol)
     require_output(graph, output, dry_run, verification)

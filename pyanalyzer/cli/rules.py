@@ -22,8 +22,8 @@ from pyanalyzer.cli.options import (
 )
 from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.errors import AnalyzerError, InputError
-from pyanalyzer.files import new_file, recording_reads, refuse_to_replace
-from pyanalyzer.texts import printable
+from pyanalyzer.util.files import new_file, recording_reads, refuse_to_replace
+from pyanalyzer.util.messages import printable
 
 Operators = Annotated[str, Option(metavar="FORMAT", help="Whose table of operators to use.")]
 
@@ -41,8 +41,8 @@ def export(
     operators: Operators = "onnx",
 ) -> None:
     """Write one flat program, for `souffle -F FACTS -D OUT` on a fact folder."""
+    from pyanalyzer.core.rulebook import load_rules
     from pyanalyzer.engines.export import export_program
-    from pyanalyzer.rulebook import load_rules
 
     if output:
         _refuse_to_replace_rules([output], operators, profile, rules or [])
@@ -62,8 +62,8 @@ def export(
 
 
 def _refuse_to_replace_rules(outputs: list[Path], operators: str, profile: str, rules: list[Path]) -> None:
-    from pyanalyzer.inputs import files_of_program
-    from pyanalyzer.rulebook import load_rules
+    from pyanalyzer.core.input_files import files_of_program
+    from pyanalyzer.core.rulebook import load_rules
 
     with recording_reads() as read:
         program = load_rules(operators, profile, rules)
@@ -83,7 +83,7 @@ def run(
 ) -> None:
     """Run a program on its own, with Soufflé's file conventions and none of the built-in rules."""
     from pyanalyzer.datalog.strings import encode
-    from pyanalyzer.engines.solving import Solver
+    from pyanalyzer.engines.solver import Solver
     from pyanalyzer.engines.standalone import run_program
 
     solver = Solver(engine, Limits(max_seconds, max_memory))
@@ -101,8 +101,8 @@ def list_relations(
     as_json: Json = False,
 ) -> None:
     """Show every relation, with its columns and its comment."""
+    from pyanalyzer.core.rulebook import load_rules
     from pyanalyzer.datalog import reference
-    from pyanalyzer.rulebook import load_rules
 
     if as_json and markdown:
         raise InputError("--json and --markdown contradict each other")
@@ -147,7 +147,7 @@ def search(
 ) -> None:
     """Look for the smallest graph on which a violation_* relation has a row."""
     from pyanalyzer.audit.invariants import break_invariants
-    from pyanalyzer.audit.wording import search_lines
+    from pyanalyzer.audit.messages import search_lines
 
     if output:
         written = [output / name for name in ("facts", "graph.dot", "case.toml")]

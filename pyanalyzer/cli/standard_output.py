@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from pyanalyzer.errors import WriteError
-from pyanalyzer.files import writing
+from pyanalyzer.util.files import writing
 
 
 class _NamedOutput(io.FileIO):

@@ -32,7 +32,7 @@ from pyanalyzer.datalog.syntax import (
     walk,
 )
 from pyanalyzer.datalog.types import Types
-from pyanalyzer.texts import suggestion
+from pyanalyzer.util.messages import suggestion
 
 
 def _divide(a: int, b: int) -> int:

@@ -38,8 +38,8 @@ from pyanalyzer.datalog.syntax import (
     Wildcard,
 )
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import MOST_NESTING
-from pyanalyzer.texts import suggestion
+from pyanalyzer.util.files import MOST_NESTING
+from pyanalyzer.util.messages import suggestion
 
 MOST_ALTERNATIVES = 4096
 MOST_CONDITIONS = 1000

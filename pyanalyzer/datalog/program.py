@@ -26,8 +26,8 @@ from pyanalyzer.datalog.syntax import (
 )
 from pyanalyzer.datalog.types import Types
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import MOST_NESTING, read_text
-from pyanalyzer.texts import suggestion
+from pyanalyzer.util.files import MOST_NESTING, read_text
+from pyanalyzer.util.messages import suggestion
 
 
 @dataclass(frozen=True, eq=False)

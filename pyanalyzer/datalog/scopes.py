@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 
 from pyanalyzer.datalog import subset
-from pyanalyzer.datalog.schedule import bound_by, check_safety
+from pyanalyzer.datalog.join_order import bound_by, check_safety
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,

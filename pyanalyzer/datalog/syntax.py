@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.texts import one_line, printable
+from pyanalyzer.util.messages import one_line, printable
 
 # A kind is how a column is stored: one of these three, or the name of a type whose ids have names.
 NUMBER, SYMBOL, BYTES = "number", "symbol", "Bytes"

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from pyanalyzer.datalog import subset
 from pyanalyzer.datalog.syntax import BYTES, MOST_BYTES, NUMBER, SYMBOL, Directive, Place, Relation, Row, Rows
-from pyanalyzer.files import read_text
-from pyanalyzer.texts import suggestion
+from pyanalyzer.util.files import read_text
+from pyanalyzer.util.messages import suggestion
 
 _OPTIONS = ("IO", "filename", "delimiter", "headers", "rfc4180", "columns")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     delimiter: str = "\t"
     headers: bool = False
     quoted: bool = False
@@ -28,11 +28,11 @@ class Layout:
     """Which field of a line fills each column."""
 
 
-QUOTED_TABS = Layout(quoted=True)
+QUOTED_TABS = TableLayout(quoted=True)
 QUOTED_TABS_OPTIONS = r'rfc4180=true, delimiter="\t"'
 
 
-def layout_of(directive: Directive) -> Layout:
+def layout_of(directive: Directive) -> TableLayout:
     options, place = directive.options, directive.place
     for key in options.keys() - _OPTIONS:
         raise place.error(f"the option {key} is not supported{suggestion(key, _OPTIONS)}")
@@ -45,10 +45,10 @@ def layout_of(directive: Directive) -> Layout:
     if not delimiter or (quoted and len(delimiter) > 1):
         raise place.error("the delimiter must not be empty, and with rfc4180 it is one character")
     columns = tuple(map(int, options["columns"].split(":"))) if "columns" in options else ()
-    return Layout(delimiter, options.get("headers") == "true", quoted, columns)
+    return TableLayout(delimiter, options.get("headers") == "true", quoted, columns)
 
 
-def records(path: Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def records(path: Path, layout: TableLayout) -> Iterator[tuple[int, list[str]]]:
     """The fields of each record, after its line number."""
     text = read_text(path)
     if not layout.quoted:
@@ -127,7 +127,7 @@ def read_input(directive: Directive, relation: Relation, folder: Path) -> list[R
     return parse_rows(str(path), lines, relation)
 
 
-def format_rows(rows: Rows, width: int, layout: Layout) -> str:
+def format_rows(rows: Rows, width: int, layout: TableLayout) -> str:
     if not width:
         return "()\n" if rows else ""
     line = layout.delimiter.replace("%", "%%").join(["%s"] * width) + "\n"

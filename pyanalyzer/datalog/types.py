@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from pyanalyzer.datalog import subset
 from pyanalyzer.datalog.syntax import BYTES, NOWHERE, NUMBER, SYMBOL, Place, TypeDeclaration
-from pyanalyzer.files import MOST_NESTING
-from pyanalyzer.texts import suggestion
+from pyanalyzer.util.files import MOST_NESTING
+from pyanalyzer.util.messages import suggestion
 
 
 class Types:

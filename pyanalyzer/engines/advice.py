@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pyanalyzer.datalog.demand import pairwise_relations
-from pyanalyzer.datalog.explain.proving import INSTANCES
+from pyanalyzer.datalog.explain.proofs import INSTANCES
+from pyanalyzer.datalog.magic_sets import pairwise_relations
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.program_slice import Job
 from pyanalyzer.datalog.strata import recursive_groups
 from pyanalyzer.datalog.syntax import Call, Rule, Variable, positive_atoms, walk
 

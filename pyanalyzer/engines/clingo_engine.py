@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.program_slice import Job
 from pyanalyzer.datalog.syntax import (
     BYTES,
     NUMBER,
@@ -27,10 +27,10 @@ from pyanalyzer.datalog.syntax import (
 )
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.clingo_terms import add_bytes, extreme, extreme_bytes
+from pyanalyzer.engines.cyclic_joins import without_cycles
 from pyanalyzer.engines.joins import Order, early_links
 from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, from_limbs, to_limbs
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.splitting import without_cycles
 from pyanalyzer.engines.translation import FAULT, Computation, Group, RangeError, Translation, texts_of
 from pyanalyzer.errors import InputError
 

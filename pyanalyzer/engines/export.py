@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from pyanalyzer.datalog.demand import on_demand
+from pyanalyzer.datalog.join_order import Compute, bound_by
+from pyanalyzer.datalog.magic_sets import on_demand
 from pyanalyzer.datalog.printer import show_rule
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.schedule import Compute, bound_by
-from pyanalyzer.datalog.slicing import possible_rules
+from pyanalyzer.datalog.program_slice import possible_rules
 from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups
 from pyanalyzer.datalog.syntax import (
     NUMBER,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from pyanalyzer.datalog.schedule import Compute, Step, binds, needs, schedule
+from pyanalyzer.datalog.join_order import Compute, Step, binds, needs, schedule
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, SYMBOL, Aggregate, Atom, walk
 
 Order = list[Step]

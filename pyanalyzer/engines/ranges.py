@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence, Set
 from itertools import product
 from typing import NamedTuple
 
-from pyanalyzer.datalog.schedule import Compute, Step, flat_aggregate, flat_rule, needs, schedule
-from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.join_order import Compute, Step, flat_aggregate, flat_rule, needs, schedule
+from pyanalyzer.datalog.program_slice import Job
 from pyanalyzer.datalog.strata import rules_by_head
 from pyanalyzer.datalog.syntax import (
     BYTES,

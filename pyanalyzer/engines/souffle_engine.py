@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.datalog import strings
-from pyanalyzer.datalog.schedule import Compute, binds, needs, schedule
-from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.join_order import Compute, binds, needs, schedule
+from pyanalyzer.datalog.program_slice import Job
 from pyanalyzer.datalog.syntax import (
     STRING_TESTS,
     SYMBOL,
@@ -33,8 +33,8 @@ from pyanalyzer.engines.joins import Order, souffle_plan
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.translation import FAULT, Computation, Group, Translated, Translation, texts_of
 from pyanalyzer.errors import EngineError, InputError
-from pyanalyzer.files import writing
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.files import writing
+from pyanalyzer.util.messages import one_line
 
 SETTING = "PYANALYZER_SOUFFLE"
 INSTALL_PAGE = "https://souffle-lang.github.io/install"

@@ -10,8 +10,8 @@ from pyanalyzer.datalog import strings
 from pyanalyzer.datalog.program import Program, assemble, read_unit
 from pyanalyzer.datalog.syntax import Directive, Rows
 from pyanalyzer.datalog.tables import format_rows, input_path, layout_of, read_input
-from pyanalyzer.engines.solving import Solver
-from pyanalyzer.files import new_file, refuse_shared_outputs, refuse_to_replace
+from pyanalyzer.engines.solver import Solver
+from pyanalyzer.util.files import new_file, refuse_shared_outputs, refuse_to_replace
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyanalyzer.datalog.schedule import Compute, Step, flat_aggregate, flat_rule, schedule
-from pyanalyzer.datalog.slicing import Job
+from pyanalyzer.datalog.join_order import Compute, Step, flat_aggregate, flat_rule, schedule
+from pyanalyzer.datalog.program_slice import Job
 from pyanalyzer.datalog.strata import recursive_groups
 from pyanalyzer.datalog.syntax import (
     BYTES,

@@ -18,10 +18,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.engines import peaks
+from pyanalyzer.engines import peak_memory
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import EngineError
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.messages import one_line
 
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; import pyanalyzer.engines.worker_loop as w; w.serve({})"
 # Each of these would otherwise reserve address space, which the memory limit counts.
@@ -60,7 +60,7 @@ class Worker:
             if status in (-signal.SIGABRT, 127):
                 raise limits.out_of_memory() from None
             raise EngineError(f"the worker's process {_ending(status)}") from None
-        peaks.note_child(self.peak_bytes)
+        peak_memory.note_child(self.peak_bytes)
         if outcome == "memory":
             raise limits.out_of_memory()
         if outcome == "failed":

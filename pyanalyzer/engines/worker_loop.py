@@ -12,7 +12,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, BinaryIO
 
-from pyanalyzer.engines import peaks
+from pyanalyzer.engines import peak_memory
 
 _scratch_folders: set[str] = set()
 
@@ -33,9 +33,9 @@ def serve(*preload: str) -> None:
         task = getattr(import_module(module), function)
         with suppress(ValueError):  # a lower hard limit stays, and macOS has no such limit
             resource.setrlimit(resource.RLIMIT_AS, (memory, ceiling))
-        peaks.reset()
+        peak_memory.reset()
         try:
-            reply = pickle.dumps(("done", task(*arguments), peaks.highest()))
+            reply = pickle.dumps(("done", task(*arguments), peak_memory.highest()))
         except MemoryError:
             reply = pickle.dumps(("memory", None, 0))
         except Exception as error:
@@ -71,5 +71,5 @@ def run_command(command: list[str], scratch: str) -> tuple[int, str]:
             process.returncode = os.waitstatus_to_exitcode(status)
     finally:
         _scratch_folders.discard(scratch)
-    peaks.note_child(usage.ru_maxrss * 1024)
+    peak_memory.note_child(usage.ru_maxrss * 1024)
     return process.returncode, messages[:10_000].decode(errors="replace")

@@ -7,10 +7,10 @@ import numpy as np
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.packing.greedy import Greedy
-from pyanalyzer.packing.improving import improve
 from pyanalyzer.packing.incumbent import Incumbent
 from pyanalyzer.packing.kernels import Runner, Steps
 from pyanalyzer.packing.layout import checked, lay_out
+from pyanalyzer.packing.neighbourhood_search import improve
 from pyanalyzer.packing.problem import Buffers, Ints, Packing
 
 DEFAULT_WORK = 1_000_000_000

@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.memory.planned import MemoryPlan
-from pyanalyzer.pruning import Changes
-from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.analyses.memory.plan import MemoryPlan
+from pyanalyzer.analyses.prune.pruner import Changes
+from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.rulebook import NODE
 from pyanalyzer.report.arena import map_of_plan
 from pyanalyzer.report.page import rendered
 from pyanalyzer.report.summary_lines import summary_lines
-from pyanalyzer.rulebook import NODE
 
 if TYPE_CHECKING:
-    from pyanalyzer.patterns.matches import Match, Matches
+    from pyanalyzer.analyses.patterns.matches import Match, Matches
 
 
 def analysis_html(

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from pyanalyzer.analyses.memory.plan import MemoryPlan, Placed
+from pyanalyzer.analyses.memory.plan_files import MAIN
+from pyanalyzer.analyses.memory.timeline import Timeline, live_bytes
+from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.formats.buffers import BufferList
-from pyanalyzer.memory.planned import MemoryPlan, Placed
-from pyanalyzer.memory.plans import MAIN
-from pyanalyzer.memory.timeline import Timeline, live_bytes
-from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.formats.tables.buffers import BufferList
 from pyanalyzer.report.occupancy import Holding, holdings
-from pyanalyzer.rulebook import NODE, VALUE
-from pyanalyzer.texts import printable
+from pyanalyzer.util.messages import printable
 
 
 def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:

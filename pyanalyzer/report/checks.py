@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pyanalyzer.memory.wording import Verdict
-from pyanalyzer.reasoner import Reasoner
+from pyanalyzer.analyses.memory.messages import Verdict
+from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.report.page import Page, rendered
-from pyanalyzer.texts import printable
+from pyanalyzer.util.messages import printable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from pyanalyzer.memory.planned import Placed
+from pyanalyzer.analyses.memory.plan import Placed
 
 
 class Holding(NamedTuple):

@@ -10,10 +10,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.arguments import checked
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import PathLike, new_file, read_text, refuse_to_replace
-from pyanalyzer.texts import counted, printable, size_text
+from pyanalyzer.util.arguments import checked
+from pyanalyzer.util.files import PathLike, new_file, read_text, refuse_to_replace
+from pyanalyzer.util.messages import counted, printable, size_text
 
 if TYPE_CHECKING:
     from jinja2 import Environment

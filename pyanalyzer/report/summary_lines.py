@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from pyanalyzer.pruning import declaration_of_purity
-from pyanalyzer.texts import counted, size_text
+from pyanalyzer.analyses.prune.pruner import declaration_of_purity
+from pyanalyzer.util.messages import counted, size_text
 
 Line = tuple[str, str]
 Figures = Mapping[str, Any]

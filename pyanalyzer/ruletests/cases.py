@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import NOWHERE, Directive, Row, Rows
-from pyanalyzer.engines.solving import Solver
+from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import files_in, read_toml
-from pyanalyzer.formats.facts.model import FactModel
-from pyanalyzer.formats.facts.reading import typed_rows
-from pyanalyzer.formats.model import Model
-from pyanalyzer.reasoner import Reasoner
-from pyanalyzer.texts import printable, suggestion
+from pyanalyzer.formats.tables.model import FactModel
+from pyanalyzer.formats.tables.reader import typed_rows
+from pyanalyzer.util.files import files_in, read_toml
+from pyanalyzer.util.messages import printable, suggestion
 
 _KEYS = {"claim": str, "given": dict, "expect": dict, "profile": str, "operators": str}
 _MOST_SHOWN = 5

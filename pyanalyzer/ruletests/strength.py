@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pyanalyzer.datalog.explain.questions import Extension
+from pyanalyzer.datalog.join_order import bound_by
 from pyanalyzer.datalog.printer import show
-from pyanalyzer.datalog.schedule import bound_by
 from pyanalyzer.datalog.syntax import Aggregate, Atom, Literal, Place, Rule, Term, map_rule, variables, walk
-from pyanalyzer.engines.solving import Solver
+from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError, LimitError
 from pyanalyzer.ruletests.cases import Case
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from pyanalyzer.core.rulebook import HOME, is_built_in, load_rules
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.engines import souffle_engine
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.solving import Solver
+from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError, LimitError
-from pyanalyzer.rulebook import HOME, is_built_in, load_rules
 from pyanalyzer.ruletests import strength
 from pyanalyzer.ruletests.cases import Case, read_cases
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from pyanalyzer.datalog.checker import check_rule
 from pyanalyzer.datalog.explain.outline import outline
-from pyanalyzer.datalog.explain.proving import prove
+from pyanalyzer.datalog.explain.proofs import prove
 from pyanalyzer.datalog.explain.questions import Subject
-from pyanalyzer.datalog.explain.refuting import likely_blockers, refute
+from pyanalyzer.datalog.explain.refutations import likely_blockers, refute
 from pyanalyzer.datalog.explain.steps import Absence, Fact, Miss, Proof, Step, Test, fact_of
 from pyanalyzer.datalog.namespaces import renamed_literals
 from pyanalyzer.datalog.parser import parse_goal
-from pyanalyzer.datalog.slicing import with_ids
+from pyanalyzer.datalog.program_slice import with_ids
 from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Variable, Wildcard, variables
 from pyanalyzer.errors import InputError
-from pyanalyzer.texts import printable
+from pyanalyzer.util.messages import printable
 
 DEPTH = 3
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pyanalyzer.datalog.explain.steps import Fact, Wording
+from pyanalyzer.datalog.explain.steps import Fact, ProofWording
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.slicing import Facts, with_ids
+from pyanalyzer.datalog.program_slice import Facts, with_ids
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,
@@ -35,7 +35,7 @@ class Subject:
     program: Program
     facts: Facts
     solve: Solve
-    wording: Wording
+    wording: ProofWording
 
     def plain(self, rule: Rule) -> Rule:
         """`rule` with ids for names, and a variable for each computed or ignored argument of an atom.

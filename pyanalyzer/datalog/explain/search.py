@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
-from pyanalyzer.datalog.explain.steps import Bindings, Fact, Proof, Wording
+from pyanalyzer.datalog.explain.steps import Bindings, Fact, Proof, ProofWording
 from pyanalyzer.datalog.syntax import Atom, Constant, Row, Rows, Rule, positive_atoms, variables
 
 _NONE = -1
@@ -26,7 +26,11 @@ class Search:
     """
 
     def __init__(
-        self, wording: Wording, traced: Sequence[Traced], rows: Mapping[str, Rows], stored: Mapping[str, Rows]
+        self,
+        wording: ProofWording,
+        traced: Sequence[Traced],
+        rows: Mapping[str, Rows],
+        stored: Mapping[str, Rows],
     ) -> None:
         """`stored` has the given rows of each derived relation."""
         self.wording = wording

@@ -18,7 +18,7 @@ Bindings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Wording:
+class ProofWording:
     program: Program
     name_of: Callable[[str, int], str]
 
@@ -76,7 +76,7 @@ class Test:
 
 @dataclass(eq=False)
 class _AboutRow:
-    wording: Wording = field(repr=False)
+    wording: ProofWording = field(repr=False)
     fact: Fact = field(repr=False)
 
     @property

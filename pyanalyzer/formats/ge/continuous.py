@@ -17,7 +17,7 @@ from pyanalyzer.formats.ge.descriptors import (
 from pyanalyzer.formats.ge.nodes import Node, Port, value_of
 
 if TYPE_CHECKING:
-    from pyanalyzer.formats.ge.export import Export
+    from pyanalyzer.formats.ge.facts import GeFacts
 
 FUSED_DISTANCES = "_output_offset_for_buffer_fusion"
 OUTPUT_STARTS = "_output_offset_list_for_continuous"
@@ -33,7 +33,7 @@ class _Part(NamedTuple):
     """The bytes that it surely fills from its start, before another part may have its turn."""
 
 
-def export_blocks(export: Export) -> dict[int, int]:
+def export_blocks(export: GeFacts) -> dict[int, int]:
     """Export the continuous blocks. Returns the bytes over which each interleaved part is spread."""
     aliases = defaultdict(list)
     for node_id, port, slot in export.tables["output_aliases"]:
@@ -104,7 +104,7 @@ def _output_parts(node: Node, listed_starts: dict[int, int]) -> list[_Part]:
     return sorted(parts, key=lambda part: part.start)
 
 
-def _starts_that_readers_ask(export: Export) -> dict[int, int]:
+def _starts_that_readers_ask(export: GeFacts) -> dict[int, int]:
     starts: dict[int, int] = {}
     for node in export.nodes:
         for slot, source in enumerate(node.inputs):
@@ -142,7 +142,7 @@ def _row_bytes(node: Node, descriptor: Any) -> int:
     return shape_bytes(descriptor, next((axis for axis, dim in enumerate(shape) if dim != whole[axis]), 0))
 
 
-def _export_distances(export: Export, parts: list[_Part], whole: int | None) -> None:
+def _export_distances(export: GeFacts, parts: list[_Part], whole: int | None) -> None:
     for part, following in pairwise(parts):
         export.add("laid_after", part.value, following.value, following.start - part.start)
     if whole is None:
@@ -154,7 +154,7 @@ def _export_distances(export: Export, parts: list[_Part], whole: int | None) -> 
 
 
 def _export_interleaving(
-    export: Export, node: Node, parts: list[_Part], is_aliased: bool, spans: dict[int, int]
+    export: GeFacts, node: Node, parts: list[_Part], is_aliased: bool, spans: dict[int, int]
 ) -> None:
     """Parts that start closer than their sizes take turns row by row, so each may reach the block's end."""
     gaps = [(part, following.start - part.start) for part, following in pairwise(parts)]

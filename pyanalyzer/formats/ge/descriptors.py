@@ -9,11 +9,11 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from pyanalyzer.dtypes import byte_size
-from pyanalyzer.edits import ValueType
+from pyanalyzer.core.edits import ValueType
+from pyanalyzer.core.model import Tensor, check_rank
 from pyanalyzer.formats.ge.schema import DTYPES, attributes, is_list_of
-from pyanalyzer.formats.model import Tensor, check_rank
-from pyanalyzer.texts import joined_list
+from pyanalyzer.util.dtypes import byte_size
+from pyanalyzer.util.messages import joined_list
 
 _RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
 _NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]

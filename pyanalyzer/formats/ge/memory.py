@@ -11,7 +11,7 @@ from pyanalyzer.formats.ge.nodes import Node, is_dynamic, value_of
 from pyanalyzer.formats.ge.schema import attributes
 
 if TYPE_CHECKING:
-    from pyanalyzer.formats.ge.export import Export
+    from pyanalyzer.formats.ge.facts import GeFacts
 
 _FIRST_VARIABLE_ADDRESS = 30 << 30
 _OWN_MEMORY = (
@@ -27,7 +27,7 @@ _OWN_MEMORY = (
 _MERGES = ("Merge", "RefMerge", "StreamMerge")
 
 
-def export_aliases(export: Export) -> None:
+def export_aliases(export: GeFacts) -> None:
     for node in export.nodes:
         found, id = node.attributes, node.id
         for port in node.ports:
@@ -76,7 +76,7 @@ def _indices(node: Node, side: str) -> dict[str, int]:
     return {name: index for name, index in zip(keys, values, strict=False) if name}
 
 
-def export_plan(export: Export, model: Any) -> None:
+def export_plan(export: GeFacts, model: Any) -> None:
     """The offsets that the model has, and the memory that a new plan must give."""
     spans = export_blocks(export)
     special, unpadded = spaces.special_spaces(export), _unpadded_values(export)
@@ -132,7 +132,7 @@ def input_positions(node: Node) -> dict[int, int]:
     return {slot: position for position, slot in enumerate(slots)}
 
 
-def _unpadded_values(export: Export) -> set[int]:
+def _unpadded_values(export: GeFacts) -> set[int]:
     """The parts of blocks with no padding, and what they are aliases of."""
     unpadded = {value for _, _, value in export.tables["continuous_part"]}
     bases = {
@@ -160,7 +160,7 @@ def _is_elsewhere(descriptor: Any, memory_type: int, offset: int) -> bool:
     return bool(is_unused or is_variable or is_on_chip or found.get("_tensor_memory_scope") == 2)
 
 
-def _export_workspaces(export: Export, node: Node) -> None:
+def _export_workspaces(export: GeFacts, node: Node) -> None:
     for index, size in enumerate(node.proto.workspace_bytes):
         space = spaces.workspace_space(node, index)
         if size <= 0 or space is None:
@@ -174,7 +174,7 @@ def _export_workspaces(export: Export, node: Node) -> None:
             export.add("never_reused", value)
 
 
-def _export_reads(export: Export, node: Node) -> None:
+def _export_reads(export: GeFacts, node: Node) -> None:
     if not node.proto.input_i:
         return
     for slot, position in input_positions(node).items():
@@ -188,7 +188,7 @@ def _export_reads(export: Export, node: Node) -> None:
                 export.add("shifted_read", node.id, value_of(source), read, written)
 
 
-def _export_obstacles(export: Export, node: Node) -> None:
+def _export_obstacles(export: GeFacts, node: Node) -> None:
     """Attributes that tie memory to offsets in ways that a new plan would not keep."""
     if node.attributes.get("_custom_input_output_offset") and node.attributes.get("_output_reuse_input"):
         export.add("unplannable_node", node.id, "has an output at a custom offset within its input")

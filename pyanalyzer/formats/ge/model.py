@@ -8,18 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.model import Model, Tensor, data_file, made_unique
+from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
+from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import compressed, new_file, uncompressed_name
-from pyanalyzer.formats.ge import encoding
+from pyanalyzer.formats.ge import codec
 from pyanalyzer.formats.ge.descriptors import BLOCK_ALIGNMENT, tensor_of
-from pyanalyzer.formats.ge.editing import edited_proto
-from pyanalyzer.formats.ge.export import ON_REQUEST, Export, side_files
+from pyanalyzer.formats.ge.editor import edited_proto
+from pyanalyzer.formats.ge.facts import ON_REQUEST, GeFacts, side_files
 from pyanalyzer.formats.ge.tied import tied_pieces
-from pyanalyzer.formats.model import Model, Tensor, data_file, made_unique
-from pyanalyzer.formats.structure import check_acyclic
-from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+from pyanalyzer.util.files import compressed, new_file, uncompressed_name
 
 
 class GeModel(Model):
@@ -31,7 +31,7 @@ class GeModel(Model):
 
     @classmethod
     def from_file(cls, path: Path) -> GeModel:
-        model = cls(encoding.read_proto(path), path.absolute())
+        model = cls(codec.read_proto(path), path.absolute())
         try:
             check_acyclic(model)
         except InputError as error:
@@ -39,8 +39,8 @@ class GeModel(Model):
         return model
 
     @cached_property
-    def export(self) -> Export:
-        return Export(self.definition)
+    def export(self) -> GeFacts:
+        return GeFacts(self.definition)
 
     def table(self, relation: str) -> Rows:
         tables = self.export.tables
@@ -98,7 +98,7 @@ class GeModel(Model):
                 raise InputError(
                     f"the weights are in files beside {self.source}; write the graph to that folder"
                 )
-        data = encoding.encode(self.definition, path)
+        data = codec.encode(self.definition, path)
         with new_file(path) as scratch:
             scratch.write_bytes(compressed(data, path))
         return []

@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, TypeVar
 
+from pyanalyzer.core.model import check_depth
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge.schema import attributes, is_list_of
-from pyanalyzer.formats.model import check_depth
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.messages import one_line
 
 CONTROL = -1
 T = TypeVar("T")
 
 
 @dataclass(eq=False)
-class Graph:
+class GeGraph:
     """`id` is None for the root."""
 
     proto: Any
@@ -41,14 +41,14 @@ class Graph:
 @dataclass(eq=False)
 class Node:
     proto: Any
-    graph: Graph
+    graph: GeGraph
     index: int
     id: int
     first_value: int
     attributes: dict[str, Any]
     inputs: list[tuple[Node, int] | None] = field(default_factory=list)
     controls: list[Node] = field(default_factory=list)
-    graphs: list[Graph] = field(default_factory=list)
+    graphs: list[GeGraph] = field(default_factory=list)
 
     @property
     def type(self) -> str:
@@ -87,7 +87,7 @@ Port = tuple[Node, int]
 class Nodes:
     def __init__(self, model: Any) -> None:
         self.nodes: list[Node] = []
-        self.graphs: list[Graph] = []
+        self.graphs: list[GeGraph] = []
         self.value_count = 0
         self._unvisited = {graph.name: (index, graph) for index, graph in enumerate(model.graph)}
         if not model.graph or len(self._unvisited) < len(model.graph):
@@ -103,12 +103,12 @@ class Nodes:
         """The node that has `value` among its ports."""
         return self.nodes[bisect_right(self.nodes, value, key=attrgetter("first_value")) - 1]
 
-    def _visit(self, name: str, owner: Node | None, depth: int) -> Graph:
+    def _visit(self, name: str, owner: Node | None, depth: int) -> GeGraph:
         if owner and name not in self._unvisited:
             raise owner.error(f"owns {name!r}, which is missing or has another owner")
         check_depth(depth)
         index, proto = self._unvisited.pop(name)
-        graph = Graph(proto, index, len(self.graphs) if owner else None, owner)
+        graph = GeGraph(proto, index, len(self.graphs) if owner else None, owner)
         self.graphs += [graph] if owner else []
         for position, op in sorted(enumerate(proto.op), key=lambda each: each[1].id if self._by_id else 0):
             node = Node(op, graph, position, len(self.nodes), self.value_count, attributes(op))
@@ -140,7 +140,7 @@ def value_of(source: tuple[Node, int]) -> int:
     return source[0].first_value + source[1]
 
 
-def is_dynamic(graph: Graph) -> bool:
+def is_dynamic(graph: GeGraph) -> bool:
     """Whether its shapes, and so its offsets, are only settled at run time."""
     found = attributes(graph.proto)
     if found.get("_graph_unknown_flag") or found.get("_dynamic_shape_partitioned"):

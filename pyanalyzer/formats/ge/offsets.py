@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pyanalyzer.edits import Edits
+from pyanalyzer.core.edits import Edits
 from pyanalyzer.formats.ge.descriptors import BLOCK_ALIGNMENT, field_of, rounded_up, shape_bytes
-from pyanalyzer.formats.ge.export import Export
+from pyanalyzer.formats.ge.facts import GeFacts
 from pyanalyzer.formats.ge.memory import input_positions, offset_at
 from pyanalyzer.formats.ge.nodes import Node, value_of
 from pyanalyzer.formats.ge.spaces import FIRST_OFFSETS, MAIN, ZERO_COPY, Totals, memory_links
 
 
-def set_offsets(model: Any, export: Export, ops: Sequence[Any], edits: Edits) -> None:
+def set_offsets(model: Any, export: GeFacts, ops: Sequence[Any], edits: Edits) -> None:
     """Give `ops`, the copies of the nodes in `model`, the offsets and sizes of a plan."""
     space_of = _spaces(export, edits.offsets)
     sizes: dict[str, int] = {}
@@ -39,11 +39,11 @@ def set_offsets(model: Any, export: Export, ops: Sequence[Any], edits: Edits) ->
     Totals(model).write(sizes)
 
 
-def _extra_values(export: Export) -> list[tuple[int, tuple[Node, str]]]:
+def _extra_values(export: GeFacts) -> list[tuple[int, tuple[Node, str]]]:
     return list(enumerate(export.extra_values, export.value_count))
 
 
-def _spaces(export: Export, offsets: Mapping[int, int]) -> dict[int, str]:
+def _spaces(export: GeFacts, offsets: Mapping[int, int]) -> dict[int, str]:
     """The memory of each planned value. An alias with no reservation is in that of its block."""
     spaces = {value: space for value, space, _ in export.tables["reservation"] if value in offsets}
     links, waiting = memory_links(export), list(spaces)

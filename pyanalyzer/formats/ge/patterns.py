@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from pyanalyzer.errors import InputError
-from pyanalyzer.formats.ge.descriptors import attribute_text, tensor_of
-from pyanalyzer.formats.ge.nodes import Node, Nodes
-from pyanalyzer.formats.ge.schema import ModelDef
-from pyanalyzer.formats.model import Model
-from pyanalyzer.formats.pattern import (
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.pattern import (
     OPTIONAL,
     REPLACEMENT,
     REST,
-    Constant,
     Pattern,
+    PatternConstant,
     PatternNode,
     Replacement,
     Spelling,
 )
+from pyanalyzer.errors import InputError
+from pyanalyzer.formats.ge.descriptors import attribute_text, tensor_of
+from pyanalyzer.formats.ge.nodes import Node, Nodes
+from pyanalyzer.formats.ge.schema import ModelDef
 
 CONSTANTS = ("Const", "Constant")
 _UNSET = "<declared, with no value>"
@@ -83,7 +83,7 @@ class SmallGraph:
 
     def spelling(self) -> Spelling:
         constants = {
-            node.proto.name: Constant(tensor_of(node.attributes))
+            node.proto.name: PatternConstant(tensor_of(node.attributes))
             for node in self.nodes
             if node.type in CONSTANTS
         }

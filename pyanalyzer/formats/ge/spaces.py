@@ -12,7 +12,7 @@ from pyanalyzer.formats.ge.nodes import Node, Nodes, is_dynamic, value_of
 from pyanalyzer.formats.ge.schema import attributes, is_list_of
 
 if TYPE_CHECKING:
-    from pyanalyzer.formats.ge.export import Export
+    from pyanalyzer.formats.ge.facts import GeFacts
 
 MAIN, SESSION, ZERO_COPY = "main", "session", "zero copy"
 HBM, _P2P, _HOST, _HOST_SVM = 2, 0x11, 0x81, 0x90
@@ -51,7 +51,7 @@ def workspace_space(node: Node, index: int) -> str | None:
     return SESSION if node.entry("_workspace_memory_no_reuse_scope", index, 0) == _SESSION_SCOPE else MAIN
 
 
-def special_spaces(export: Export) -> dict[int, str]:
+def special_spaces(export: GeFacts) -> dict[int, str]:
     """The memory of each value that is not in HBM.
 
     GE gives all the names of one tensor the highest type that a writer or a reader of it asks for.
@@ -79,7 +79,7 @@ def _asked_types(node: Node) -> Iterator[tuple[int, int]]:
             yield memory_type, value_of(source)
 
 
-def memory_links(export: Export) -> dict[int, list[int]]:
+def memory_links(export: GeFacts) -> dict[int, list[int]]:
     """For each value, those that GE puts into one block with it."""
     tables = export.tables
     inputs, outputs, parameters, results = (
@@ -128,7 +128,7 @@ class Totals:
             raise InputError(f"the model has {name} = {size!r}, which is no size")
         return size
 
-    def zero_copy_values(self, export: Export, offsets: Mapping[int, int]) -> set[int]:
+    def zero_copy_values(self, export: GeFacts, offsets: Mapping[int, int]) -> set[int]:
         """The inputs and outputs that belong in the zero-copy region, with their aliases.
 
         One that GE left outside stays there, since some task may be unable to take a new address for it.
@@ -144,7 +144,7 @@ class Totals:
         links = memory_links(export) if ends else {}
         return reachable(links, ends) - reachable(links, outside)
 
-    def export(self, export: Export) -> None:
+    def export(self, export: GeFacts) -> None:
         # In a model of unknown shape, each static graph is built as a model of its own.
         if is_dynamic(export.root):
             return

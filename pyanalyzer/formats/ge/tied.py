@@ -5,9 +5,9 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Sequence
 
+from pyanalyzer.core.shared_storage import StoredRange, stored_pieces
 from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.formats.ge.nodes import Node
-from pyanalyzer.formats.storage import StoredRange, stored_pieces
 
 _FILE_ATTRIBUTES = ("location", "file_path", "file_id")
 

@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from pyanalyzer.core.rulebook import load_rules
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
-from pyanalyzer.rulebook import load_rules
 
 MOST_NODES = 5_000_000
 MOST_NESTING = 31

@@ -8,10 +8,10 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
+from pyanalyzer.core.model import data_file
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import is_same_entry, new_file
-from pyanalyzer.formats.model import data_file
 from pyanalyzer.formats.onnx.bodies import Bodies
+from pyanalyzer.util.files import is_same_entry, new_file
 
 _OP = "com.microsoft.EPContext"
 

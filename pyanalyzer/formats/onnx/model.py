@@ -9,20 +9,21 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.core.edits import Edits, ValueType
+from pyanalyzer.core.model import Model, Tensor
+from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
+from pyanalyzer.core.runtime import Runtime
+from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.edits import Edits, ValueType
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import uncompressed_name
-from pyanalyzer.formats.model import Model, Tensor
-from pyanalyzer.formats.onnx import contexts, encoding, naming, outputs, saving, tensors, weights
+from pyanalyzer.formats.onnx import codec, contexts, outputs, tensors, weights, writer
+from pyanalyzer.formats.onnx import names as naming
 from pyanalyzer.formats.onnx.bodies import text
-from pyanalyzer.formats.onnx.editing import edited_proto
-from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.editor import edited_proto
+from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TypeProto
 from pyanalyzer.formats.onnx.tied import tied_pieces
-from pyanalyzer.formats.runtime import Runtime
-from pyanalyzer.formats.structure import check_acyclic
-from pyanalyzer.rulebook import GRAPH, NODE, VALUE
+from pyanalyzer.util.files import uncompressed_name
 
 _ON_REQUEST = {
     "stored_bytes": tensors.stored_bytes,
@@ -46,7 +47,7 @@ class OnnxModel(Model):
 
     @classmethod
     def from_file(cls, path: Path) -> OnnxModel:
-        return cls(encoding.read_proto(path), path.absolute())._checked(str(path))
+        return cls(codec.read_proto(path), path.absolute())._checked(str(path))
 
     @classmethod
     def from_proto(cls, proto: Any) -> OnnxModel:
@@ -65,8 +66,8 @@ class OnnxModel(Model):
         return self
 
     @cached_property
-    def export(self) -> Export:
-        return Export(self.proto)
+    def export(self) -> OnnxFacts:
+        return OnnxFacts(self.proto)
 
     def table(self, relation: str) -> Rows:
         tables = self.export.tables
@@ -137,7 +138,7 @@ class OnnxModel(Model):
     def runtime(self) -> Runtime:
         if find_spec("onnxruntime") is None:
             raise InputError("verifying needs onnxruntime: pip install onnxruntime")
-        from pyanalyzer.formats.onnx.running import OnnxRuntime
+        from pyanalyzer.formats.onnx.runtime import OnnxRuntime
 
         return OnnxRuntime(self)
 
@@ -146,7 +147,7 @@ class OnnxModel(Model):
             raise InputError(f"an ONNX model is saved as .onnx or .onnxtxt, not as {path}")
 
     def save(self, path: Path) -> list[str]:
-        return saving.save(self.proto, self.source, path)
+        return writer.save(self.proto, self.source, path)
 
 
 def _is_whole(type: TypeProto) -> bool:

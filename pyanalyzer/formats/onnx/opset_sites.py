@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 import numpy as np
 from onnx import helper, numpy_helper
 
-from pyanalyzer.edits import ValueType
+from pyanalyzer.core.edits import ValueType
 from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import text
-from pyanalyzer.formats.onnx.export import Export, Scope
-from pyanalyzer.formats.onnx.naming import node_and_graph_names
+from pyanalyzer.formats.onnx.facts import OnnxFacts, Scope
+from pyanalyzer.formats.onnx.names import node_and_graph_names
 from pyanalyzer.formats.onnx.protos import AttributeProto, NodeProto, TensorProto
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.messages import one_line
 
 Step = Callable[["Site"], object]
 OPEN = object()
@@ -33,7 +33,7 @@ _CONSTANT_FORMS = {
 class Conversion:
     """What all the sites of one model share."""
 
-    def __init__(self, export: Export, version: int, types: Mapping[int, ValueType]) -> None:
+    def __init__(self, export: OnnxFacts, version: int, types: Mapping[int, ValueType]) -> None:
         self.export, self.version, self.types = export, version, types
         self._counts: Counter[str] = Counter()
 

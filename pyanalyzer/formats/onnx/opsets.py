@@ -10,15 +10,15 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-from pyanalyzer.edits import ValueType
+from pyanalyzer.core.edits import ValueType
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import Bodies, Body
-from pyanalyzer.formats.onnx.export import Export, Scope
+from pyanalyzer.formats.onnx.facts import OnnxFacts, Scope
 from pyanalyzer.formats.onnx.protos import ModelProto
 from pyanalyzer.formats.protobuf import remove_items, sort_items
 
 
-def converted_proto(export: Export, version: int, types: Mapping[int, ValueType]) -> ModelProto:
+def converted_proto(export: OnnxFacts, version: int, types: Mapping[int, ValueType]) -> ModelProto:
     """A copy with `version` as the opset of the default domain, in the model and in every function."""
     # These import onnx, which is slow, and which raising the IR version does without.
     from onnx import defs, helper

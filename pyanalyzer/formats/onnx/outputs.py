@@ -8,7 +8,7 @@ from itertools import chain, count
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import function_name
-from pyanalyzer.formats.onnx.export import Export, Scope
+from pyanalyzer.formats.onnx.facts import OnnxFacts, Scope
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 
@@ -31,7 +31,7 @@ def _without_type(value: ValueInfoProto) -> ValueInfoProto:
     return copy
 
 
-def lifted_proto(export: Export, value: int, name: str) -> ModelProto:
+def lifted_proto(export: OnnxFacts, value: int, name: str) -> ModelProto:
     """A copy in which each function around `value` returns it, so that the main graph has it as `name`."""
     scope = next(each for each in reversed(export.scopes) if each.first_value <= value and each.defined)
     inner = scope.defined[value - scope.first_value]
@@ -46,7 +46,7 @@ def lifted_proto(export: Export, value: int, name: str) -> ModelProto:
     return copy
 
 
-def _return_value(export: Export, copy: ModelProto, scope: Scope, inner: str, name: str) -> str:
+def _return_value(export: OnnxFacts, copy: ModelProto, scope: Scope, inner: str, name: str) -> str:
     """Add an output to a function and to all its calls. Returns its name at the call `scope`."""
     function = scope.body.locate(copy)
     taken = {each for other in export.scopes for each in other.defined}

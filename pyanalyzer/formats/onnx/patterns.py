@@ -6,23 +6,23 @@ from collections.abc import Mapping, Sequence
 
 from onnx import checker, defs, helper
 
-from pyanalyzer.errors import InputError
-from pyanalyzer.formats.model import Model
-from pyanalyzer.formats.onnx.bodies import domain_of, op_name, opsets_of, text
-from pyanalyzer.formats.onnx.model import OnnxModel
-from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
-from pyanalyzer.formats.onnx.tensors import attribute_text, constant_tensor, plain_tensor
-from pyanalyzer.formats.pattern import (
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.pattern import (
     OPTIONAL,
     REPLACEMENT,
-    Constant,
     Pattern,
+    PatternConstant,
     PatternNode,
     Replacement,
     Spelling,
 )
+from pyanalyzer.errors import InputError
+from pyanalyzer.formats.onnx.bodies import domain_of, op_name, opsets_of, text
+from pyanalyzer.formats.onnx.model import OnnxModel
+from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
+from pyanalyzer.formats.onnx.tensors import attribute_text, constant_tensor, plain_tensor
 from pyanalyzer.formats.protobuf import fields_within
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.messages import one_line
 
 _NUMBER = "pattern.Number"
 
@@ -32,7 +32,7 @@ def read_pattern(proto: ModelProto, name: str, source: str) -> Pattern:
         if field.type == field.TYPE_STRING and isinstance(value, bytes):
             raise InputError(f"{text(value)} is not UTF-8")
     graph = proto.graph
-    stored = {each.name: Constant(plain_tensor(each, None)) for each in graph.initializer}
+    stored = {each.name: PatternConstant(plain_tensor(each, None)) for each in graph.initializer}
     inputs = [each.name for each in graph.input if each.name not in stored]
     spellings = [_spelling(graph.node, inputs, [each.name for each in graph.output], stored)]
     replacements = []
@@ -45,7 +45,7 @@ def read_pattern(proto: ModelProto, name: str, source: str) -> Pattern:
 
 
 def _spelling(
-    protos: Sequence[NodeProto], inputs: list[str], outputs: list[str], constants: dict[str, Constant]
+    protos: Sequence[NodeProto], inputs: list[str], outputs: list[str], constants: dict[str, PatternConstant]
 ) -> Spelling:
     nodes = []
     for proto in protos:
@@ -97,19 +97,19 @@ def _check_attribute(node: NodeProto, attribute: AttributeProto) -> None:
     )
 
 
-def _constant(node: NodeProto, op: str) -> Constant:
+def _constant(node: NodeProto, op: str) -> PatternConstant:
     if not node.attribute and op != _NUMBER:
-        return Constant()
+        return PatternConstant()
     given = node.attribute[0] if node.attribute else AttributeProto()
     if given.ref_attr_name and op != _NUMBER:
-        return Constant(variable=given.ref_attr_name)
+        return PatternConstant(variable=given.ref_attr_name)
     if op == _NUMBER and given.type in (given.FLOAT, given.INT) and not given.ref_attr_name:
-        return Constant(number=helper.get_attribute_value(given))
+        return PatternConstant(number=helper.get_attribute_value(given))
     if op == _NUMBER or (tensor := constant_tensor(given)) is None:
         raise InputError(
             f"{node.output[0]} needs a {'number' if op == _NUMBER else 'dense tensor'} as its value"
         )
-    return Constant(plain_tensor(tensor, None))
+    return PatternConstant(plain_tensor(tensor, None))
 
 
 class OnnxReplacement(Replacement):

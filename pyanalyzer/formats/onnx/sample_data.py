@@ -10,10 +10,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
+from pyanalyzer.core.runtime import Values
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import read_bytes
-from pyanalyzer.formats.runtime import Values
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.files import read_bytes
+from pyanalyzer.util.messages import one_line
 
 _READERS: dict[str | None, tuple[Any, Any]] = {
     "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),

@@ -7,15 +7,15 @@ from hashlib import sha256
 from math import prod
 from typing import Any
 
+from pyanalyzer.core.model import Tensor, check_rank
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
-from pyanalyzer.dtypes import byte_size
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.model import Tensor, check_rank
 from pyanalyzer.formats.onnx.bodies import Body, domain_of, text
-from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
 from pyanalyzer.formats.onnx.value_types import dtype_name
-from pyanalyzer.texts import joined_list
+from pyanalyzer.util.dtypes import byte_size
+from pyanalyzer.util.messages import joined_list
 
 
 def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
@@ -43,7 +43,7 @@ def stored_tensors(body: Body) -> Iterator[TensorProto]:
     yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
 
 
-def stored_bytes(export: Export) -> list[Row]:
+def stored_bytes(export: OnnxFacts) -> list[Row]:
     sizes = {body: list(_stored_sizes(body)) for body in export.bodies.all()}
     return [(scope[name], size) for scope in export.scopes for name, size in sizes[scope.body]]
 
@@ -64,7 +64,7 @@ def _stored_sizes(body: Body) -> Iterator[tuple[str, int]]:
                 )
 
 
-def node_attributes(export: Export) -> list[Row]:
+def node_attributes(export: OnnxFacts) -> list[Row]:
     return [
         (node, text(attribute.name), shown)
         for scope in export.scopes
@@ -77,7 +77,7 @@ def node_attributes(export: Export) -> list[Row]:
     ]
 
 
-def op_defaults(export: Export) -> list[Row]:
+def op_defaults(export: OnnxFacts) -> list[Row]:
     """By the schemas of the model's opset."""
     from onnx import defs
 

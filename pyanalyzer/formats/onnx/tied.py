@@ -5,20 +5,20 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
+from pyanalyzer.core.shared_storage import StoredRange, stored_pieces
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.formats.onnx.bodies import text
-from pyanalyzer.formats.onnx.export import Export
+from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.protos import AttributeProto, TensorProto
 from pyanalyzer.formats.onnx.tensors import holders, tensor_bytes
-from pyanalyzer.formats.storage import StoredRange, stored_pieces
 
 
-def tied_pieces(export: Export) -> list[Row]:
+def tied_pieces(export: OnnxFacts) -> list[Row]:
     """The rows of `stored_piece`."""
     return stored_pieces(_external_ranges(export))
 
 
-def _external_ranges(export: Export) -> Iterator[StoredRange]:
+def _external_ranges(export: OnnxFacts) -> Iterator[StoredRange]:
     # The first call of a function stands for the others.
     first_scopes = {scope.body: scope for scope in reversed(export.scopes)}
     for body, scope in first_scopes.items():

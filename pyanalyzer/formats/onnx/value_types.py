@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from pyanalyzer.edits import ValueType
+from pyanalyzer.core.edits import ValueType
 from pyanalyzer.formats.onnx.protos import GraphProto, TensorProto, TypeProto, ValueInfoProto
 
 _RENAMED = {"FLOAT": "float32", "DOUBLE": "float64", "UNDEFINED": ""}

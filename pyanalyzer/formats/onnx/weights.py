@@ -13,12 +13,12 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from pyanalyzer.core.model import data_file
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import scratch_beside, uncompressed_name, writing
-from pyanalyzer.formats.model import data_file
 from pyanalyzer.formats.onnx.bodies import Bodies, text
 from pyanalyzer.formats.onnx.protos import TensorProto
 from pyanalyzer.formats.onnx.tensors import stored_tensors, tensor_bytes
+from pyanalyzer.util.files import scratch_beside, uncompressed_name, writing
 
 _CHUNK = 1 << 22
 # Runtimes map large tensors into memory, which needs them to start on a page.

@@ -14,9 +14,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import MOST_FILE_BYTES, compressed, new_file, read_bytes, uncompressed_name
 from pyanalyzer.formats.torch.program import Storage
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.files import MOST_FILE_BYTES, compressed, new_file, read_bytes, uncompressed_name
+from pyanalyzer.util.messages import one_line
 
 _SCHEMA = 8
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)

@@ -16,12 +16,12 @@ from torch.export import ExportedProgram, ExportGraphSignature, graph_signature
 from torch.utils import _pytree as pytree
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import compressed, new_file
-from pyanalyzer.formats.torch.program import Program, Revision, Signature, Storage, without
-from pyanalyzer.formats.torch.rebuilding import Rebuilder
+from pyanalyzer.formats.torch.graph_builder import Rebuilder
+from pyanalyzer.formats.torch.program import Revision, Signature, Storage, TorchProgram, without
 from pyanalyzer.formats.torch.signatures import CALLER_OUTPUTS, Entry, signature_of
 from pyanalyzer.formats.torch.traced import read_body, weight_name
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.files import compressed, new_file
+from pyanalyzer.util.messages import one_line
 
 _ARGUMENTS = (
     (torch.SymBool, graph_signature.SymBoolArgument),
@@ -31,7 +31,7 @@ _ARGUMENTS = (
 )
 
 
-class TracedProgram(Program):
+class TracedProgram(TorchProgram):
     description = "a torch.fx graph"
 
     def __init__(self, module: fx.GraphModule) -> None:
@@ -64,7 +64,7 @@ class TracedProgram(Program):
         return self.module
 
 
-class LiveProgram(Program):
+class LiveProgram(TorchProgram):
     description = "a torch.export program"
 
     def __init__(self, exported: ExportedProgram) -> None:

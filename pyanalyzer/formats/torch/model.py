@@ -11,27 +11,27 @@ from typing import Any
 
 import torch
 
+from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.model import Model, made_unique
+from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.edits import Edits
 from pyanalyzer.errors import InputError
-from pyanalyzer.files import uncompressed_name
-from pyanalyzer.formats.model import Model, made_unique
 from pyanalyzer.formats.torch.archive import Archive
-from pyanalyzer.formats.torch.export import ON_REQUEST, Export
+from pyanalyzer.formats.torch.facts import ON_REQUEST, TorchFacts
 from pyanalyzer.formats.torch.formulas import parsed, symbols_in
-from pyanalyzer.formats.torch.program import Layout, Program, Revision
+from pyanalyzer.formats.torch.program import Revision, TensorLayout, TorchProgram
 from pyanalyzer.formats.torch.stored import StoredProgram
-from pyanalyzer.rulebook import GRAPH, NODE, VALUE
-from pyanalyzer.texts import one_line
+from pyanalyzer.util.files import uncompressed_name
+from pyanalyzer.util.messages import one_line
 
 
 class TorchModel(Model):
     operators = "torch"
 
-    def __init__(self, program: Program, label: str) -> None:
+    def __init__(self, program: TorchProgram, label: str) -> None:
         self.program, self.label, self.description = program, label, program.description
         with _reading(label):
-            self.export = Export(program)
+            self.export = TorchFacts(program)
 
     @classmethod
     def from_file(cls, path: Path) -> TorchModel:
@@ -57,7 +57,7 @@ class TorchModel(Model):
         return tables.get(relation, ())
 
     @cached_property
-    def layouts(self) -> list[Layout | None]:
+    def layouts(self) -> list[TensorLayout | None]:
         with _reading(self.label):
             return list(map(self.export.layout, range(self.count(VALUE))))
 
@@ -118,7 +118,7 @@ class TorchModel(Model):
         return self.program.in_memory() if library == "torch" else super().in_memory(library)
 
 
-def _symbols(layouts: Iterable[Layout | None]) -> list[str]:
+def _symbols(layouts: Iterable[TensorLayout | None]) -> list[str]:
     sizes = dict.fromkeys(size for each in layouts if each for size in each.shape if isinstance(size, str))
     return [name for size in sizes for name in symbols_in(parsed(size))]
 

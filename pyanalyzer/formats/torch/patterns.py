@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.pattern import Pattern, PatternConstant, PatternNode, Spelling
+from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.model import Model
-from pyanalyzer.formats.pattern import Constant, Pattern, PatternNode, Spelling
-from pyanalyzer.rulebook import VALUE
 
 
 def read_pattern(model: Model, name: str, source: str) -> Pattern:
@@ -30,4 +30,6 @@ def read_pattern(model: Model, name: str, source: str) -> Pattern:
         [names[value] for (value,) in model.rows(relation)]
         for relation in ("model_input", "model_output", "initializer")
     )
-    return Pattern(name, source, [Spelling(given, returned, nodes, dict.fromkeys(constants, Constant()))], [])
+    return Pattern(
+        name, source, [Spelling(given, returned, nodes, dict.fromkeys(constants, PatternConstant()))], []
+    )

@@ -23,7 +23,7 @@ class Size(NamedTuple):
     example: int | None
 
 
-class Layout(NamedTuple):
+class TensorLayout(NamedTuple):
     """A number is a tensor with no axes. A sparse tensor has no `strides`."""
 
     dtype: str
@@ -65,7 +65,7 @@ def _example(size: int | Size) -> int | None:
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class TorchCall:
     """An argument is a Ref, a Body, a literal, or a list of those."""
 
     name: str
@@ -78,14 +78,14 @@ class Call:
 
 
 @dataclass(eq=False)
-class Body:
+class TorchBody:
     """One graph. A parameter or a result that is a literal is None."""
 
     name: str
     parameters: Sequence[str | None]
-    calls: Sequence[Call]
+    calls: Sequence[TorchCall]
     results: Sequence[str | None]
-    layout: Callable[[str], Layout | None]
+    layout: Callable[[str], TensorLayout | None]
     source: Any
     weights: Sequence[str] = ()
     """Those that it does not get as parameters."""
@@ -118,29 +118,29 @@ class Signature:
 class Revision:
     """Edits, in terms of calls and names."""
 
-    calls: Collection[Call]
-    weights: Collection[tuple[Body, str]]
-    parameters: Mapping[Body, Collection[int]]
-    ports: Mapping[Call, Collection[int]]
-    turns: Mapping[Call, int]
+    calls: Collection[TorchCall]
+    weights: Collection[tuple[TorchBody, str]]
+    parameters: Mapping[TorchBody, Collection[int]]
+    ports: Mapping[TorchCall, Collection[int]]
+    turns: Mapping[TorchCall, int]
     outputs: Sequence[str] | None
 
-    def calls_of(self, body: Body) -> list[Call]:
+    def calls_of(self, body: TorchBody) -> list[TorchCall]:
         calls = [call for call in body.calls if call not in self.calls]
         return sorted(calls, key=lambda call: self.turns.get(call, 0)) if self.turns else calls
 
-    def dropped_parameters(self, body: Body) -> set[int]:
+    def dropped_parameters(self, body: TorchBody) -> set[int]:
         weights = (i for i, name in enumerate(body.parameters) if (body, name) in self.weights)
         return {*self.parameters.get(body, ()), *weights}
 
 
-class Program(ABC):
+class TorchProgram(ABC):
     description: str
-    main: Body
+    main: TorchBody
     signature: Signature
 
     @abstractmethod
-    def revised(self, revision: Revision) -> Program: ...
+    def revised(self, revision: Revision) -> TorchProgram: ...
 
     @abstractmethod
     def save(self, path: Path) -> None: ...

@@ -9,11 +9,21 @@ from math import inf
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pyanalyzer.core.model import check_rank
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.model import check_rank
 from pyanalyzer.formats.torch.archive import Archive
 from pyanalyzer.formats.torch.formulas import simplified
-from pyanalyzer.formats.torch.program import Body, Call, Layout, Program, Ref, Revision, Size, leaves, without
+from pyanalyzer.formats.torch.program import (
+    Ref,
+    Revision,
+    Size,
+    TensorLayout,
+    TorchBody,
+    TorchCall,
+    TorchProgram,
+    leaves,
+    without,
+)
 from pyanalyzer.formats.torch.signatures import CALLER_OUTPUTS, Entry, signature_of
 
 _DTYPES = {
@@ -35,7 +45,7 @@ _TARGETS = ("parameter_name", "buffer_name", "tensor_constant_name", "custom_obj
 _KEYWORD = 2
 
 
-class StoredProgram(Program):
+class StoredProgram(TorchProgram):
     description = "a torch.export program"
 
     def __init__(self, archive: Archive) -> None:
@@ -92,14 +102,14 @@ def _entry(spec: Any, value: str | None) -> Entry:
     return Entry(kind, value, next((about[key] for key in _TARGETS if key in about), None))
 
 
-def _body(name: str, graph: Any) -> Body:
+def _body(name: str, graph: Any) -> TorchBody:
     calls = list(map(_call, graph["nodes"]))
-    return Body(
+    return TorchBody(
         str(name), _names(graph["inputs"]), calls, _names(graph["outputs"]), partial(_layout, graph), graph
     )
 
 
-def _call(node: Any) -> Call:
+def _call(node: Any) -> TorchCall:
     op, outputs = (
         node["target"].removeprefix("torch.ops.").replace("_operator.", "operator."),
         _names(node["outputs"]),
@@ -115,7 +125,7 @@ def _call(node: Any) -> Call:
         if [each.keys() for each in node["outputs"]] == [{"as_tensor"}] and not positional
         else None
     )
-    return Call(
+    return TorchCall(
         str(name or node.get("name") or next(filter(None, outputs), op)), op, positional, named, outputs, node
     )
 
@@ -149,15 +159,15 @@ def _decoded(argument: Any) -> Any:
     return _ENUMS[kind].get(content, content) if kind in _ENUMS else _decoded(content)
 
 
-def _layout(graph: Any, name: str) -> Layout | None:
+def _layout(graph: Any, name: str) -> TensorLayout | None:
     if (about := graph["tensor_values"].get(name)) is None:
         return next(
-            (Layout(dtype) for table, dtype in _NUMBERS.items() if name in graph.get(table, ())), None
+            (TensorLayout(dtype) for table, dtype in _NUMBERS.items() if name in graph.get(table, ())), None
         )
     check_rank(about["sizes"])
     is_strided = about["layout"] == len(_LAYOUTS) and len(about["strides"]) == len(about["sizes"])
     strides = list(map(_size, about["strides"])) if is_strided else None
-    return Layout(_DTYPES.get(about["dtype"], ""), list(map(_size, about["sizes"])), strides)
+    return TensorLayout(_DTYPES.get(about["dtype"], ""), list(map(_size, about["sizes"])), strides)
 
 
 def _size(size: Any) -> int | Size:
@@ -179,7 +189,7 @@ def _tuple_spec(length: int) -> str:
     return json.dumps([1, {"type": "builtins.tuple", "context": "null", "children_spec": [leaf] * length}])
 
 
-def _revised_graph(body: Body, revision: Revision, results: Collection[int]) -> Any:
+def _revised_graph(body: TorchBody, revision: Revision, results: Collection[int]) -> Any:
     graph, calls, dropped = dict(body.source), revision.calls_of(body), revision.dropped_parameters(body)
     graph["inputs"], graph["outputs"] = without(graph["inputs"], dropped), without(graph["outputs"], results)
     graph["nodes"] = [_revised_node(call, revision) for call in calls]
@@ -190,8 +200,8 @@ def _revised_graph(body: Body, revision: Revision, results: Collection[int]) -> 
     return graph
 
 
-def _revised_node(call: Call, revision: Revision) -> Any:
-    bodies = {i: each for i, each in enumerate(call.positional) if isinstance(each, Body)}
+def _revised_node(call: TorchCall, revision: Revision) -> Any:
+    bodies = {i: each for i, each in enumerate(call.positional) if isinstance(each, TorchBody)}
     if not bodies:
         return call.source
     inputs, ports, last = list(call.source["inputs"]), revision.ports.get(call, ()), max(bodies)

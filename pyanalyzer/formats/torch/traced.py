@@ -14,9 +14,9 @@ import torch
 from torch import fx
 from torch.fx.passes.shape_prop import TensorMetadata
 
-from pyanalyzer.edits import fresh_name
+from pyanalyzer.core.edits import fresh_name
 from pyanalyzer.formats.torch.formulas import simplified
-from pyanalyzer.formats.torch.program import Body, Call, Layout, Ref, Size, leaves
+from pyanalyzer.formats.torch.program import Ref, Size, TensorLayout, TorchBody, TorchCall, leaves
 
 _GUARDS = "_guards_fn"
 _STATEMENTS = (_GUARDS, operator.setitem, torch._C._set_grad_enabled, torch.amp._exit_autocast)
@@ -27,7 +27,7 @@ _NUMBERS = (
 )
 
 
-class Step(NamedTuple):
+class TracedStep(NamedTuple):
     """A node as it was when it was read, since the user may go on editing the graph."""
 
     node: fx.Node
@@ -36,14 +36,14 @@ class Step(NamedTuple):
     kwargs: Mapping[str, Any]
 
     @classmethod
-    def of(cls, node: fx.Node) -> Step:
+    def of(cls, node: fx.Node) -> TracedStep:
         return cls(node, node.target, node.args, node.kwargs)
 
 
 @dataclass
-class Traced:
+class TracedGraph:
     module: fx.GraphModule
-    placeholders: list[Step] = field(default_factory=list)
+    placeholders: list[TracedStep] = field(default_factory=list)
     output: Any = None
     names: dict[fx.Node, str] = field(default_factory=dict)
     """The value that each node stands for."""
@@ -55,20 +55,20 @@ class Traced:
     weights: dict[str, Any] = field(default_factory=dict)
     """The tensors that it holds, by path."""
 
-    def layout(self, name: str) -> Layout | None:
+    def layout(self, name: str) -> TensorLayout | None:
         example = self.examples.get(name)
         if isinstance(example, torch.Tensor) and not example.is_nested:
             strides = list(map(_size, example.stride())) if example.layout == torch.strided else None
-            return Layout(_dtype(example.dtype), list(map(_size, example.shape)), strides)
+            return TensorLayout(_dtype(example.dtype), list(map(_size, example.shape)), strides)
         if isinstance(example, TensorMetadata):
-            return Layout(
+            return TensorLayout(
                 _dtype(example.dtype), list(map(_size, example.shape)), list(map(_size, example.stride))
             )
-        return next((Layout(dtype) for types, dtype in _NUMBERS if isinstance(example, types)), None)
+        return next((TensorLayout(dtype) for types, dtype in _NUMBERS if isinstance(example, types)), None)
 
 
-def read_body(module: fx.GraphModule, name: str = "") -> Body:
-    traced, calls, parameters = Traced(module), [], []
+def read_body(module: fx.GraphModule, name: str = "") -> TorchBody:
+    traced, calls, parameters = TracedGraph(module), [], []
     taken = {node.name for node in module.graph.nodes}
     for node in module.graph.nodes:
         if node in traced.names:
@@ -76,17 +76,17 @@ def read_body(module: fx.GraphModule, name: str = "") -> Body:
         if node.op in ("get_attr", "call_module"):
             traced.attributes[node] = node.target, fx.graph_module._get_attr(module, node.target)
         if node.op == "placeholder":
-            traced.placeholders.append(Step.of(node))
+            traced.placeholders.append(TracedStep.of(node))
             parameters.append(traced.names.setdefault(node, node.name))
             traced.examples[node.name] = _example(node)
         elif node.op == "output":
-            traced.output = Step.of(node)
+            traced.output = TracedStep.of(node)
         elif node.op != "get_attr":
             calls.append(_call(node, traced, taken))
         elif not isinstance(held := traced.attributes[node][1], fx.GraphModule):
             traced.names[node] = _weight(node.target, held, traced)
     results = [x if isinstance(x, Ref) else None for x in leaves(_decoded(traced.output.args[0], traced))]
-    return Body(
+    return TorchBody(
         name, parameters, calls, results, traced.layout, traced, list(map(weight_name, traced.weights))
     )
 
@@ -95,7 +95,7 @@ def weight_name(path: str) -> str:
     return f"self.{path}"
 
 
-def _weight(path: str, held: Any, traced: Traced) -> Ref:
+def _weight(path: str, held: Any, traced: TracedGraph) -> Ref:
     traced.weights[path] = traced.examples[weight_name(path)] = held
     return Ref(weight_name(path))
 
@@ -111,7 +111,7 @@ def _example(node: fx.Node) -> Any:
     return 0 if found is None and is_small else found
 
 
-def _call(node: fx.Node, traced: Traced, taken: set[str]) -> Call:
+def _call(node: fx.Node, traced: TracedGraph, taken: set[str]) -> TorchCall:
     positional = [_decoded(each, traced) for each in node.args]
     named = {name: _decoded(each, traced) for name, each in node.kwargs.items()}
     if not positional and "input" in named:  # Python's name for what a schema calls self
@@ -120,10 +120,12 @@ def _call(node: fx.Node, traced: Traced, taken: set[str]) -> Call:
         path, module = traced.attributes[node]
         held = [*module.named_parameters(path), *module.named_buffers(path)]
         named["weights"] = [_weight(name, tensor, traced) for name, tensor in held] or None
-    return Call(node.name, _op(node, traced), positional, named, _outputs(node, traced, taken), Step.of(node))
+    return TorchCall(
+        node.name, _op(node, traced), positional, named, _outputs(node, traced, taken), TracedStep.of(node)
+    )
 
 
-def _outputs(node: fx.Node, traced: Traced, taken: set[str]) -> list[str | None]:
+def _outputs(node: fx.Node, traced: TracedGraph, taken: set[str]) -> list[str | None]:
     example, schema = _example(node), getattr(node.target, "_schema", None)
     if (
         not node.users
@@ -151,7 +153,7 @@ def _is_port(user: fx.Node) -> bool:
     return user.target is operator.getitem and isinstance(user.args[1], int)
 
 
-def _op(node: fx.Node, traced: Traced) -> str:
+def _op(node: fx.Node, traced: TracedGraph) -> str:
     """Asking a Python function or a module to work in place makes it another operator, as `relu_` is."""
     target = node.target
     if isinstance(target, torch._ops.HigherOrderOperator):
@@ -177,7 +179,7 @@ def _op(node: fx.Node, traced: Traced) -> str:
     return name + "_" * bool({**dict(zip(names, node.args, strict=False)), **node.kwargs}.get("inplace"))
 
 
-def _decoded(argument: Any, traced: Traced) -> Any:
+def _decoded(argument: Any, traced: TracedGraph) -> Any:
     if isinstance(argument, fx.Node):
         if argument in traced.names:
             return Ref(traced.names[argument])

@@ -1,7 +1,7 @@
 """Going back from a failure to the latest decision that had a part in it."""
 
 from pyanalyzer.packing.exact.nogoods import remember
-from pyanalyzer.packing.exact.placing import lift
+from pyanalyzer.packing.exact.placement import lift
 from pyanalyzer.packing.exact.state import COVERED, REASONS_END, RESTED, TRAIL_END, UNPLACED, WORK, State
 from pyanalyzer.packing.kernels import NEVER, kernel
 

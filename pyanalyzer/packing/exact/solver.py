@@ -8,7 +8,7 @@ import numpy as np
 from pyanalyzer.packing.exact.backjumping import backjump
 from pyanalyzer.packing.exact.branching import choose
 from pyanalyzer.packing.exact.nogoods import may_rise
-from pyanalyzer.packing.exact.placing import admissible, has_room, requeue, rest
+from pyanalyzer.packing.exact.placement import admissible, has_room, requeue, rest
 from pyanalyzer.packing.exact.state import (
     FAILURES_LEFT,
     QUEUED,
@@ -99,7 +99,7 @@ def _luby(run: int) -> int:
     return (run + 1) // 2
 
 
-class Solver:
+class ExactSolver:
     """Looks for offsets of the free pieces that are no higher than `highest`."""
 
     def __init__(self, pieces: Pieces, highest: Ints, runner: Runner, chance: random.Random) -> None:

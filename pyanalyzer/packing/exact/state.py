@@ -18,7 +18,7 @@ RESTED, COVERED = -2, -1
 _MOST_WORDS = 1 << 20
 
 
-class Limits(NamedTuple):
+class SearchLimits(NamedTuple):
     free: int  # how many buffers are free; the fixed ones follow them, by offset
     ceiling: int
     highest: Array  # per buffer, its highest offset
@@ -59,7 +59,7 @@ class Nogoods(NamedTuple):
 
 class State(NamedTuple):
     pieces: Pieces
-    limits: Limits
+    limits: SearchLimits
     low: Array
     is_placed: Array
     appeal: Array  # per buffer; the most appealing is tried first
@@ -98,12 +98,12 @@ def new_state(pieces: Pieces, highest: Ints) -> State:
     )
 
 
-def _limits(pieces: Pieces, highest: Ints) -> Limits:
+def _limits(pieces: Pieces, highest: Ints) -> SearchLimits:
     first, stop = pieces.first, pieces.stop
     free = int((pieces.fixed == FREE).sum())
     room = max_per_clique(first, stop, highest + pieces.size)
     meets = (first[:free, None] < stop[free:]) & (first[free:] < stop[:free, None])
     obstacles_from = np.append(0, meets.sum(axis=1).cumsum())
-    return Limits(
+    return SearchLimits(
         free, int(room.max()), highest, room.max() - room, obstacles_from, meets.nonzero()[1] + free
     )

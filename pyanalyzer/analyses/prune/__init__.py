@@ -1,0 +1,1 @@
+"""Remove what no output or effect depends on."""

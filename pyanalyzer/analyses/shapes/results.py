@@ -1,0 +1,105 @@
+"""What inference found, as a table, as a report, and as edits to the model."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pyanalyzer.core.edits import Edits, ValueType
+from pyanalyzer.core.rulebook import NODE, VALUE
+from pyanalyzer.core.session import Session
+from pyanalyzer.core.settings import Settings
+from pyanalyzer.datalog.strings import quote
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def value_types(session: Session, values: Iterable[int] | None = None) -> dict[int, ValueType]:
+    """Of the values whose dtype is known."""
+    dtypes: dict[int, str] = dict(session.rows("value_dtype"))
+    texts: dict[int, str] = dict(session.rows("value_shape"))
+    keys = {
+        value: (dtypes[value], texts.get(value))
+        for value in (dtypes if values is None else values)
+        if value in dtypes
+    }
+    types = {key: ValueType.parse(*key) for key in set(keys.values())}
+    return {value: types[key] for value, key in keys.items()}
+
+
+def with_op(session: Session, node: str, op: str) -> Session:
+    """The node loses its attached functions, and what depends on it loses its declared type."""
+    model, settings = session.model, session.settings
+    id = model.id_of(NODE, node)
+    stale = session.reasoner.ask(
+        f"node_output({quote(node)}, _, V) ; node_output({quote(node)}, _, _O), depends_on(V, _O)"
+    )
+    edits = Edits(new_ops={id: op}, types={model.id_of(VALUE, name): None for (name,) in stale.rows})
+    kept = [each for each in settings.functions if not each.node or model.id_of(NODE, each.node) != id]
+    changed = Session(replace(session.reasoner, model=model.edited(edits)), replace(settings, functions=kept))
+    # A format may need types for its outputs. The sizes that the user gave do not belong in those.
+    unsized = Session(changed.reasoner, Settings(functions=kept, keep_going=True))
+    types = value_types(unsized, [value for (value,) in model.rows("model_output") if value in edits.types])
+    return changed.on(changed.model.edited(Edits(types=types)))
+
+
+def shape_table(session: Session) -> pd.DataFrame:
+    import pandas as pd
+
+    types, names = value_types(session), session.model.names(VALUE)
+    values = range(len(names))
+
+    def column(relation: str, dtype: str) -> Any:
+        cells: dict[int, Any] = dict(session.rows(relation))
+        return pd.Series(list(map(cells.get, values)), dtype=dtype)
+
+    return pd.DataFrame(
+        {
+            "value": pd.Series(list(names), dtype="string"),
+            "dtype": column("value_dtype", "string"),
+            "shape": pd.Series(
+                [types[value].shape if value in types else None for value in values], dtype=object
+            ),
+            "bytes": column("value_bytes", "Int64"),
+            "most_bytes": column("value_most_bytes", "Int64"),
+        }
+    )
+
+
+def shape_report(session: Session) -> dict[str, Any]:
+    """Coverage, and the root causes of what is unknown, the worst first.
+
+    It lists failures and never raises them.
+    """
+    rows, model = session.rows_despite_failures, session.model
+    waiting = {value for value, _ in rows("value_waits")}
+    advice: dict[str, str] = dict(rows("cause_advice"))
+    ranking = Counter(cause for _, cause in rows("value_waits")).most_common()
+
+    def by_node(relation: str) -> list[dict[str, str]]:
+        return [{"node": model.names(NODE)[node], "message": message} for node, message in rows(relation)]
+
+    return {
+        "values": model.count(VALUE) - len(model.rows("workspace")),
+        "known": len({value for value, _ in rows("value_dtype")} - waiting),
+        "bounded": sum(value in waiting for value, _ in rows("value_most_bytes")) if waiting else 0,
+        "causes": [{"cause": cause, "values": count, "advice": advice[cause]} for cause, count in ranking],
+        "failures": by_node("inference_failure"),
+        "findings": [*by_node("verify_finding"), *_stale_declarations(session)],
+    }
+
+
+def _stale_declarations(session: Session) -> list[dict[str, str]]:
+    """As findings. One for a value that no node makes has the value's name in place of a node's."""
+    model, stale = session.model, session.rows_despite_failures("stale_declaration")
+    if not stale:
+        return []
+    values, nodes = model.names(VALUE), model.names(NODE)
+    makers = {value: nodes[node] for node, _, value in model.rows("node_output")}
+    return [
+        {"node": makers.get(value, values[value]), "value": values[value], "message": message}
+        for value, message in stale
+    ]

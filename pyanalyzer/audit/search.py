@@ -1,0 +1,196 @@
+"""Search for the smallest graph on which two sets of rules disagree, or on which one breaks an invariant."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pyanalyzer.audit.joined_program import NEW, joined, rule_on_new_side
+from pyanalyzer.audit.pairs import every_row
+from pyanalyzer.audit.risk import GAINED, LOST, risk_conditions
+from pyanalyzer.audit.rule_edits import SIZES, Difference, RuleEdit
+from pyanalyzer.audit.search_space import GOAL, WITNESS, Question, Space, with_sizes
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.strata import dependencies, reachable
+from pyanalyzer.datalog.syntax import NUMBER, Atom, Column, Constant, Relation, Row, Rule, Wildcard
+from pyanalyzer.engines import worker
+from pyanalyzer.engines.limits import Limits
+from pyanalyzer.errors import InputError, LimitError
+
+MOST_NODES = 12
+_MOST_NODES_FOR_ROWS = 3
+"""A risky relation with no rows on graphs this small counts as one that the search cannot exercise."""
+
+
+@dataclass(frozen=True)
+class SearchOutcome:
+    """With no `tables` and no `stopped`, there is no such graph within the `bounds`."""
+
+    operators: str
+    bounds: str
+    cleared: int
+    """No graph of this many nodes, or fewer, will do."""
+    tables: dict[str, list[Row]] | None = None
+    stopped: str | None = None
+    """Why the search ended early."""
+
+
+class Searcher:
+    """The limit on time is for all its searches together."""
+
+    def __init__(self, nodes: int, limits: Limits) -> None:
+        if not 1 <= nodes <= MOST_NODES:
+            raise InputError(f"a search covers graphs of 1 to {MOST_NODES} nodes")
+        self.nodes, self.limits, self.deadline = nodes, limits, time.monotonic() + limits.seconds
+
+    def find(self, question: Question, cleared: int = 0) -> SearchOutcome:
+        outcome = SearchOutcome(question.space.operators, question.bounds(self.nodes), self.nodes)
+        for nodes in range(cleared + 1, self.nodes + 1) if question.rules else ():
+            try:
+                shown = self._answer(question, nodes)
+            except LimitError as error:
+                return replace(outcome, cleared=nodes - 1, stopped=str(error))
+            if shown is not None:
+                return replace(outcome, cleared=nodes - 1, tables=question.tables(shown))
+        return outcome
+
+    def satisfiable(
+        self, space: Space, program: Program, probes: Mapping[str, Sequence[Rule]], most: int = MOST_NODES
+    ) -> set[str]:
+        """The keys of the `probes` of which the body of some rule holds on some graph.
+
+        A search that finds nothing says little about a rule that never applies. Raises LimitError.
+        """
+        keys, found = list(probes), set[str]()
+        relations = Relation(GOAL, ()), Relation(WITNESS, (Column("probe", NUMBER, NUMBER),))
+        goal = Rule(Atom(GOAL, ()), (Atom(WITNESS, (Wildcard(),)),))
+        nodes = 1
+        while nodes <= min(most, self.nodes) and len(found) < len(keys):
+            rules = [
+                replace(rule, head=Atom(WITNESS, (Constant(number, NUMBER),)))
+                for number, key in enumerate(keys)
+                if key not in found
+                for rule in probes[key]
+            ]
+            question = Question(space, program.extended(relations, [goal, *rules]))
+            if not question.rules:
+                break
+            if (shown := self._answer(question, nodes)) is None:
+                nodes += 1
+            else:
+                found.update(keys[row[0]] for name, row in shown if name == "witness")
+        return found
+
+    def _answer(self, question: Question, nodes: int) -> list[tuple[str, list[int]]] | None:
+        """The shown atoms of a graph of just that many nodes."""
+        nestings = list(question.nestings(nodes))
+        arguments = question.program, nestings, list(question.text.symbols)
+        left = replace(self.limits, seconds=max(self.deadline - time.monotonic(), 0.001))
+        try:
+            shown: list[tuple[str, list[int]]] | None = worker.call(
+                "pyanalyzer.engines.answer_sets", "first_answer", arguments, left
+            )
+        except LimitError:
+            if time.monotonic() < self.deadline:
+                raise
+            raise LimitError(f"its {self.limits.seconds:g} s ran out") from None
+        return shown
+
+
+class Disagreement:
+    """Both sets of rules as one program, which holds twice what depends on an edit."""
+
+    def __init__(self, difference: Difference) -> None:
+        self.difference = difference
+        old, new = map(with_sizes, difference.programs)
+        focus = [rule for edit in difference.edits for rule in edit.rules if rule]
+        self.space = Space(difference.operators, (old, new), focus)
+        self.twice = difference.downstream & new.relations.keys() - self.space.given
+        self.compared = self.twice & difference.common
+        self.program = joined(old, new, self.twice)
+
+    @cached_property
+    def any(self) -> Question:
+        """Is there any difference? Only the edited relations need be compared, which spares the solver."""
+        found = self.difference
+        # A table differs on every graph, so what reads it stands for it.
+        tables = self.compared - reachable(found.users, self.space.given)
+        readers = reachable({name: found.users[name] for name in tables}, found.frontier)
+        names = sorted(readers & self.compared - tables)
+        return self._question([self._rule(name, direction) for name in names for direction in (GAINED, LOST)])
+
+    def risky(self, names: Collection[str]) -> Question:
+        """Does one of these relations change in its risky direction?"""
+        rules = []
+        for name in names:
+            rule = self._rule(name, self.difference.risk(name))
+            row = every_row(self.program.relations[name]).head.args
+            rules.append(replace(rule, body=(*rule.body, *risk_conditions(name, row))))
+        return self._question(rules)
+
+    def risky_groups(self) -> list[list[str]]:
+        """The risky relations, by the analysis that declares them. One example of each is enough."""
+        groups = defaultdict(list)
+        for name in sorted(self.difference.risky & self.compared):
+            groups[self.program.relations[name].place.file].append(name)
+        return list(groups.values())
+
+    def with_rows(self, searcher: Searcher, risky: Sequence[str]) -> set[str]:
+        """The risky relations that have rows on some graph, on the side where a risk would show as a row."""
+        probes = {}
+        for name in risky:
+            like = every_row(self.program.relations[name])
+            rule = replace(like, body=(like.head,))
+            on_both_sides = [rule, rule_on_new_side(rule, self.twice)]
+            probes[name] = on_both_sides if self.difference.risk(name) == GAINED else [rule]
+        return searcher.satisfiable(self.space, self.program, probes, _MOST_NODES_FOR_ROWS)
+
+    def watched(self, risky: Collection[str]) -> set[str]:
+        """The relations from which a change could reach one of the `risky` ones on these graphs."""
+        uses = dependencies(self.risky(risky).rules)
+        return {name.removesuffix(NEW) for name in reachable(uses, [GOAL])}
+
+    @cached_property
+    def in_reach(self) -> list[RuleEdit]:
+        """The edits with a rule or a row that the search reads. Two sizes cannot test a rule about sizes."""
+        places = {(rule.place, rule.id) for rule in self.any.rules}
+        used = {name.removesuffix(NEW) for rule in self.any.rules for name in rule.uses}
+
+        def is_read(edit: RuleEdit, rule: Rule) -> bool:
+            if rule.is_fact:
+                return edit.relation in used and edit.operator(self.program) in (None, *self.any.ops)
+            return (rule.place, rule.id) in places
+
+        return [
+            edit
+            for edit in self.difference.edits
+            if edit.hinges_on <= self.space.filled
+            and not any(rule and rule.uses.intersection(SIZES) for rule in edit.rules)
+            and any(rule and is_read(edit, rule) for rule in edit.rules)
+        ]
+
+    def exercised(self, searcher: Searcher, edits: Sequence[RuleEdit]) -> list[RuleEdit]:
+        """Those whose body holds on some graph, as does each relation in an altered condition."""
+        probes: dict[str, list[Rule]] = {}
+        for edit in edits:
+            old, new = edit.rules
+            probes[edit.key] = [x for x in (old, new and rule_on_new_side(new, self.twice)) if x]
+            for name in edit.hinges_on:
+                copies = [
+                    self.program.relations[x] for x in (name, name + NEW) if x in self.program.relations
+                ]
+                probes[name] = [replace(like, body=(like.head,)) for like in map(every_row, copies)]
+        found = searcher.satisfiable(self.space, self.program, probes)
+        return [edit for edit in edits if found >= {edit.key, *edit.hinges_on}]
+
+    def _rule(self, name: str, direction: str | None) -> Rule:
+        like = every_row(self.program.relations[name])
+        has, lacks = (name + NEW, name) if direction == GAINED else (name, name + NEW)
+        body = Atom(has, like.head.args), Atom(lacks, like.head.args, negated=True)
+        return replace(like, head=Atom(GOAL, ()), body=body)
+
+    def _question(self, rules: Sequence[Rule]) -> Question:
+        return Question(self.space, self.program.extended([Relation(GOAL, ())], rules))

@@ -1,0 +1,50 @@
+"""Run a task in a process of its own, with limits. The same function serves local threads and Dask's."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from pyanalyzer.batch.job import Task
+from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.worker import Pool
+from pyanalyzer.errors import AnalyzerError, EngineError, LimitError
+
+_MODULE = "pyanalyzer.batch.worker"
+SECONDS = 600.0
+pool = Pool(lambda worker: worker.ask(_MODULE, "prepare", (), Limits(SECONDS)))
+
+
+def limits_of(options: Any) -> Limits:
+    return Limits(options.get("max_seconds", SECONDS), options.get("max_memory", Limits.megabytes))
+
+
+def run_task(task: Task) -> dict[str, Any]:
+    """Each attempt has a folder of its own, since Dask may start a task twice."""
+    folder, start = Path(mkdtemp(dir=task.staging)), time.monotonic()
+    outcome: dict[str, Any]
+    try:
+        with pool.worker() as worker:
+            start = time.monotonic()
+            outcome = worker.ask(_MODULE, "work", (task, folder), limits_of(task.options))
+            outcome["peak_memory_bytes"] = worker.peak_bytes
+    except LimitError as error:
+        outcome = {"status": "limit", "error": str(error)}
+    except EngineError as error:
+        outcome = {"status": "crashed", "error": str(error)}
+    if outcome["status"] != "ok":
+        shutil.rmtree(folder, ignore_errors=True)
+    return {**outcome, "seconds": time.monotonic() - start, "folder": folder}
+
+
+def side_files_of(model: Path, options: Any) -> list[Path]:
+    """The other files that a model needs. A model that cannot be opened fails later, in its turn."""
+    try:
+        with pool.worker() as worker:
+            files: list[Path] = worker.ask(_MODULE, "side_files", (model,), limits_of(options))
+    except AnalyzerError:
+        return []
+    return files

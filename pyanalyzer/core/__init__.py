@@ -1,0 +1,1 @@
+"""The model, edits, rules and session that analyses and formats share."""

@@ -1,0 +1,71 @@
+"""Derive relations, on the engine that suits the job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from pyanalyzer.datalog.program import Program
+from pyanalyzer.datalog.program_slice import Facts, Job, make_job
+from pyanalyzer.datalog.syntax import Rows
+from pyanalyzer.engines import clingo_engine, souffle_engine, worker
+from pyanalyzer.engines.advice import advice
+from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.translation import RangeError
+from pyanalyzer.errors import InputError, LimitError
+
+ENGINES = ("auto", "clingo", "souffle")
+# Soufflé takes some 10 ms to start, in which clingo gets through about this many facts.
+_FACTS_WORTH_A_PROCESS = 3000
+
+
+@dataclass(frozen=True)
+class Solver:
+    engine: str = "auto"
+    limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise InputError(f"unknown engine {self.engine!r}; choose from {', '.join(ENGINES)}")
+        if self.engine == "souffle":
+            souffle_engine.executable()
+
+    def start_early(self) -> None:
+        worker.start_early("" if self.engine == "souffle" else clingo_engine.TASK_MODULE)
+
+    def solve(self, program: Program, facts: Facts, outputs: Sequence[str]) -> dict[str, Rows]:
+        """The rows of each output, in no particular order."""
+        job = make_job(program, facts, outputs)
+        derived = {rule.head.relation for rule in job.rules}
+        stored: dict[str, Rows] = {
+            name: list(dict.fromkeys(job.facts.get(name, ()))) for name in set(outputs) - derived
+        }
+        if not derived:
+            return stored
+        try:
+            return stored | self._run(replace(job, outputs=[name for name in outputs if name in derived]))
+        except LimitError as error:
+            raise LimitError(f"{error}; {advice(program, job)}") from None
+
+    def _run(self, job: Job) -> dict[str, Rows]:
+        may_choose = self.engine == "auto"
+        if self.engine == "souffle":
+            return souffle_engine.run(job, self.limits)
+        if may_choose and _is_large(job) and souffle_engine.is_available():
+            with suppress(souffle_engine.UnsupportedError):
+                return souffle_engine.run(job, self.limits)
+        try:
+            return clingo_engine.run(job, self.limits)
+        except RangeError:
+            # Otherwise the size of a model would decide whether a large number is an error.
+            if may_choose and souffle_engine.is_available():
+                return souffle_engine.run(job, self.limits)
+            raise
+
+
+def _is_large(job: Job) -> bool:
+    facts = sum(map(len, job.facts.values()))
+    # A relation of pairs can grow with the square of the facts.
+    has_pairs = any(len(rule.head.args) > 1 and len(rule.body) > 1 for rule in job.rules)
+    return facts > _FACTS_WORTH_A_PROCESS / (5 if has_pairs else 1)

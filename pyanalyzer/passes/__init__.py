@@ -1,1 +1,0 @@
-"""Relations to edits. Knows no format."""
