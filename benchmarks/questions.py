@@ -8,12 +8,11 @@ import onnx
 from measure import ENGINES, arguments, chain, race, unpacked
 
 import pyanalyzer
-from pyanalyzer.core.session import Session
 
 
 def fresh(graph):
     """The same loaded model, with nothing derived yet."""
-    return replace(graph, session=Session(graph.reasoner, graph.settings))
+    return replace(graph, session=graph.session.changed())
 
 
 def compare(label, source, base, others, repeats):

@@ -16,9 +16,9 @@ from pyanalyzer.analyses.memory.plan_files import read_plan
 from pyanalyzer.analyses.memory.replanner import with_safe_plan
 from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest
 from pyanalyzer.analyses.memory.reuse import can_reuse
-from pyanalyzer.analyses.memory.schedule import Schedule
 from pyanalyzer.analyses.prune.cutter import Cutting
 from pyanalyzer.analyses.prune.pruner import Changes, Pruning
+from pyanalyzer.analyses.registry import COMPUTATIONS
 from pyanalyzer.analyses.shapes import results as shape_results
 from pyanalyzer.analyses.shapes.functions import collect_functions
 from pyanalyzer.analyses.verify.options import VerifyOptions
@@ -28,13 +28,14 @@ from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.input_files import files_of_functions, files_of_program
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.session import Session
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.registry import open_model
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.formats.tables.folder import write_folder
 from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
@@ -82,7 +83,7 @@ def load(
     """
     solver = Solver(engine, Limits(max_seconds, max_memory))
     solver.start_early()
-    model = open_model(source)
+    model = FORMATS.open(source)
     rules, functions = listed(rules), listed(functions)
     with recording_reads() as read:
         program = rulebook.load_rules(model.operators, profile, rules)
@@ -103,7 +104,10 @@ def load(
     )
     path = Path(source).absolute() if isinstance(source, str | OsPath) else None
     others = read | files_of_functions(functions)
-    return Graph(Session(Reasoner(model, program, solver), settings), Source(model, path, others))
+    return Graph(
+        Session(Reasoner(model, program, solver), settings, FORMATS, COMPUTATIONS),
+        Source(model, path, others),
+    )
 
 
 def _kernels(in_place: bool | Names) -> list[str]:
@@ -244,7 +248,7 @@ class Graph:
         settings = replace(self.settings, schedule=Schedule(), keep_going=True)
 
         def reasoner_for(model: Model) -> Reasoner:
-            return Session(replace(self.reasoner, model=model, given={}), settings).safe_reasoner
+            return self.session.changed(settings=settings).on(model).safe_reasoner
 
         model, note = with_safe_plan(self.reasoner.model, result.model, reasoner_for)
         return Graph(result.on(model), self.source, (*self.history, step), note)
@@ -415,7 +419,10 @@ class Graph:
             raise InputError("this graph was not made by prune() or rewrite(), so it has no original")
         if path:
             self.refuse_to_save(path, options.files())
-        verifier = Verifier(self.source.model, self.history, self.reasoner.model, self.settings, options)
+        runtime = self.session.format.runtime(self.source.model)
+        verifier = Verifier(
+            runtime, self.source.model, self.history, self.reasoner.model, self.settings, options
+        )
         return verifier.verify(path)
 
     @collector_paused()

@@ -1,5 +1,7 @@
 """Ways to build small inputs and to run the product on them."""
 
+import contextlib
+import io
 import signal
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from pyanalyzer.cli import main
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import assemble
 from pyanalyzer.engines.solver import Solver
@@ -33,7 +36,18 @@ def solve(engine, text, relation="out", **given):
     return set(Solver(engine).solve(program_of(text), Given(given), [relation])[relation])
 
 
-def cli(*arguments, **options):
+def cli(*arguments, cwd="."):
+    """Run a command in this process."""
+    arguments = list(map(str, arguments))
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True) for _ in "oe")
+    with contextlib.chdir(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main.run(arguments)
+    out.seek(0), err.seek(0)
+    return subprocess.CompletedProcess(arguments, status, out.read(), err.read())
+
+
+def cli_process(*arguments, **options):
+    """Run a command in a process of its own, for tests of signals, streams and the environment."""
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
 
 

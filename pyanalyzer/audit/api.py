@@ -44,6 +44,7 @@ from pyanalyzer.batch.worker_pool import limits_of, pool
 from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import AnalyzerError, EngineError, InputError, LimitError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.arguments import checked, listed
 from pyanalyzer.util.cache import cache_folder
 from pyanalyzer.util.files import PathLike, refuse_to_replace
@@ -219,7 +220,7 @@ class _Auditor:
     def search(self, searcher: Searcher, output: Path | None) -> None:
         """A further format is searched only for edits of its own, and for those that only it puts to use."""
         seen, covered = set[str](), set[str]()
-        for each in sorted(self.differences, key=lambda each: each.operators != "onnx"):
+        for each in sorted(self.differences, key=lambda each: each.operators != FORMATS.default.name):
             if covered >= (keys := {edit.key for edit in each.edits}):
                 continue
             disagreement = Disagreement(

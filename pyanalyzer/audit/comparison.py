@@ -24,7 +24,7 @@ from pyanalyzer.datalog.program_slice import relevant_rules
 from pyanalyzer.datalog.strata import dependencies, reachable
 from pyanalyzer.datalog.syntax import NOWHERE, Atom, Directive, Literal, Row, Rows
 from pyanalyzer.errors import AnalyzerError, InputError, RewriteError
-from pyanalyzer.formats.registry import open_model
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.graph import Graph
 from pyanalyzer.util.gc_pause import collector_paused
 
@@ -93,7 +93,7 @@ def old_rows(subject: AuditedModel, relations: Sequence[str]) -> dict[str, Rows]
 class _Comparer:
     def __init__(self, subject: AuditedModel) -> None:
         self.subject = subject
-        self.model = model = open_model(subject.source)
+        self.model = model = FORMATS.open(subject.source)
         self.difference = found = difference(model.operators, subject.old, subject.new)
         sides, options = (subject.old, subject.new), {**subject.options, "keep_going": True}
         self.opset = options.get("opset")

@@ -12,6 +12,7 @@ from pathlib import Path
 from pyanalyzer.audit.search_space import EXTRAS, ORDER, size_facts
 from pyanalyzer.datalog.explain.explanation import dot_text
 from pyanalyzer.datalog.syntax import Row, Rows
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.formats.tables.model import FactModel
 from pyanalyzer.formats.tables.reader import from_tables
 from pyanalyzer.util.files import new_file
@@ -29,7 +30,9 @@ class Example:
     def model(self) -> FactModel:
         """Inference works out the other facts about sizes, and Python those about order."""
         tables = {name: rows for name, rows in self.tables.items() if name not in ORDER}
-        return from_tables(tables | {"value_dtype": self._sizes["value_dtype"]}, self.operators)
+        return from_tables(
+            tables | {"value_dtype": self._sizes["value_dtype"]}, FORMATS.named(self.operators)
+        )
 
     @cached_property
     def _sizes(self) -> dict[str, list[Row]]:

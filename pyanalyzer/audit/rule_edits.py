@@ -23,6 +23,7 @@ from pyanalyzer.datalog.printer import show, show_rule, signature
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable, unstratified
 from pyanalyzer.datalog.syntax import Rule, atoms, positive_atoms
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import read_text
 
 RULE, ROW, DECLARATION, FILE, PATTERN = "rule", "row", "declaration", "input file", "pattern"
@@ -306,7 +307,7 @@ def edits_of_searches(old: Side, new: Side) -> Iterator[RuleEdit]:
             replace(side, paths=(*side.paths, str(home / INVARIANTS))) if files else side
             for side, home, files in zip((old, new), homes, (before, after), strict=True)
         )
-        yield from difference("onnx", *map(Side.without_patterns, sides)).edits
+        yield from difference(FORMATS.default.name, *map(Side.without_patterns, sides)).edits
     programs = [dict(_digests(home.glob("logic/**/*.lp"))) for home in homes]
     for name in sorted({name for name, _ in programs[0].items() ^ programs[1].items()} - {Path(CHOICE).name}):
         yield RuleEdit(FILE, name, "", programs[0].get(name), programs[1].get(name), "")
@@ -325,7 +326,11 @@ def edits_of_other_profiles(old: Side, new: Side) -> Iterator[RuleEdit]:
             replace(side, profile=name if name in own else "default", patterns=())
             for side, own in zip((old, new), files, strict=True)
         )
-        yield from (edit for edit in difference("onnx", *sides).edits if edit.place.startswith(_PROFILES))
+        yield from (
+            edit
+            for edit in difference(FORMATS.default.name, *sides).edits
+            if edit.place.startswith(_PROFILES)
+        )
 
 
 def difference(operators: str, old: Side, new: Side) -> Difference:

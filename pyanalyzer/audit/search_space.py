@@ -13,6 +13,7 @@ from pyanalyzer.datalog.program_slice import Job, possible_rules
 from pyanalyzer.datalog.strata import dependencies, reachable
 from pyanalyzer.datalog.syntax import SYMBOL, Atom, Constant, Row, Rule, atoms
 from pyanalyzer.engines.clingo_engine import ClingoText
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import read_text
 
 GOAL, WITNESS = "#goal", "#witness"
@@ -41,11 +42,6 @@ EXTRAS = (
     *("possible_view", "draws_random", "opaque_node"),
 )
 _EXTRAS = {**{name: (name,) for name in EXTRAS}, "sends_event": ("sends_event", "awaits_event")}
-_OWNERS = {
-    "onnx": ("If", "Loop", "local.F"),
-    "ge": ("If", "While", "PartitionedCall"),
-    "torch": ("higher_order.cond", "higher_order.while_loop", "higher_order.wrap_with_autocast"),
-}
 _FAMILIAR = ("Add", "Reshape", "Squeeze", "Constant", "Const", "Variable", "Assign", "RandomNormal")
 _UNKNOWN = "vendor.Op"
 _MOST_OPERATORS = 10
@@ -110,7 +106,9 @@ class Space:
                     rows.setdefault(row[column], set()).add((name, (*row[:column], *row[column + 1 :])))
         usual = [op for op in _FAMILIAR if op in rows] or ["Add"]
         kinds: dict[frozenset[object], str] = {}
-        for op in dict.fromkeys([*usual, _UNKNOWN, *sorted(rows.keys() - _OWNERS[self.operators])]):
+        for op in dict.fromkeys(
+            [*usual, _UNKNOWN, *sorted(rows.keys() - FORMATS.named(self.operators).control_operators)]
+        ):
             kinds.setdefault(frozenset(rows.get(op, ())), op)
         return list(dict.fromkeys(["Add", *self._named_ops, *kinds.values()]))[:_MOST_OPERATORS]
 
@@ -121,7 +119,9 @@ class Space:
             str(arg.value)
             for atom in atoms(part for rule in self.focus for part in (rule.head, *rule.body))
             for arg, column in zip(atom.args, relations[atom.relation].columns, strict=False)
-            if column.name == "op" and isinstance(arg, Constant) and arg.value not in _OWNERS[self.operators]
+            if column.name == "op"
+            and isinstance(arg, Constant)
+            and arg.value not in FORMATS.named(self.operators).control_operators
         ]
 
 
@@ -166,7 +166,7 @@ class Question:
         """No subgraph; then one owner, at each place and with each number of nodes inside."""
         symbols, start = self.text.symbols, f"node(0..{nodes - 1})."
         yield start
-        branch, loop, call = _OWNERS[self.space.operators]
+        branch, loop, call = FORMATS.named(self.space.operators).control_operators
         for inner in range(nodes):
             for owner in range(nodes - inner):
                 kinds = [

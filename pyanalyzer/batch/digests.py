@@ -12,28 +12,32 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pyanalyzer.analyses.memory import reads as memory_reads
 from pyanalyzer.analyses.patterns import library
+from pyanalyzer.analyses.patterns import reads as patterns_reads
 from pyanalyzer.analyses.patterns.library import CHOICE
-from pyanalyzer.analyses.shapes.dispatch import RELATIONS as PICKS
+from pyanalyzer.analyses.prune import reads as prune_reads
+from pyanalyzer.analyses.registry import COMPUTATIONS
 from pyanalyzer.batch.job import MATCHES, PLAN, PROBE, PRUNED, REWRITTEN
-from pyanalyzer.core.rulebook import home_of, load_rules, schema
+from pyanalyzer.core.rulebook import home_of, load_rules, providers_of, schema, search_program
 from pyanalyzer.datalog.printer import show_rule, signature
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import NUMBER, Column, Relation, Rule
 from pyanalyzer.datalog.tables import input_path
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import read_bytes
 
 if TYPE_CHECKING:
     from pyanalyzer.analyses.patterns.compiler import Compiled
 
-# The files in logic/ whose relations Python asks for, to work out each of our own parts.
-_SOURCES = {
-    PLAN: ("planning", "copies", "lifetimes", "in_place", "plans"),
-    MATCHES: ("fusion",),
-    PRUNED: ("pruning",),
-    REWRITTEN: ("fusion", "pruning", "dispatch"),
+# The relations that Python asks for, to work out each of our own parts.
+_READS = {
+    PLAN: memory_reads.PLAN,
+    MATCHES: patterns_reads.MATCH,
+    PRUNED: (*prune_reads.EDITS, *memory_reads.REPLAN),
+    REWRITTEN: (*patterns_reads.REWRITE, *memory_reads.REPLAN),
 }
 
 
@@ -43,9 +47,10 @@ def digest(*parts: object) -> str:
 
 @cache
 def code_digest() -> str:
-    """Stands for our version, also between releases, and for that of onnx, which infers most shapes."""
+    """Stands for our version, also between releases, and for those of the formats' libraries."""
     sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    return sha256(b"\0".join([version("onnx").encode(), *map(Path.read_bytes, sources)])).hexdigest()[:32]
+    versions = [version(library).encode() for format in FORMATS for library in format.libraries]
+    return sha256(b"\0".join([*versions, *map(Path.read_bytes, sources)])).hexdigest()[:32]
 
 
 def file_digest(path: str | Path) -> str:
@@ -63,16 +68,17 @@ def rules_for(
     patterns: list[Path] = []
     for source in sources:
         with suppress(InputError):
-            patterns += (x for x in library.files_of(source, operators, paths) if library.fits(x, operators))
+            files = library.files_of(source, FORMATS, operators, paths)
+            patterns += (x for x in files if FORMATS.format_of(x) is FORMATS.named(operators))
     program = load_rules(operators, profile, paths)
     spellings: Sequence[Compiled] = ()
     if patterns:
         from pyanalyzer.analyses.patterns.compiler import Strictness, compiled
         from pyanalyzer.analyses.patterns.reader import read_patterns
 
-        program, spellings, _ = compiled(program, read_patterns(patterns, operators), Strictness())
+        program, spellings, _ = compiled(program, read_patterns(patterns, FORMATS, operators), Strictness())
     safe = None if profile == "default" else rules_for(operators, "default", paths, ())
-    choice = file_digest(home_of(paths) / CHOICE) if patterns else ""
+    choice = file_digest(search_program(home_of(paths), CHOICE)) if patterns else ""
     return _rules(operators, program, tuple(patterns), tuple(spellings), choice, safe, probes)
 
 
@@ -111,15 +117,13 @@ class Rules:
     def uses(self) -> dict[str, set[str]]:
         """Also what Python derives in order to give a relation, or to work out one of our own parts."""
         uses = defaultdict(set, {name: set(used) for name, used in self.program.uses.items()})
-        for name, relation in load_rules(self.operators).relations.items():
-            if relation.place.file == "facts/inference.dl":
-                uses[name].update(PICKS)
-            elif name.startswith("candidate"):
+        reads = {each.name: each.reads for each in COMPUTATIONS}
+        for name, provider in providers_of(self.operators).items():
+            uses[name].update(reads.get(provider, ()))
+            if provider == "matcher" and name != "constant_fits":
                 uses[name].update(["candidate", *(each.relation for each in self._spellings)])
-            for part, files in _SOURCES.items():
-                uses[part].update([name] * (Path(relation.place.file).stem in files))
-        uses["constant_fits"].update(["value_content", "op_constant"])
-        uses["memory_neighbour"].add("occupant")
+        for part, relations in _READS.items():
+            uses[part].update(relations)
         return uses
 
     def _written_digest(self, parts: tuple[str, ...]) -> str:

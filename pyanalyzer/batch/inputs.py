@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pyanalyzer.batch.folder import is_run
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.registry import MODEL_SUFFIXES, is_fact_folder, is_ge
-from pyanalyzer.util.files import PathLike, uncompressed_name
+from pyanalyzer.formats.registry import FORMATS
+from pyanalyzer.util.files import PathLike
 
 
 def find_models(paths: Iterable[PathLike]) -> list[str]:
@@ -40,19 +40,9 @@ def find_models(paths: Iterable[PathLike]) -> list[str]:
 
 
 def _within(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        yield from [path] * _is_model(path)
-    elif is_fact_folder(path):
+    if any(format.is_model(path) for format in FORMATS):
         yield path
-    elif not is_run(path):
+    elif path.is_dir() and not is_run(path):
         for inner in sorted(path.iterdir()):
             if not inner.name.startswith(".") and not (inner.is_symlink() and inner.is_dir()):
                 yield from _within(inner)
-
-
-def _is_model(path: Path) -> bool:
-    suffix = uncompressed_name(path).suffix.lower()
-    try:
-        return suffix in MODEL_SUFFIXES or (suffix == ".txt" and is_ge(path))
-    except InputError:
-        return path.name.startswith("ge_proto")

@@ -13,6 +13,7 @@ from pyanalyzer.core.rulebook import home_of, load_rules, operator_tables, rule_
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, Relation, Rule
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import PathLike
 from pyanalyzer.util.messages import suggestion
 
@@ -73,7 +74,7 @@ class BatchRequest:
             for each in patterns
         ]
         for source in sources:
-            library.files_of(source, "onnx", paths)
+            library.files_of(source, FORMATS, FORMATS.default.name, paths)
         self._has_users_files = bool(paths or sources)
         self.rules = cache(lambda table: rules_for(table, profile, paths, sources, extra.get(table)))
         self.digest = cache(lambda table, part: self.rules(table).digest(part))
@@ -86,7 +87,7 @@ class BatchRequest:
     def _columns(self, name: str) -> Columns:
         known: dict[str, Relation] = {}
         # Loading a format's rules takes time, so ours wait until a model needs them.
-        for table in sorted(operator_tables(), key=lambda table: table != "onnx"):
+        for table in sorted(operator_tables(), key=lambda table: table != FORMATS.default.name):
             if name not in known or self._has_users_files:
                 known = {**self.rules(table).program.relations, **known}
         if name not in known:

@@ -22,7 +22,7 @@ from pyanalyzer.core.reasoner import Answer
 from pyanalyzer.core.rulebook import NODE, VALUE, load_rules
 from pyanalyzer.datalog.syntax import SYMBOL, Column, Relation, Row
 from pyanalyzer.errors import AnalyzerError, InputError, LimitError
-from pyanalyzer.formats.registry import open_model
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.graph import Graph, load
 from pyanalyzer.util.files import uncompressed_name
 from pyanalyzer.util.gc_pause import collector_paused
@@ -33,9 +33,8 @@ Figures = dict[str, Any]
 
 def prepare() -> None:
     """Done before a model's time starts."""
-    import pyanalyzer.formats.onnx.model  # noqa: F401
-
-    load_rules()
+    FORMATS.default.preload()
+    load_rules(FORMATS.default.name)
     gc.freeze()
 
 
@@ -61,13 +60,13 @@ def _refuse_other_files(task: Task) -> None:
 
 
 def side_files(model: Path) -> list[Path]:
-    return open_model(model).data_files()
+    return FORMATS.open(model).data_files()
 
 
 class _Work:
     def __init__(self, task: Task, folder: Path) -> None:
         self.task, self.job, self.folder = task, task.job, folder
-        job, model = task.job, open_model(task.path)
+        job, model = task.job, FORMATS.open(task.path)
         self.rules = rules_for(
             model.operators, job.profile, job.rules, job.patterns, job.probes.get(model.operators)
         )

@@ -26,6 +26,7 @@ def infer(
     as_json: Json = False,
 ) -> None:
     """Infer shapes, verify each node, and say why what is unknown is so."""
+    from pyanalyzer.analyses.shapes.provider import raise_failures
     from pyanalyzer.report.summary_lines import shape_lines
 
     if output:
@@ -40,7 +41,7 @@ def infer(
         display.print_headed(shape_lines(report, most=10))
         display.print_headed(_problem_lines(report))
     if has_failed:
-        graph.session.raise_failures()
+        raise_failures(graph.session)
 
 
 def _problem_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:

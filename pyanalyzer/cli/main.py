@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Sequence
 
 from pyanalyzer.errors import AnalyzerError
 
@@ -20,30 +21,41 @@ def main() -> None:
     gc.disable()  # a command is short, and the collector would scan its rows again and again
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        _run()
-    except (KeyboardInterrupt, Exception) as error:
+        from pyanalyzer.cli.standard_output import name_standard_output
+
+        name_standard_output()
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt as error:
         sys.exit(_reported(error))
     finally:
         if signal.getsignal(signal.SIGINT) == signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Python's own shutdown would print a traceback
 
 
-def _run() -> None:
+def run(arguments: Sequence[str]) -> int:
+    """Run one command in this process, and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            return _run(arguments)
+    except (KeyboardInterrupt, Exception) as error:
+        return _reported(error)
+
+
+def _run(arguments: Sequence[str]) -> int:
     from pyanalyzer.cli import display, progress
     from pyanalyzer.cli.app import app
-    from pyanalyzer.cli.standard_output import name_standard_output
 
-    name_standard_output()
     warnings.showwarning = lambda message, *_: display.tell(str(message))
     try:
         with progress.shown():
-            app(prog_name="pyanalyzer")
+            app(list(arguments), prog_name="pyanalyzer")
     except SystemExit as leaving:
         if isinstance(leaving.__context__, BrokenPipeError):  # Typer makes that status 1, which means no
             raise leaving.__context__ from None
-        raise
+        return int(leaving.code or 0)
     finally:
         sys.stdout.flush()
+    return 0
 
 
 def _reported(error: BaseException) -> int:

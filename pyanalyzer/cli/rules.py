@@ -22,6 +22,7 @@ from pyanalyzer.cli.options import (
 )
 from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.errors import AnalyzerError, InputError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import new_file, recording_reads, refuse_to_replace
 from pyanalyzer.util.messages import printable
 
@@ -38,7 +39,7 @@ def export(
     output: FileOutput = None,
     rules: Rules = None,
     profile: Profile = "default",
-    operators: Operators = "onnx",
+    operators: Operators = FORMATS.default.name,
 ) -> None:
     """Write one flat program, for `souffle -F FACTS -D OUT` on a fact folder."""
     from pyanalyzer.core.rulebook import load_rules
@@ -96,7 +97,7 @@ def run(
 def list_relations(
     rules: Rules = None,
     profile: Profile = "default",
-    operators: Operators = "onnx",
+    operators: Operators = FORMATS.default.name,
     markdown: Annotated[bool, Option("--markdown", help="Print a reference page.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -140,7 +141,7 @@ def search(
     nodes: Annotated[int, Argument(metavar="N", help="The most nodes in a graph.")],
     rules: Rules = None,
     profile: Profile = "default",
-    operators: Operators = "onnx",
+    operators: Operators = FORMATS.default.name,
     search_seconds: SearchSeconds = SEARCH_SECONDS,
     output: Examples = None,
     as_json: Json = False,

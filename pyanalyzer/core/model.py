@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from pyanalyzer.core.edits import Edits, ValueType
 from pyanalyzer.core.rulebook import NAME_RELATIONS, NODE, VALUE
-from pyanalyzer.core.runtime import Runtime
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.messages import suggestion
@@ -31,12 +30,25 @@ class Tensor(NamedTuple):
     """Gives its bytes, unless they are absent."""
 
 
+class BufferTable(NamedTuple):
+    """The columns of a model that is only a list of buffers, each in use from `lower` to before `upper`."""
+
+    lower: Sequence[int]
+    upper: Sequence[int]
+    size: Sequence[int]
+    times: Sequence[int]
+    """The distinct ends, in order. The rows of `buffer_life` hold positions in this list."""
+
+
 class Model(ABC):
     """A model as facts. It never changes; ids of each kind count up from 0, nodes in file order."""
 
+    format_name: str
+    """The name of its format in the registry."""
     operators: str
     """The folder in facts/ that says what its operators do."""
     description: str
+    buffers: BufferTable | None = None
     is_saved_as_folder = False
     alignment = 64
     """Of the offsets in a memory plan."""
@@ -84,7 +96,7 @@ class Model(ABC):
         return None
 
     def with_opset(self, version: int, types: Mapping[int, ValueType]) -> Model:
-        raise InputError(f"only ONNX models have an opset, and this is {self.description}")
+        raise InputError(f"{self.description} has no opset to convert")
 
     def in_memory(self, library: str) -> Any:
         """As an object of "ONNX" or "torch"."""
@@ -97,10 +109,6 @@ class Model(ABC):
     def lifted(self, name: str) -> tuple[Model, str]:
         """A model in which this value of a subgraph is a value of the main graph, and its name there."""
         raise InputError(f"{name} lies inside a subgraph, so it cannot become an output of the model")
-
-    def runtime(self) -> Runtime:
-        """What runs this model and those made from it, to verify them."""
-        raise InputError(f"only ONNX models can be run to verify them, and this is {self.description}")
 
     def rows(self, relation: str) -> Rows:
         if relation in _ID_RELATIONS:

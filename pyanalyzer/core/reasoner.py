@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pyanalyzer.core.model import Model
-from pyanalyzer.core.rulebook import NAME_RELATIONS, schema
+from pyanalyzer.core.rulebook import NAME_RELATIONS, providers_of
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation, explain, parse_question
 from pyanalyzer.datalog.explain.questions import Subject
 from pyanalyzer.datalog.explain.steps import ProofWording
@@ -55,11 +57,14 @@ class Answer:
 
 
 class Provider(Protocol):
-    """Gives relations that Python works out from the model."""
-
-    def gives(self, relation: str) -> bool: ...
+    """Gives the relations that one computation works out from the model."""
 
     def rows(self, relation: str) -> Rows: ...
+
+
+@cache
+def _row_type(relation: Relation) -> type[Row]:
+    return namedtuple(relation.name, [column.name for column in relation.columns], rename=True)
 
 
 @dataclass(frozen=True)
@@ -69,12 +74,23 @@ class Reasoner:
     solver: Solver
     given: Mapping[str, Rows] = field(default_factory=dict)
     """Rows that come from the request, not from the model."""
-    computers: Sequence[Provider] = ()
+    providers: Mapping[str, Provider] = field(default_factory=dict)
+    """By the name of their computation."""
     _known: dict[str, Rows] = field(default_factory=dict, init=False)
 
     def assuming(self, **given: Rows) -> Reasoner:
         given = {name: rows for name, rows in given.items() if rows}
         return replace(self, given={**self.given, **given}) if given else self
+
+    def with_provider(self, name: str, provider: Provider) -> Reasoner:
+        return replace(self, providers={**self.providers, name: provider})
+
+    def read(self, *relations: str) -> dict[str, list[Any]]:
+        """Derive relations as named rows, whose fields are the columns of their declarations."""
+        return {
+            name: list(map(partial(tuple.__new__, _row_type(self.program.relations[name])), rows))
+            for name, rows in self.derive(*relations).items()
+        }
 
     def derive(self, *relations: str) -> dict[str, Rows]:
         """Rows of ids. Relations that are asked for together share one run of the engine."""
@@ -111,14 +127,11 @@ class Reasoner:
     def rows(self, relation: str) -> Rows:
         if relation in self.given:
             return self.given[relation]
-        for computer in self.computers:
-            if computer.gives(relation):
-                return computer.rows(relation)
-        return (
-            self.model.rows(relation)
-            if relation in schema(self.model.operators)
-            else self._users_input(relation)
-        )
+        provider = providers_of(self.model.operators).get(relation)
+        if provider is None:
+            return self._users_input(relation)
+        # A fact folder or a rule test can also state what a request or a computation would give.
+        return self.providers.get(provider, self.model).rows(relation)
 
     def id_of(self, kind: str, name: str) -> int:
         return self.model.id_of(kind, name)

@@ -22,13 +22,23 @@ NAME_RELATIONS = {NODE: "node_name", VALUE: "value_name", GRAPH: "graph_name"}
 # facts/ and logic/ are inside the package in a wheel, and beside it in a checkout.
 HOME = next(folder for folder in Path(__file__).parents if (folder / "facts" / "schema.dl").is_file())
 _RESERVED_NAMES = HOME / "logic" / "reserved_names.txt"
+_LOADED_APART = ("profiles", "invariants")
+"""The folders of logic/ that are loaded only on request."""
+_outside_tables: dict[str, Path] = {}
 _MOST_KEPT = 32
 _kept: dict[object, tuple[Program, dict[Path, bytes]]] = {}
 
 
+def add_operator_tables(name: str, folder: Path) -> None:
+    """Make known the operator tables of a format that keeps them outside facts/."""
+    _outside_tables[name] = folder
+    operator_tables.cache_clear()
+
+
 @cache
 def operator_tables() -> list[str]:
-    return sorted({path.parent.name for path in HOME.glob("facts/*/*.dl")})
+    """List the formats that have operator tables."""
+    return sorted({*(path.parent.name for path in HOME.glob("facts/*/*.dl")), *_outside_tables})
 
 
 @cache
@@ -45,7 +55,7 @@ def home_of(paths: Iterable[PathLike]) -> Path:
     return next((Path(path) for path in reversed(list(paths)) if is_home(Path(path))), HOME)
 
 
-def load_rules(operators: str = "onnx", profile: str = "default", paths: Iterable[PathLike] = ()) -> Program:
+def load_rules(operators: str, profile: str = "default", paths: Iterable[PathLike] = ()) -> Program:
     """`paths` are the user's rule files, or folders of them; each builds on what comes before it.
 
     A folder with facts/ and logic/ takes the place of ours. A program is kept until one of its files changes.
@@ -79,10 +89,30 @@ def load_rules(operators: str = "onnx", profile: str = "default", paths: Iterabl
 
 
 @cache
-def schema(operators: str = "onnx") -> dict[str, Relation]:
+def schema(operators: str) -> dict[str, Relation]:
     """The relations that a model gives."""
     program = load_rules(operators)
     return {name: relation for name, relation in program.relations.items() if name in program.inputs}
+
+
+@cache
+def providers_of(operators: str) -> dict[str, str]:
+    """Say who provides each given relation: "model", "request", or the name of a computation."""
+    providers = {}
+    for each in load_rules(operators).directives:
+        if each.action == "input":
+            if "provider" not in each.options:
+                raise each.place.error("say who gives this relation, as in .input name(provider=model)")
+            providers[each.relation] = each.options["provider"]
+    return providers
+
+
+def search_program(home: Path, name: str) -> Path:
+    """Find one of the answer-set programs, wherever in logic/ it lies."""
+    found = sorted(home.glob(f"logic/**/{name}"))
+    if not found:
+        raise InputError(f"{home / 'logic'} has no {name}")
+    return found[0]
 
 
 def rule_files(program: Program) -> set[Path]:
@@ -101,11 +131,14 @@ def is_built_in(rule: Rule) -> bool:
 
 def _files(home: Path, operators: str) -> list[Path]:
     given = sorted(home.glob("facts/*.dl"), key=lambda path: (path.stem != "schema", path))
-    return [*given, *sorted(home.glob(f"facts/{operators}/*.dl")), *sorted(home.glob("logic/*.dl"))]
+    tables = _outside_tables.get(operators, home / "facts" / operators)
+    logic = (path for path in home.glob("logic/**/*.dl") if path.parent.name not in _LOADED_APART)
+    return [*given, *sorted(tables.glob("*.dl")), *sorted(logic)]
 
 
 def _statements(home: Path, path: Path) -> list[Statement]:
-    shown, text = path.relative_to(home).as_posix(), read_text(path)
+    shown = (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+    text = read_text(path)
     return read_unit(path, set(), shown) if "include" in text and home != HOME else _parsed(text, shown)
 
 

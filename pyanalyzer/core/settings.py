@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
 
-from pyanalyzer.analyses.memory.schedule import Schedule
-from pyanalyzer.analyses.shapes.functions import UserFunction
+from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import PathLike
 
@@ -17,7 +17,8 @@ class Settings:
     dims: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     bounds: Mapping[str, int] = field(default_factory=dict)
-    functions: Sequence[UserFunction] = ()
+    functions: Sequence[Any] = ()
+    """The user's own inference functions."""
     keep_going: bool = False
     schedule: Schedule = field(default_factory=Schedule)
     profile: str = "default"

@@ -16,7 +16,6 @@ from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Rows
-from pyanalyzer.formats.tables.buffers import BufferList
 from pyanalyzer.report.occupancy import Holding, holdings
 from pyanalyzer.util.messages import printable
 
@@ -24,8 +23,8 @@ from pyanalyzer.util.messages import printable
 def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:
     """The map of a plan that we made. Its live bytes are the planner's, which include padding."""
     model = reasoner.model
-    if isinstance(model, BufferList):
-        times = dict(zip(model.times, range(len(model.times)), strict=True))
+    if model.buffers:
+        times = dict(zip(model.buffers.times, range(len(model.buffers.times)), strict=True))
         groups = [[each._replace(lower=times[each.lower], upper=times[each.upper])] for each in plan.tensors]
         return _map(reasoner, groups, {MAIN: plan.arena_bytes}, (), ())
     # A view has the place and the lifetime of its base, or none at all.
@@ -131,8 +130,8 @@ def _map(
         for value, dtype in reasoner.rows("value_dtype")
     }
     labels = [f"{nodes[node]} ({ops[node]})" for node in steps]
-    if isinstance(model, BufferList):
-        labels = [f"time {time}" for time in model.times]
+    if model.buffers:
+        labels = [f"time {time}" for time in model.buffers.times]
     spaces = []
     for space in sorted({group[0].space for group in groups}, key=lambda space: (space != MAIN, space)):
         own_groups = [group for group in groups if group[0].space == space]
@@ -157,7 +156,7 @@ def _map(
         )
     return {
         "steps": list(map(printable, labels)),
-        "has_order": not isinstance(model, BufferList),
+        "has_order": not model.buffers,
         "spaces": spaces,
         "clashes": [],
         "faults": [],

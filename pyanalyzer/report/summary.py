@@ -8,7 +8,8 @@ from typing import Any
 from pyanalyzer.analyses.memory.checker import check
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.analyses.memory.request import PlanRequest
-from pyanalyzer.analyses.prune.pruner import REPORTED, Changes
+from pyanalyzer.analyses.prune.pruner import Changes
+from pyanalyzer.analyses.prune.reads import REPORT
 from pyanalyzer.analyses.shapes.results import shape_report
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
@@ -18,7 +19,7 @@ from pyanalyzer.errors import InputError
 
 def summarise(session: Session, plan: MemoryPlan | InputError) -> dict[str, Any]:
     reasoner = session.reasoner
-    reasoner.derive(*REPORTED, "unknown_op", "tied_bytes")
+    reasoner.derive(*REPORT, "unknown_op", "tied_bytes")
     summary = {"model": _model(reasoner), "liveness": _liveness(reasoner), "shapes": shape_report(session)}
     summary["memory"] = {"streams": len({stream for _, stream in reasoner.rows("on_stream")}), "plan": None}
     if reasoner.rows("placement"):

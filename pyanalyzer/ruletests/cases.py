@@ -13,6 +13,7 @@ from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import NOWHERE, Directive, Row, Rows
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.formats.tables.model import FactModel
 from pyanalyzer.formats.tables.reader import typed_rows
 from pyanalyzer.util.files import files_in, read_toml
@@ -61,7 +62,9 @@ def read_cases(paths: Iterable[Path], rules_for: Callable[[str, str], Program]) 
         for number, entry in enumerate(listed, 1):
             _check_keys(entry, f"{file}, case {number}")
             try:
-                program = rules_for(entry.get("operators", "onnx"), entry.get("profile", "default"))
+                program = rules_for(
+                    entry.get("operators", FORMATS.default.name), entry.get("profile", "default")
+                )
                 cases.append(_case(file, entry, program))
             except InputError as error:
                 raise InputError(f"{file}, case {number}: {error}") from None
@@ -88,7 +91,9 @@ def _case(file: Path, entry: Mapping[str, Any], program: Program) -> Case:
         )
 
     given = rows_of("given")
-    model = FactModel.from_keys(given, relations, entry.get("operators", "onnx"), "a rule test")
+    model = FactModel.from_keys(
+        given, relations, FORMATS.named(entry.get("operators", FORMATS.default.name)), "a rule test"
+    )
     expect: dict[str, set[Row]] = {name: set() for name in relations if name.startswith("violation_")}
     expect |= {name: set(rows) for name, rows in rows_of("expect").items()}
     return Case(file, entry.get("claim", file.stem), program, model, frozenset(given), expect)

@@ -21,6 +21,7 @@ PathLike = str | os.PathLike[str]
 
 MOST_FILE_BYTES = 2**31 - 1
 MOST_NESTING = 100
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _COMPRESSIONS = {".xz": lzma, ".gz": gzip}
 _files_read: ContextVar[set[Path]] = ContextVar("files_read")
 
@@ -62,6 +63,13 @@ def read_bytes(path: Path) -> bytes:
     if len(data) > MOST_FILE_BYTES:
         raise InputError(f"{path} unpacks to more than 2 GiB")
     return data
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """Refuse the few lines of text that a clone without Git LFS leaves in place of a large file."""
+    with suppress(OSError):  # reading the file will say what is wrong
+        if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(_LFS_POINTER):
+            raise InputError(f"{path} is a Git LFS pointer, not the file itself; fetch it with git lfs pull")
 
 
 def read_text(path: Path) -> str:

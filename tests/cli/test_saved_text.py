@@ -10,9 +10,9 @@ from support import EXAMPLE
 
 import pyanalyzer
 from pyanalyzer.analyses.memory.plan_files import read_plan
-from pyanalyzer.analyses.memory.schedule import Schedule
 from pyanalyzer.batch.config import Config
 from pyanalyzer.core.rulebook import load_rules
+from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.tables.buffers import read_buffers
 from pyanalyzer.ruletests.cases import read_cases
@@ -159,13 +159,13 @@ def test_includes_nest_only_so_deep():
     for number in range(102):
         Path(f"{number}.dl").write_text(f'.include "{number + 1}.dl"')
     with pytest.raises(InputError, match=r"100\.dl:1: includes are nested more than 100 deep"):
-        load_rules(paths=["0.dl"])
+        load_rules("onnx", paths=["0.dl"])
 
 
 def test_a_loop_of_links_is_no_rule_file():
     Path("loop.dl").symlink_to("loop.dl")
     with pytest.raises(InputError, match=r"cannot read loop\.dl"):
-        load_rules(paths=["loop.dl"])
+        load_rules("onnx", paths=["loop.dl"])
 
 
 def test_a_bad_setting_is_named_with_its_file_and_what_it_takes():

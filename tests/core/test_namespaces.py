@@ -69,7 +69,9 @@ def test_a_later_helper_gives_way(tmp_path, later_release, engine):
     assert rows(graph, "hot(N, _)") == rows(graph, "warm") == {"aux_head", "encoder"}
     assert "a.hot.mine" in str(graph.why('hot("encoder", _)'))
     assert rows(graph, "dead_node") == rows(pyanalyzer.load(EXAMPLE), "dead_node")
-    assert 'filename="hot.csv"' in export_program(load_rules(paths=[later_release, tmp_path]), ["hot"])
+    assert 'filename="hot.csv"' in export_program(
+        load_rules("onnx", paths=[later_release, tmp_path]), ["hot"]
+    )
 
 
 def test_a_later_helper_can_be_overridden(tmp_path, later_release):
@@ -96,7 +98,7 @@ def test_one_id_twice_in_a_file_is_refused(tmp_path):
 def test_rules_without_ids_are_numbered_across_files(tmp_path):
     written(tmp_path / "a.dl", ".decl p(n: Node)\n// [p.2]\np(N) :- node(N). p(N) :- dead_node(N).")
     written(tmp_path / "b.dl", "p(N) :- live_node(N).")
-    assert [rule.id for rule in load_rules(paths=[tmp_path]).rules if rule.head.relation == "p"] == [
+    assert [rule.id for rule in load_rules("onnx", paths=[tmp_path]).rules if rule.head.relation == "p"] == [
         "p.2",
         "p.1",
         "p.3",

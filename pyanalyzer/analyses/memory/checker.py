@@ -9,16 +9,17 @@ from itertools import islice, pairwise
 from math import inf
 from typing import Any
 
+from pyanalyzer.analyses.memory import reads
 from pyanalyzer.analyses.memory.messages import MemoryWording, Verdict
 from pyanalyzer.analyses.memory.neighbours import AddressMap
 from pyanalyzer.analyses.memory.plan_files import MAIN, PlanFile
 from pyanalyzer.analyses.memory.request import PlanRequest, kernel_rows
-from pyanalyzer.analyses.memory.schedule import Order
+from pyanalyzer.analyses.memory.schedule import ORDER, Order
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
+from pyanalyzer.core.session import Computation
 from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.tables.buffers import BufferList
 from pyanalyzer.util.messages import paragraph
 
 MOST_EXTRA_PAIRS = 100_000
@@ -32,9 +33,6 @@ class Geometry:
 
     reasoner: Reasoner
     alignment: int
-
-    def gives(self, relation: str) -> bool:
-        return relation in ("memory_neighbour", "off_alignment")
 
     def rows(self, relation: str) -> Rows:
         placements = self.reasoner.rows("placement")
@@ -50,6 +48,11 @@ class Geometry:
     @cached_property
     def _neighbours(self) -> Rows:
         return list(self.layout.neighbours())
+
+
+GEOMETRY = Computation(
+    "geometry", reads.GEOMETRY, lambda session: Geometry(session.reasoner, session.model.alignment)
+)
 
 
 def with_plan(reasoner: Reasoner, plan: PlanFile) -> Reasoner:
@@ -73,16 +76,15 @@ def with_plan(reasoner: Reasoner, plan: PlanFile) -> Reasoner:
     if max(plan.order, default=-1) >= len(main) or len(set(plan.order)) < len(plan.order):
         raise InputError(f"{plan.source}: the order must list positions below {len(main)}, each once")
     order = [main[position] for position in plan.order]
-    if order and any(isinstance(each, Order) and each.schedule.listed for each in reasoner.computers):
+    ordering = reasoner.providers[ORDER.name]
+    assert isinstance(ordering, Order)
+    if order and ordering.schedule.listed:
         raise InputError(f"{plan.source} has an order, and so has the schedule; give only one")
     if order != sorted(order):
         _refuse_other_turns(reasoner, order, plan.source)
-    computers = [
-        Order(model, replace(each.schedule, order=order, order_source=plan.source))
-        if isinstance(each, Order) and order
-        else each
-        for each in reasoner.computers
-    ]
+    if order:
+        schedule = replace(ordering.schedule, order=order, order_source=plan.source)
+        reasoner = reasoner.with_provider(ORDER.name, Order(model, schedule))
     given: dict[str, Rows] = {
         "placement": list(rows.values()),
         "arena_size": [(size,) for space, size in plan.arenas if space == MAIN],
@@ -94,7 +96,7 @@ def with_plan(reasoner: Reasoner, plan: PlanFile) -> Reasoner:
     }
     for relation, pairs in (("listed_view", plan.views), ("listed_in_place", plan.in_place)):
         given[relation] = [tuple(model.id_at(VALUE, name, at) for name in names) for at, *names in pairs]
-    return replace(reasoner, computers=computers, given=given)
+    return replace(reasoner, given=given)
 
 
 def _refuse_other_turns(reasoner: Reasoner, order: list[int], source: str) -> None:
@@ -128,11 +130,12 @@ def under_test(reasoner: Reasoner, plan: PlanFile | None, request: PlanRequest |
         **kernel_rows(reasoner, [*request.in_place, *(plan.in_place_kernels if plan else ())]),
     )
     geometry = Geometry(reasoner, request.alignment or (plan and plan.alignment) or reasoner.model.alignment)
-    return replace(reasoner, computers=(geometry, *reasoner.computers))
+    return reasoner.with_provider(GEOMETRY.name, geometry)
 
 
 def verdict_on(reasoner: Reasoner) -> Verdict:
-    geometry = next(each for each in reasoner.computers if isinstance(each, Geometry))
+    geometry = reasoner.providers[GEOMETRY.name]
+    assert isinstance(geometry, Geometry)
     found = reasoner.derive("plan_fault", "total_fault", "plan_clash", "in_the_way")
     clashes, is_complete = _all_clashes(reasoner, geometry.layout, found)
     placements = {value: row for value, *row in reasoner.rows("placement")}
@@ -226,8 +229,8 @@ def _described(
         (_, start, size), (_, other_start, other_size) = placements[earlier], placements[later]
         if earlier in lasting:
             why, data = f"{wording.value(earlier)} is {lasting[earlier]}", dict[str, Any]()
-        elif isinstance(model, BufferList):
-            why, data = f"both are live at {model.lower[later]}", {}
+        elif model.buffers:
+            why, data = f"both are live at {model.buffers.lower[later]}", {}
         elif (earlier, later) not in reasons:
             # A profile or a user's rule can find a clash that the built-in rules have no reason for.
             why, data = "the rules in use find that the two clash", {}

@@ -16,10 +16,11 @@ from pyanalyzer.analyses.memory.order_problem import GraphSteps
 from pyanalyzer.analyses.memory.plan_files import MAIN
 from pyanalyzer.analyses.memory.plan_search import PlanSearch
 from pyanalyzer.analyses.memory.request import PlanRequest, kernel_rows
-from pyanalyzer.analyses.memory.schedule import Order, Schedule
+from pyanalyzer.analyses.memory.schedule import ORDER, Order
 from pyanalyzer.analyses.memory.timeline import Timeline
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE, is_built_in
+from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.structure import sibling_edges
 from pyanalyzer.datalog.syntax import MOST_BYTES
 from pyanalyzer.errors import InputError
@@ -177,7 +178,7 @@ class MemoryPlanner:
     def allowed_in(self, timeline: Timeline) -> list[InPlace]:
         """The options that the rules allow when the nodes run as in `timeline`."""
         order = Order(self.model, Schedule(order=timeline.main_nodes))
-        return self._allowed(replace(self.reasoner, computers=(order, *self.reasoner.computers)))
+        return self._allowed(self.reasoner.with_provider(ORDER.name, order))
 
     def _in_parallel(self) -> tuple[Arrangement, dict[str, Packing]]:
         busy = {node for _, node in self.found["used_until"]}

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from pyanalyzer.analyses.memory.checker import check
 from pyanalyzer.analyses.memory.request import PlanRequest
-from pyanalyzer.analyses.memory.schedule import Schedule
 from pyanalyzer.core.edits import Edits, ValueType
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
+from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError, RewriteError
 
 ReasonerFor = Callable[[Model], Reasoner]

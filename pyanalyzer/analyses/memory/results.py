@@ -14,20 +14,19 @@ from pyanalyzer.analyses.memory.plan import MemoryPlan, Placed
 from pyanalyzer.analyses.memory.plan_files import MAIN, read_plan
 from pyanalyzer.analyses.memory.planner import MemoryPlanner
 from pyanalyzer.analyses.memory.request import PlanRequest
-from pyanalyzer.analyses.memory.schedule import Schedule
 from pyanalyzer.analyses.memory.timeline import live_bytes
 from pyanalyzer.core.edits import Edits
-from pyanalyzer.core.model import Model
+from pyanalyzer.core.model import BufferTable, Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
+from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.tables.buffers import BufferList
 from pyanalyzer.packing.problem import FREE, Buffers, Packing
 
 
 def unchecked_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule) -> MemoryPlan:
-    if isinstance(reasoner.model, BufferList):
-        return _for_buffers(reasoner, reasoner.model, request)
+    if reasoner.model.buffers:
+        return _for_buffers(reasoner, reasoner.model.buffers, request)
     planner = MemoryPlanner(reasoner, request, schedule)
     return _named(planner, *planner.search())
 
@@ -63,7 +62,8 @@ def _refuse_unless(verdict: Any, what: str) -> None:
         raise InputError(f"{what}: {verdict.reason.splitlines()[1]}")
 
 
-def _for_buffers(reasoner: Reasoner, model: BufferList, request: PlanRequest) -> MemoryPlan:
+def _for_buffers(reasoner: Reasoner, table: BufferTable, request: PlanRequest) -> MemoryPlan:
+    model = reasoner.model
     fixed = model.rows("placement")
     if fixed:
         only_fixed = reasoner.assuming(outside_plan=model.rows("value"))
@@ -76,14 +76,14 @@ def _for_buffers(reasoner: Reasoner, model: BufferList, request: PlanRequest) ->
     alignment = request.alignment or 1
     own: dict[int, int] = dict(model.rows("value_alignment"))
     alignments = np.array([own.get(value, alignment) for value in range(len(offsets))], np.int64)
-    lower, upper, size = (np.array(column, np.int64) for column in (model.lower, model.upper, model.size))
+    lower, upper, size = (np.array(column, np.int64) for column in (table.lower, table.upper, table.size))
     packing = request.pack(Buffers(lower, upper, size, alignments, offsets))
     placed = list(
-        map(Placed, model.names(VALUE), packing.offsets.tolist(), model.size, model.lower, model.upper)
+        map(Placed, model.names(VALUE), packing.offsets.tolist(), table.size, table.lower, table.upper)
     )
     _, first, end = np.array(model.rows("buffer_life")).T
-    live = live_bytes(first, end, size, len(model.times))
-    peak = _peak(model.times[live.argmax()], int(live.max()), placed)
+    live = live_bytes(first, end, size, len(table.times))
+    peak = _peak(table.times[int(live.argmax())], int(live.max()), placed)
     return MemoryPlan(
         *(packing.arena, packing.lower_bound, alignment, placed, placed, peak, model, Edits()),
         capacity=request.capacity,

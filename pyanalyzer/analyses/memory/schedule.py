@@ -7,49 +7,22 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError
 from itertools import pairwise
-from pathlib import Path
 
-from pyanalyzer.core.csv_files import read_sheet, whole_number
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import NODE
+from pyanalyzer.core.schedule import NO_STREAM, Schedule
+from pyanalyzer.core.session import Computation
 from pyanalyzer.core.structure import cycle_text, sibling_edges, sorted_nodes
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.errors import InputError
-from pyanalyzer.util.files import PathLike
-
-ANY, NO_STREAM = "any", -1
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """With `listed`, those nodes run on their streams in that order. With `order`, it is the main graph's."""
-
-    is_any: bool = False
-    listed: Sequence[tuple[Place, str, int]] = ()
-    order: Sequence[int] = ()
-    order_source: str = ""
-
-    @classmethod
-    def of(cls, source: PathLike | None) -> Schedule:
-        if source is None or source == ANY:
-            return cls(is_any=source == ANY)
-        rows = read_sheet(Path(source), ("node", "stream"), 2, by_position=2)
-        return cls(
-            listed=[
-                (at, row["node"], whole_number(row["stream"], "stream", at, NO_STREAM)) for at, row in rows
-            ]
-        )
 
 
 @dataclass
 class Order:
-    """Gives the relations about order in facts/memory.dl."""
+    """Provides the places and streams of the nodes."""
 
     model: Model
     schedule: Schedule = field(default_factory=Schedule)
-
-    def gives(self, relation: str) -> bool:
-        return relation in ("node_place", "on_stream", "stream_next", "stream_next_anywhere", "unlisted_node")
 
     def rows(self, relation: str) -> Rows:
         if self.schedule == Schedule() and self.model.rows("node_place"):  # as a fact folder was exported
@@ -138,3 +111,6 @@ def _owners_first(nodes: Sequence[int], scope: Mapping[int, int], subgraphs: Row
         places.append(waiting.pop())
         waiting += held.get(places[-1], [])[::-1]
     return places
+
+
+ORDER = Computation("order", (), lambda session: Order(session.model, session.settings.schedule))

@@ -53,8 +53,8 @@ def rewrite(
         raise InputError(f"{named[0].pattern.source} has no replacement; add one, or use --outline")
     compilation = compiled(session.reasoner.program, patterns, Strictness())
     # The result must be right for every size that the model accepts, not only those that the user gave.
-    session = Session(
-        session.reasoner, replace(session.settings, dims={}, shapes={}, bounds={}, keep_going=True)
+    session = session.changed(
+        settings=replace(session.settings, dims={}, shapes={}, bounds={}, keep_going=True)
     )
     conversion = []
     if opset is not None:
@@ -83,14 +83,14 @@ def _files(patterns: Sequence[LoadedPattern], compilation: Compilation) -> set[P
 def _read(session: Session, sources: Sequence[object]) -> list[LoadedPattern]:
     """Refuses a misspelt operator, which would silently match nothing."""
     model = session.model
-    patterns = read_patterns(sources, model.operators, session.settings.rules)
+    patterns = read_patterns(sources, session.formats, model.operators, session.settings.rules)
     known = {op for _, op in model.rows("node_op")}
     for program in (load_rules(model.operators), session.reasoner.program):
         known.update(op for name in ("op_pure", "op_has_effect") for (op,) in program.facts.get(name, ()))
     for pattern in (each.pattern for each in patterns):
         for op in sorted({node.op for each in pattern.spellings for node in each.nodes} - known):
-            # Only ONNX's own operators are all listed. Elsewhere, Conv3D is no slip for Conv2D.
-            is_listed = model.operators == "onnx" and "." not in op
+            # Where the tables are not complete, Conv3D is no slip for Conv2D.
+            is_listed = session.formats.named(model.operators).lists_operator(op)
             near = [each for each in known if is_listed or sorted(each.lower()) == sorted(op.lower())]
             if near:
                 raise InputError(

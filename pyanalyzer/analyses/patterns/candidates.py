@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
-from pyanalyzer.analyses.patterns.compiler import LISTED, Compilation, Compiled
+from pyanalyzer.analyses.patterns.compiler import Compilation, Compiled
 from pyanalyzer.analyses.patterns.constants import fitting
+from pyanalyzer.analyses.shapes.provider import SHAPES
 from pyanalyzer.core.pattern import REST
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.session import Session
@@ -46,19 +47,14 @@ class Matcher:
 
     def __init__(self, session: Session, compilation: Compilation, tolerance: float) -> None:
         self.session, self.compilation, self.tolerance = session, compilation, tolerance
-        self.model, base = session.model, session.reasoner
-        self.reasoner: Reasoner = replace(
-            base, program=compilation.program, computers=(self, *base.computers)
-        )
+        self.model = session.model
+        providers = {**session.reasoner.providers, "matcher": self}
+        providers[SHAPES.name] = session.lenient.reasoner.providers[SHAPES.name]
+        self.reasoner: Reasoner = replace(session.reasoner, program=compilation.program, providers=providers)
         self.relations = [each.relation for each in compilation.spellings]
 
-    def gives(self, relation: str) -> bool:
-        return relation in LISTED or relation == "constant_fits" or self.session.gives(relation)
-
     def rows(self, relation: str) -> Rows:
-        if relation in LISTED:
-            return self._tables[relation]
-        return self._fits if relation == "constant_fits" else self.session.rows_despite_failures(relation)
+        return self._fits if relation == "constant_fits" else self._tables[relation]
 
     @cached_property
     def _fits(self) -> Rows:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
+from pyanalyzer.analyses.patterns import reads
 from pyanalyzer.analyses.patterns.candidates import Matcher, by_id
 from pyanalyzer.analyses.patterns.near_misses import nearest_miss
 from pyanalyzer.core.reasoner import Reasoner
@@ -18,8 +19,6 @@ from pyanalyzer.util.messages import paragraph
 
 if TYPE_CHECKING:
     import pandas as pd
-
-RELATIONS = ("legal_match", "is_ignored", "match_blocked", "blocking_value", "blocking_node")
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Matches(Sequence[Match]):
 
     def __init__(self, matcher: Matcher, reasoner: Reasoner) -> None:
         self.matcher, self.reasoner = matcher, reasoner
-        self._found = reasoner.derive(*RELATIONS)
+        self._found = reasoner.derive(*reads.MATCH)
         self._ids = sorted(id for (id,) in self._found["legal_match"])
 
     def __len__(self) -> int:

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.analyses.patterns.library import files_of, fits, format_of
+from pyanalyzer.analyses.patterns.library import files_of
+from pyanalyzer.core.format import Format, FormatRegistry
 from pyanalyzer.core.pattern import Pattern
 from pyanalyzer.core.rulebook import HOME
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.registry import is_torch, open_model, refuse_pointer
-from pyanalyzer.util.files import read_bytes, uncompressed_name
-
-_FORMATS = {"onnx": "ONNX", "ge": "GE", "torch": "torch"}
+from pyanalyzer.util.files import read_bytes, refuse_lfs_pointer, uncompressed_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +34,12 @@ class LoadedPattern:
         return self.conditions is not None and self.conditions.is_relative_to(HOME / "facts")
 
 
-def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] = ()) -> list[LoadedPattern]:
+def read_patterns(
+    sources: Iterable[Any], formats: FormatRegistry, operators: str, rules: Sequence[Any] = ()
+) -> list[LoadedPattern]:
     """Each source is a name from the library, "all", a file, a folder or a model in memory."""
     found: dict[str, LoadedPattern] = {}
-    for each in (each for source in sources for each in _read(source, operators, rules)):
+    for each in (each for source in sources for each in _read(source, formats, operators, rules)):
         name, source = each.pattern.name, each.pattern.source
         if (first := found.setdefault(name, each)) is not each:
             raise InputError(f"{first.pattern.source} and {source} are both called {name}; rename one")
@@ -50,36 +48,31 @@ def read_patterns(sources: Iterable[Any], operators: str, rules: Sequence[Any] =
     return list(found.values())
 
 
-def _read(source: Any, operators: str, rules: Sequence[Any]) -> Iterator[LoadedPattern]:
+def _read(source: Any, formats: FormatRegistry, operators: str, rules: Sequence[Any]) -> list[LoadedPattern]:
     if isinstance(source, str | PathLike):
-        return (_read_file(path, operators) for path in files_of(source, operators, rules))
-    return iter([_read_object(source, operators)])
+        return [_read_file(path, formats, operators) for path in files_of(source, formats, operators, rules)]
+    label = f"the {type(source).__name__}"
+    return [LoadedPattern(_parsed(_format_of(source, label, formats, operators), source, "", label))]
 
 
-def _read_file(path: Path, operators: str) -> LoadedPattern:
-    refuse_pointer(path)
+def _read_file(path: Path, formats: FormatRegistry, operators: str) -> LoadedPattern:
+    refuse_lfs_pointer(path)
     if not (content := read_bytes(path)):
         raise InputError(f"{path} is empty")
-    _refuse_other_format(path, str(path), operators)
+    format = _format_of(path, str(path), formats, operators)
     beside = uncompressed_name(path).with_suffix(".dl")
-    return _from_file(path.absolute(), _shown(path), content, beside.is_file())
+    return _from_file(format, path.absolute(), _shown(path), content, beside.is_file())
 
 
-def _read_object(source: Any, operators: str) -> LoadedPattern:
-    kind = type(source).__name__
-    if kind != "ModelProto" and not is_torch(source):
-        raise InputError(
-            f"cannot take a {kind} as a pattern; give a name, a path, a ModelProto or a torch program"
-        )
-    _refuse_other_format(source, label := f"the {kind}", operators)
-    if kind == "ModelProto":
-        return LoadedPattern(_parsed("onnx", deepcopy(source), source.graph.name, label))
-    return LoadedPattern(_parsed("torch", open_model(source), "", label))
-
-
-def _refuse_other_format(source: object, label: str, operators: str) -> None:
-    if not fits(source, operators):
-        raise InputError(f"{label} is a pattern for {_FORMATS[format_of(source)]}, which the model is not")
+def _format_of(source: object, label: str, formats: FormatRegistry, operators: str) -> Format:
+    """Return the format of a pattern, which must be that of the model's operators."""
+    format = formats.format_of(source)
+    if format is None or not format.has_patterns:
+        kinds = ", ".join(kind for each in formats if each.has_patterns for kind in each.objects)
+        raise InputError(f"cannot take a {type(source).__name__} as a pattern; give a name, a path, {kinds}")
+    if format.name != operators:
+        raise InputError(f"{label} is a pattern for {format.title}, which the model is not")
+    return format
 
 
 def _shown(path: Path) -> str:
@@ -87,24 +80,20 @@ def _shown(path: Path) -> str:
 
 
 @lru_cache(maxsize=256)
-def _from_file(path: Path, shown: str, content: bytes, has_conditions: bool) -> LoadedPattern:
-    """`content` tells the cache when the file has changed."""
-    format, plain = format_of(path), uncompressed_name(path)
-    read = (
-        open_model if format == "torch" else import_module(f"pyanalyzer.formats.{format}.encoding").read_proto
-    )
-    pattern = _parsed(format, read(path), plain.stem, shown)
+def _from_file(format: Format, path: Path, shown: str, content: bytes, has_conditions: bool) -> LoadedPattern:
+    """Read a pattern's file. `content` tells the cache when it has changed."""
+    plain = uncompressed_name(path)
+    pattern = _parsed(format, path, plain.stem, shown)
     conditions = str(uncompressed_name(Path(shown)).with_suffix(".dl"))
     return LoadedPattern(pattern, plain.with_suffix(".dl") if has_conditions else None, conditions, path)
 
 
-def _parsed(format: str, graph: Any, name: str, source: str) -> Pattern:
-    reader = import_module(f"pyanalyzer.formats.{format}.patterns")
+def _parsed(format: Format, source: Any, name: str, label: str) -> Pattern:
     try:
-        pattern: Pattern = reader.read_pattern(graph, word(name) or "pattern", source)
-        return pattern.checked()
+        pattern = format.read_pattern(source, name, label)
+        return replace(pattern, name=word(pattern.name) or "pattern").checked()
     except InputError as error:
-        raise InputError(f"{source} is no usable pattern: {error}") from None
+        raise InputError(f"{label} is no usable pattern: {error}") from None
 
 
 def word(name: str) -> str:

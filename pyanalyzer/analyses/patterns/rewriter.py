@@ -8,25 +8,24 @@ from functools import cached_property, partial
 from operator import methodcaller
 from typing import NamedTuple
 
-from pyanalyzer.analyses.patterns import matches
+from pyanalyzer.analyses.patterns import reads
 from pyanalyzer.analyses.patterns.candidates import Matcher, by_id
 from pyanalyzer.analyses.patterns.compiler import Compilation
 from pyanalyzer.analyses.patterns.library import CHOICE
 from pyanalyzer.analyses.patterns.matches import Match, Matches
 from pyanalyzer.analyses.patterns.selection import chosen
-from pyanalyzer.analyses.prune import removals as prune
-from pyanalyzer.analyses.prune.pruner import CHECKS, Pruning
+from pyanalyzer.analyses.prune import reads as prune_reads
+from pyanalyzer.analyses.prune.pruner import Pruning
 from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.core.edits import Edits, Fusion, ValueType
 from pyanalyzer.core.history import Round, Suspect
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.pattern import Pattern, Replacement
-from pyanalyzer.core.rulebook import NODE, VALUE, home_of
+from pyanalyzer.core.rulebook import NODE, VALUE, home_of, search_program
 from pyanalyzer.core.session import Session
 from pyanalyzer.core.structure import run_order
 from pyanalyzer.errors import InputError, RewriteError
 
-_RELATIONS = ("rewritable", "rewrite_blocked", "keeps_identity", "stretch_edge", "match_awaits")
 _PRUNING = Suspect("the removal of dead code by rewrite")
 
 
@@ -91,9 +90,9 @@ class _Round:
     ) -> None:
         self.session, self.model = session, session.model
         self.matcher = matcher = Matcher(session, compilation, tolerance)
-        found = matcher.reasoner.derive(*matcher.relations, *prune.RELATIONS, *CHECKS, "dead_node")
-        self.dead = any(found[name] for name in prune.RELATIONS[:-1])
-        self.pruning = Pruning(matcher.reasoner, session.settings)
+        found = matcher.reasoner.derive(*matcher.relations, *prune_reads.EDITS, "dead_node")
+        self.dead = any(found[name] for name in prune_reads.REMOVALS)
+        self.pruning = Pruning(matcher.reasoner, session)
         self.replacements = fitting.replacements
         reasoner = matcher.reasoner.assuming(
             ignored_node=found["dead_node"],
@@ -107,7 +106,7 @@ class _Round:
                 if output in new.inputs
             ],
         )
-        self.found = reasoner.derive(*matches.RELATIONS, *_RELATIONS)
+        self.found = reasoner.derive(*reads.MATCH, *reads.REPLACE)
         self.matches = Matches(matcher, reasoner)
         self.parts = {
             id: set(matcher.candidates[id].nodes.values()) for (id,) in sorted(self.found["rewritable"])
@@ -121,7 +120,7 @@ class _Round:
         benefits = {
             id: max(len(nodes) - sizes.get(candidates[id].pattern, 1), 1) for id, nodes in self.parts.items()
         }
-        rules = home_of(self.session.settings.rules) / CHOICE
+        rules = search_program(home_of(self.session.settings.rules), CHOICE)
         return chosen(
             benefits, self.parts, self.found["stretch_edge"], rules, self.matcher.reasoner.solver.limits
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from pyanalyzer.analyses.prune import reads
 from pyanalyzer.analyses.prune import removals as prune
 from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.core.edits import Edits, ValueType
@@ -16,9 +17,6 @@ from pyanalyzer.core.session import Session
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.errors import InputError, RewriteError
-
-CHECKS = ("violation_dangling_read", "violation_dangling_output", "may_prune_more", "kept_overwritten")
-REPORTED = (*prune.RELATIONS, *CHECKS, "freed_bytes", "kept_unknown")
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,10 @@ class Changes:
 
     @classmethod
     def of(cls, reasoner: Reasoner) -> Changes:
-        derived = reasoner.derive(*REPORTED)
+        derived = reasoner.derive(*reads.REPORT)
         rows: dict[str, Any] = {
             name: list(reasoner.named(reasoner.program.relations[name], derived[name]).rows)
-            for name in REPORTED
+            for name in reads.REPORT
         }
         unknown: dict[str, list[str]] = {}
         for node, op in rows["kept_unknown"]:
@@ -80,7 +78,7 @@ class Pruning:
     """One round of pruning, with the names of the request resolved."""
 
     reasoner: Reasoner
-    settings: Settings
+    session: Session
 
     @classmethod
     def of(cls, session: Session, keep: Sequence[str], drop: Sequence[str]) -> Pruning:
@@ -97,7 +95,7 @@ class Pruning:
             raise InputError(f"{others[0]!r} is not an output of the model")
         return cls(
             reasoner.assuming(kept_value=list(zip(kept)), dropped_output=list(zip(dropped))),
-            session.settings,
+            session,
         )
 
     def apply(self) -> Model:
@@ -105,8 +103,8 @@ class Pruning:
 
     def edits(self) -> Edits:
         reasoner, model = self.reasoner, self.reasoner.model
-        relations = reasoner.derive(*prune.RELATIONS, *CHECKS)
-        for name in CHECKS[:2]:
+        relations = reasoner.derive(*reads.EDITS)
+        for name in reads.VIOLATIONS:
             if relations[name]:
                 row = reasoner.named(reasoner.program.relations[name], relations[name]).rows[0]
                 raise RewriteError(
@@ -129,10 +127,14 @@ class Pruning:
 
     def _types(self, values: Sequence[int]) -> dict[int, ValueType]:
         """The inputs keep their named dims, so the sizes that the user gave do not apply."""
-        settings = Settings(functions=self.settings.functions, keep_going=True)
-        types = value_types(Session(self.reasoner, settings), values) if values else {}
+        settings = Settings(functions=self.session.settings.functions, keep_going=True)
+        types = (
+            value_types(self.session.changed(reasoner=self.reasoner, settings=settings), values)
+            if values
+            else {}
+        )
         if open := _without_rank(values, types):
-            sized = value_types(Session(self.reasoner, self.settings).lenient, open)
+            sized = value_types(self.session.changed(reasoner=self.reasoner).lenient, open)
             types |= {
                 value: type._replace(shape=type.shape and [None] * len(type.shape))
                 for value, type in sized.items()
@@ -152,8 +154,8 @@ class Pruning:
         if not self.reasoner.derive("may_prune_more")["may_prune_more"]:
             return None
         outputs = pruned.model.rows("model_output") if self.reasoner.rows("kept_value") else ()
-        following = Pruning(pruned.reasoner.assuming(kept_value=outputs), self.settings)
-        return following if any(following.reasoner.derive(*prune.RELATIONS[:-1]).values()) else None
+        following = Pruning(pruned.reasoner.assuming(kept_value=outputs), pruned)
+        return following if any(following.reasoner.derive(*reads.REMOVALS).values()) else None
 
 
 def _without_rank(values: Sequence[int], types: dict[int, ValueType]) -> list[int]:

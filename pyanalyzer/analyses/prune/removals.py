@@ -5,18 +5,6 @@ from collections.abc import Mapping
 from pyanalyzer.core.edits import Edits
 from pyanalyzer.datalog.syntax import Rows
 
-RELATIONS = (
-    "removed_node",
-    "removed_initializer",
-    "removed_input",
-    "removed_function",
-    "removed_slot",
-    "removed_port",
-    "removed_parameter",
-    "removed_result",
-    "wanted_output",
-)
-
 
 def removals(relations: Mapping[str, Rows], listed: Rows) -> Edits:
     """The outputs come in the order in which they are `listed`."""

@@ -6,7 +6,6 @@ import shlex
 from functools import cached_property
 
 from pyanalyzer.analyses.shapes.dims import Cause, Symbol
-from pyanalyzer.analyses.shapes.old_facts import narrowed_values
 from pyanalyzer.analyses.shapes.propagation import Propagation
 
 
@@ -15,6 +14,7 @@ class Explainer:
         self.model, self.ops = propagation.model, propagation.ops
         self.inputs, self.bounds = set(propagation.presets.inputs), propagation.presets.bounds
         self.outputs, self.infos = propagation.outputs, propagation.infos
+        self.library = propagation.library
         self._namesakes: dict[str, dict[Symbol, int]] = {}
 
     def symbol_name(self, symbol: Symbol) -> str:
@@ -37,15 +37,8 @@ class Explainer:
         kind, subject, axis = cause
         if kind == "dim":
             return f"the dim {subject} has no size", f"give it one with --dim {shlex.quote(f'{subject}=N')}"
-        if kind == "function" and self.model.operators == "torch":
-            return f"a node of {subject} has no shapes", "run torch.fx's ShapeProp first, or use torch.export"
-        if kind == "function" and self._has_stale_facts:
-            return "the facts may hold sizes from stale declarations", "export them again"
         if kind == "function":
-            return (
-                f"no function infers the shapes of {subject}",
-                "register one with --functions, or declare its outputs",
-            )
+            return self.library.missing_function(str(subject))
         if kind == "idle":
             return f"{self.model.names('Graph')[subject]} never runs", "prune the model, or ignore this"
         if kind not in ("failure", "partial", "disputed", "selection"):
@@ -72,7 +65,7 @@ class Explainer:
 
     @cached_property
     def _has_stale_facts(self) -> bool:
-        return bool(narrowed_values(self.model))
+        return bool(self.library.stale_shapes)
 
     @cached_property
     def _makers(self) -> dict[int, int]:

@@ -9,8 +9,6 @@ from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
 from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.errors import InputError
 
-RELATIONS = ("op_pick", "node_pick")
-
 
 class Functions:
     """Those that exist. A later one of the user's replaces an earlier one for the same thing."""

@@ -9,7 +9,6 @@ from typing import Any
 from pyanalyzer.analyses.shapes.causes import Explainer
 from pyanalyzer.analyses.shapes.dims import Dim, Polynomial, most
 from pyanalyzer.analyses.shapes.functions import Split
-from pyanalyzer.analyses.shapes.old_facts import narrowed_values
 from pyanalyzer.analyses.shapes.propagation import Propagation
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
@@ -104,7 +103,7 @@ class Results:
     def stale_declaration(self) -> Iterator[Row]:
         model = self.propagation.model
         yield from self.propagation.declarations.findings()
-        for value in narrowed_values(model):
+        for value in self.propagation.library.stale_shapes:
             name = model.names("Value")[value]
             yield value, f"{name!r} may have its size from a stale declaration; export the facts again"
 

@@ -39,9 +39,12 @@ def with_op(session: Session, node: str, op: str) -> Session:
     )
     edits = Edits(new_ops={id: op}, types={model.id_of(VALUE, name): None for (name,) in stale.rows})
     kept = [each for each in settings.functions if not each.node or model.id_of(NODE, each.node) != id]
-    changed = Session(replace(session.reasoner, model=model.edited(edits)), replace(settings, functions=kept))
+    changed = session.changed(
+        reasoner=replace(session.reasoner, model=model.edited(edits)),
+        settings=replace(settings, functions=kept),
+    )
     # A format may need types for its outputs. The sizes that the user gave do not belong in those.
-    unsized = Session(changed.reasoner, Settings(functions=kept, keep_going=True))
+    unsized = changed.changed(settings=Settings(functions=kept, keep_going=True))
     types = value_types(unsized, [value for (value,) in model.rows("model_output") if value in edits.types])
     return changed.on(changed.model.edited(Edits(types=types)))
 
@@ -74,7 +77,7 @@ def shape_report(session: Session) -> dict[str, Any]:
 
     It lists failures and never raises them.
     """
-    rows, model = session.rows_despite_failures, session.model
+    rows, model = session.lenient.rows, session.model
     waiting = {value for value, _ in rows("value_waits")}
     advice: dict[str, str] = dict(rows("cause_advice"))
     ranking = Counter(cause for _, cause in rows("value_waits")).most_common()
@@ -94,7 +97,7 @@ def shape_report(session: Session) -> dict[str, Any]:
 
 def _stale_declarations(session: Session) -> list[dict[str, str]]:
     """As findings. One for a value that no node makes has the value's name in place of a node's."""
-    model, stale = session.model, session.rows_despite_failures("stale_declaration")
+    model, stale = session.model, session.lenient.rows("stale_declaration")
     if not stale:
         return []
     values, nodes = model.names(VALUE), model.names(NODE)

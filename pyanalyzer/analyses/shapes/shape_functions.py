@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from pyanalyzer.analyses.shapes.dependents import computed_from
 from pyanalyzer.analyses.shapes.dims import Dim, Interval, Unknown, product
 from pyanalyzer.analyses.shapes.functions import Function, NodeView, UserFunction
-from pyanalyzer.analyses.shapes.old_facts import computed_from, narrowed_values
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
 from pyanalyzer.core.edits import ValueType
 from pyanalyzer.core.model import Model
@@ -19,17 +18,20 @@ from pyanalyzer.datalog.syntax import Row
 class ShapeFunctions:
     declarations_stand = False
     """Whether the format's runtime uses a declared type even where a function infers another."""
+    declarations_narrow = True
+    """Whether a declared size holds wherever it is possible, since the declarations are up to date."""
+    stale_shapes: Collection[int] = ()
+    """The values whose declared sizes may be wrong."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
 
-    @cached_property
-    def declarations_narrow(self) -> bool:
-        """Whether a declared size holds wherever it is possible, since the declarations are up to date.
-
-        They are in a format with no operator functions of ours, and in facts that inference wrote.
-        """
-        return self.model.operators != "onnx" or bool(self.model.rows("inference_outcome"))
+    def missing_function(self, op: str) -> tuple[str, str]:
+        """Say that nothing infers the shapes of an operator, and what the user can do."""
+        return (
+            f"no function infers the shapes of {op}",
+            "register one with --functions, or declare its outputs",
+        )
 
     def functions(self, op: str) -> Mapping[tuple[str, str], Function]:
         """The built-in functions of an operator, by kind and source."""
@@ -57,7 +59,7 @@ class ShapeFunctions:
         types = {
             value: ValueType.parse(dtypes.get(value, ""), shapes.get(value)) for value in {*dtypes, *shapes}
         }
-        for value in computed_from(self.model, narrowed_values(self.model)) & types.keys():
+        for value in types.keys() & computed_from(self.model, self.stale_shapes):
             shape = types[value].shape
             types[value] = types[value]._replace(shape=shape and [None] * len(shape))
         return {value: as_info(type) for value, type in types.items()}

@@ -13,7 +13,7 @@ from pyanalyzer.analyses.verify.trials import Trial, generated_trials, given_tri
 from pyanalyzer.core.history import Step
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import VALUE
-from pyanalyzer.core.runtime import LoadedModel, RunError
+from pyanalyzer.core.runtime import LoadedModel, RunError, Runtime
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError, RewriteError, UnverifiedError
 from pyanalyzer.util.messages import counted
@@ -24,6 +24,7 @@ class Verifier:
 
     def __init__(
         self,
+        runtime: Runtime,
         loaded: Model,
         history: Sequence[Step],
         edited: Model,
@@ -31,7 +32,7 @@ class Verifier:
         options: VerifyOptions,
     ) -> None:
         self.loaded, self.history, self.edited = loaded, history, edited
-        self.runtime = loaded.runtime()
+        self.runtime = runtime
         self.tolerance = Tolerance(all(step.is_exact for step in history), options.rtol, options.atol)
         self.outputs = list(dict.fromkeys(edited.names(VALUE)[x] for (x,) in edited.rows("model_output")))
         given = None if options.inputs is None else read_input_sets(options, self.runtime)

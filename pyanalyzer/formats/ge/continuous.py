@@ -6,8 +6,8 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pyanalyzer.formats.ge.alignment import BLOCK_ALIGNMENT
 from pyanalyzer.formats.ge.descriptors import (
-    BLOCK_ALIGNMENT,
     field_of,
     rounded_up,
     shape_bytes,

@@ -18,7 +18,6 @@ from pyanalyzer.util.messages import joined_list
 _RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
 _NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
 UNKNOWN_RANK = [-2]
-BLOCK_ALIGNMENT = 512
 _PADDING = 32
 
 

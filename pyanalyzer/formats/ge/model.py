@@ -15,7 +15,8 @@ from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge import codec
-from pyanalyzer.formats.ge.descriptors import BLOCK_ALIGNMENT, tensor_of
+from pyanalyzer.formats.ge.alignment import BLOCK_ALIGNMENT, OFFSET_ALIGNMENT
+from pyanalyzer.formats.ge.descriptors import tensor_of
 from pyanalyzer.formats.ge.editor import edited_proto
 from pyanalyzer.formats.ge.facts import ON_REQUEST, GeFacts, side_files
 from pyanalyzer.formats.ge.tied import tied_pieces
@@ -23,7 +24,9 @@ from pyanalyzer.util.files import compressed, new_file, uncompressed_name
 
 
 class GeModel(Model):
-    operators, description, alignment, block_alignment = "ge", "a GE graph", 32, BLOCK_ALIGNMENT
+    format_name = operators = "ge"
+    description = "a GE graph"
+    alignment, block_alignment = OFFSET_ALIGNMENT, BLOCK_ALIGNMENT
     plan_suffixes = (".txt", ".air")
 
     def __init__(self, definition: Any, source: Path) -> None:

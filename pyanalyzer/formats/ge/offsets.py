@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyanalyzer.core.edits import Edits
-from pyanalyzer.formats.ge.descriptors import BLOCK_ALIGNMENT, field_of, rounded_up, shape_bytes
+from pyanalyzer.formats.ge.alignment import BLOCK_ALIGNMENT
+from pyanalyzer.formats.ge.descriptors import field_of, rounded_up, shape_bytes
 from pyanalyzer.formats.ge.facts import GeFacts
 from pyanalyzer.formats.ge.memory import input_positions, offset_at
 from pyanalyzer.formats.ge.nodes import Node, value_of

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cache, cached_property, partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from pyanalyzer.core.edits import Edits, ValueType
 from pyanalyzer.core.model import Model, Tensor
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
-from pyanalyzer.core.runtime import Runtime
 from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
@@ -38,7 +36,7 @@ _OTHER_SUFFIXES = (".air", ".csv", ".h", ".html", ".om", ".pt2", ".tsv")
 class OnnxModel(Model):
     """`source` is the file whose folder holds the external weights, if the model came from one."""
 
-    operators = "onnx"
+    format_name = operators = "onnx"
 
     def __init__(self, proto: ModelProto, source: Path | None) -> None:
         self.proto, self.source = proto, source
@@ -134,13 +132,6 @@ class OnnxModel(Model):
         locations = [extent.location for _, extent in weights.external_extents(self.export.bodies)]
         locations += contexts.context_locations(self.export.bodies)
         return [self.source.parent / each for each in dict.fromkeys(locations) if "\0" not in each]
-
-    def runtime(self) -> Runtime:
-        if find_spec("onnxruntime") is None:
-            raise InputError("verifying needs onnxruntime: pip install onnxruntime")
-        from pyanalyzer.formats.onnx.runtime import OnnxRuntime
-
-        return OnnxRuntime(self)
 
     def refuse_name(self, path: Path) -> None:
         if uncompressed_name(path).suffix.lower() in _OTHER_SUFFIXES:

@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from pyanalyzer.core.csv_files import read_sheet, whole_number
 from pyanalyzer.core.edits import Edits
-from pyanalyzer.core.model import Model
+from pyanalyzer.core.model import BufferTable, Model
 from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.datalog.syntax import MOST_BYTES, Rows
 from pyanalyzer.errors import InputError
@@ -50,19 +50,22 @@ def read_buffers(path: Path) -> Iterator[Buffer]:
 
 
 class BufferList(Model):
-    operators, description, alignment, block_alignment = "none", "a list of buffers", 1, 1
+    format_name = operators = "none"
+    description = "a list of buffers"
+    alignment = block_alignment = 1
 
     def __init__(self, buffers: Iterable[Buffer]) -> None:
-        self._names, self.lower, self.upper, self.size, alignments, offsets = zip(*buffers, strict=True)
-        self.times = sorted({*self.lower, *self.upper})
-        rank = dict(zip(self.times, range(len(self.times)), strict=True)).__getitem__
+        self._names, lower, upper, size, alignments, offsets = zip(*buffers, strict=True)
+        times = sorted({*lower, *upper})
+        self.buffers = BufferTable(lower, upper, size, times)
+        rank = dict(zip(times, range(len(times)), strict=True)).__getitem__
         fixed = [(value, offset) for value, offset in enumerate(offsets) if offset is not None]
         self._tables: dict[str, Rows] = {
-            "buffer_life": list(zip(count(), map(rank, self.lower), map(rank, self.upper))),
-            "reservation": [(value, "main", size) for value, size in enumerate(self.size)],
+            "buffer_life": list(zip(count(), map(rank, lower), map(rank, upper))),
+            "reservation": [(value, "main", each) for value, each in enumerate(size)],
             "value_alignment": [(value, each) for value, each in enumerate(alignments) if each],
             "fixed_offset": fixed,
-            "placement": [(value, "main", offset, self.size[value]) for value, offset in fixed],
+            "placement": [(value, "main", offset, size[value]) for value, offset in fixed],
         }
 
     def table(self, relation: str) -> Rows:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.format import Format
 from pyanalyzer.core.model import Model, made_unique
 from pyanalyzer.core.rulebook import NAME_RELATIONS, schema
 from pyanalyzer.datalog.syntax import Relation, Row, Rows
@@ -18,19 +19,29 @@ from pyanalyzer.util.files import uncompressed_name
 
 
 class FactModel(Model):
+    format_name = "facts"
     is_saved_as_folder = True
 
     def __init__(
-        self, tables: Mapping[str, Rows], names: Mapping[str, Sequence[str]], operators: str, description: str
+        self,
+        tables: Mapping[str, Rows],
+        names: Mapping[str, Sequence[str]],
+        source_format: Format,
+        description: str,
     ) -> None:
         self._tables, self._names = tables, names
-        self.operators, self.description = operators, description
-        if operators == "ge":
-            self.alignment, self.block_alignment = 32, 512
+        self.source_format = source_format
+        """The format whose operators the facts use."""
+        self.operators, self.description = source_format.name, description
+        self.alignment, self.block_alignment = source_format.alignment, source_format.block_alignment
 
     @classmethod
     def from_keys(
-        cls, tables: Mapping[str, Rows], relations: Mapping[str, Relation], operators: str, description: str
+        cls,
+        tables: Mapping[str, Rows],
+        relations: Mapping[str, Relation],
+        source_format: Format,
+        description: str,
     ) -> FactModel:
         """Cells of a named kind may be any keys. A key with no row in the name relation is its own name."""
         ids, names = {}, {}
@@ -43,7 +54,7 @@ class FactModel(Model):
             ids[kind] = {key: id for id, key in enumerate(keys)}
             names[kind] = made_unique([given.get(key, key) for key in keys])
         numbered = {name: _numbered(rows, relations[name], ids) for name, rows in tables.items() if rows}
-        return cls(numbered, names, operators, description)
+        return cls(numbered, names, source_format, description)
 
     def table(self, relation: str) -> Rows:
         return self._tables.get(relation, ())
@@ -65,7 +76,7 @@ class FactModel(Model):
             raise InputError("a plan cannot be written into facts; save it as JSON or CSV")
         relations = schema(self.operators)
         return FactModel.from_keys(
-            edited_tables(self, edits, relations), relations, self.operators, self.description
+            edited_tables(self, edits, relations), relations, self.source_format, self.description
         )
 
     def refuse_name(self, path: Path) -> None:

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.core.format import Format, FormatRegistry
 from pyanalyzer.core.rulebook import load_rules, schema
 from pyanalyzer.core.structure import check_structure
 from pyanalyzer.datalog.syntax import Place, Relation, Row
@@ -19,14 +20,12 @@ from pyanalyzer.util.messages import printable, suggestion
 
 _REQUIRED = ("node_op", "model_output")
 _TRIMMED = {"op", "dtype", "format"}
-# Release 0.1 wrote these memory types as spaces of their own, which hid clashes. GE addresses them as HBM.
-_GE_SPACES = dict.fromkeys(("type 0", "type 1", "type 131072"), "main")
 Lines = list[tuple[int, list[str]]]
 
 
-def from_folder(folder: Path) -> FactModel:
+def from_folder(folder: Path, formats: FormatRegistry) -> FactModel:
     manifest = read_manifest(folder)
-    operators = str(manifest.get("operators", "onnx"))
+    operators = str(manifest.get("operators", formats.default.name))
     try:
         relations = schema(operators)
     except InputError as error:
@@ -42,10 +41,8 @@ def from_folder(folder: Path) -> FactModel:
         name: parse_rows(str(path), _without_header(path, relations[name], lines), relations[name])
         for name, path in paths.items()
     }
-    if operators == "ge":
-        for name in rows.keys() & {"placement", "reservation"}:
-            rows[name] = [(value, _GE_SPACES.get(space, space), *rest) for value, space, *rest in rows[name]]
-    return _model(rows, relations, operators, "a fact folder")
+    format = formats.named(operators)
+    return _model(format.migrated_facts(rows), relations, format, "a fact folder")
 
 
 def _refuse_misnamed(folder: Path, paths: Mapping[str, Path], operators: str) -> None:
@@ -92,13 +89,13 @@ def _is_value(word: str, lines: Mapping[str, Lines]) -> bool:
     return any(word in fields and any(map(str.isdecimal, fields)) for _, fields in edges)
 
 
-def from_tables(tables: Mapping[str, Any], operators: str = "onnx") -> FactModel:
+def from_tables(tables: Mapping[str, Any], format: Format) -> FactModel:
     """`tables` holds a DataFrame, or a list of rows, for each relation."""
-    relations = schema(operators)
+    relations = schema(format.name)
     for name in _REQUIRED:
         if name not in tables:
             raise InputError(f"the relations lack {name}")
-    return _model(typed_rows(tables, relations), relations, operators, "a set of relations")
+    return _model(typed_rows(tables, relations), relations, format, "a set of relations")
 
 
 def typed_rows(tables: Mapping[str, Any], relations: Mapping[str, Relation]) -> dict[str, list[Row]]:
@@ -141,13 +138,13 @@ def _text(cell: object) -> str:
 
 
 def _model(
-    rows: Mapping[str, Sequence[Row]], relations: Mapping[str, Relation], operators: str, what: str
+    rows: Mapping[str, Sequence[Row]], relations: Mapping[str, Relation], format: Format, what: str
 ) -> FactModel:
     trimmed = {name: _trimmed(table, relations[name]) for name, table in rows.items()}
     for node, op in trimmed["node_op"]:
         if not op:
             raise InputError(f"the node {node!r} has no operator in node_op")
-    model = FactModel.from_keys(trimmed, relations, operators, what)
+    model = FactModel.from_keys(trimmed, relations, format, what)
     check_structure(model)
     return model
 

@@ -26,7 +26,7 @@ from pyanalyzer.util.messages import one_line
 
 
 class TorchModel(Model):
-    operators = "torch"
+    format_name = operators = "torch"
 
     def __init__(self, program: TorchProgram, label: str) -> None:
         self.program, self.label, self.description = program, label, program.description

@@ -37,6 +37,9 @@ _ROUNDINGS: dict[str, Callable[[float], int]] = {
 class TorchShapeFunctions(ShapeFunctions):
     model: TorchModel
 
+    def missing_function(self, op: str) -> tuple[str, str]:
+        return f"a node of {op} has no shapes", "run torch.fx's ShapeProp first, or use torch.export"
+
     def declared(self) -> Mapping[int, TensorInfo]:
         infos: dict[object, TensorInfo] = {}
         return {

@@ -18,8 +18,8 @@ from pyanalyzer.analyses.memory.order_problem import GraphSteps, Lifetime, Order
 from pyanalyzer.analyses.memory.order_search import OrderSearch
 from pyanalyzer.analyses.memory.planner import MemoryPlanner
 from pyanalyzer.analyses.memory.request import PlanRequest
-from pyanalyzer.analyses.memory.schedule import Schedule
 from pyanalyzer.cli.planning import _capacity_line, _plan_lines
+from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.structure import sibling_edges
 
 # Moving one block at a time off the peak does not find the best order of this graph.

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import defaultdict
 
 from pyanalyzer.core.model import Model
-from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.formats.onnx.shapes.groups import SELECTING
 
 _MEASURING = ("Shape", "Size")
@@ -18,7 +17,7 @@ _MEASURING = ("Shape", "Size")
 def narrowed_values(model: Model) -> list[int]:
     """The declared results that lack a symbolic size which their node was given, or made."""
     rows = model.rows
-    if model.operators != "onnx" or not rows("inference_outcome") or rows("declarations_checked"):
+    if not rows("inference_outcome") or rows("declarations_checked"):
         return []
     names: dict[int, set[str]] = defaultdict(set)
     for value, _, name in rows("value_dim_name"):
@@ -38,22 +37,3 @@ def narrowed_values(model: Model) -> list[int]:
         return any(all(dim not in name for name in names[value]) for dim in added & given[node])
 
     return [value for node, value in results if ops[node] not in _MEASURING and is_narrowed(node, value)]
-
-
-def computed_from(model: Model, values: list[int]) -> set[int]:
-    """`values`, and all whose shapes may follow from theirs."""
-    if not values:
-        return set()
-    rows = model.rows
-    owners = {graph: node for node, _, graph in rows("subgraph")}
-    made: dict[int | None, list[int]] = defaultdict(list)
-    for node, _, value in rows("node_output"):
-        made[node].append(value)
-    for graph, _, value in rows("graph_parameter"):
-        made[owners.get(graph)].append(value)
-    followers: dict[int, list[int]] = defaultdict(list)
-    for node, _, value in rows("node_input"):
-        followers[value] += made[node]
-    for graph, _, value in rows("graph_result"):
-        followers[value] += made[owners.get(graph)]
-    return reachable(followers, values)
