@@ -14,7 +14,18 @@ import duckdb
 import onnx
 import pandas as pd
 import pytest
-from support import COMMAND, EXAMPLE, GE_EXAMPLE, chain, cli, interruptible, model, processes_with, wait_until
+from support import (
+    COMMAND,
+    EXAMPLE,
+    GE_EXAMPLE,
+    chain,
+    cli,
+    cli_process,
+    interruptible,
+    model,
+    processes_with,
+    wait_until,
+)
 
 import pyanalyzer
 from pyanalyzer import InputError
@@ -221,7 +232,7 @@ def test_a_run_that_is_killed_at_random_ends_like_any_other(in_tmp):
 
 def test_a_run_that_could_not_write_is_finished_by_the_next(in_tmp):
     arguments = many_models(12)
-    full = cli(
+    full = cli_process(
         *arguments, "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
     )
     assert full.returncode == 3 and "Traceback" not in full.stderr

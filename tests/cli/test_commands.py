@@ -85,7 +85,7 @@ def test_numpy_numbers_and_iterators_are_arguments_too():
 )
 def test_a_bad_output_is_refused_before_the_work(arguments, cause, tmp_path):
     (tmp_path / "broken.py").touch()
-    no_work = "from pyanalyzer.engines.solving import Solver; Solver.solve = None"
+    no_work = "from pyanalyzer.engines.solver import Solver; Solver.solve = None"
     done = subprocess.run(after(no_work, *arguments), cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr
 

@@ -12,7 +12,7 @@ from support import (
     EXAMPLE,
     Given,
     chain,
-    cli,
+    cli_process,
     interruptible,
     processes_with,
     program_of,
@@ -122,12 +122,12 @@ def test_a_missing_or_narrow_souffle_is_not_used(script, cause, tmp_path):
         fake.write_text(f"#!/bin/sh\n{script}\n")
         fake.chmod(0o755)
     environment = {**os.environ, "PYANALYZER_SOUFFLE": str(fake)}
-    asked = cli("query", EXAMPLE, "dead_node", "--engine", "souffle", env=environment)
+    asked = cli_process("query", EXAMPLE, "dead_node", "--engine", "souffle", env=environment)
     assert (
         asked.returncode == 2 and cause in asked.stderr and "souffle-lang.github.io/install" in asked.stderr
     )
     (tmp_path / "m.onnx").write_bytes(chain(4000).SerializeToString())
-    assert cli("query", tmp_path / "m.onnx", "dead_node", env=environment).stdout == "node\n"
+    assert cli_process("query", tmp_path / "m.onnx", "dead_node", env=environment).stdout == "node\n"
 
 
 def test_help_imports_no_heavy_library():
