@@ -16,7 +16,7 @@ from pyanalyzer.engines import clingo_engine
 def test_a_proof_names_its_rules_and_speaks_in_words(engine):
     proof = pyanalyzer.load(EXAMPLE, engine=engine).why('live_node("softmax")')
     assert (
-        proof and proof.root.rule.id == "live.producer" and proof.root.rule.place.file == "logic/liveness.dl"
+        proof and proof.root.rule.id == "live.producer" and proof.root.rule.place.file == "logic/prune/liveness.dl"
     )
     assert proof.root.words == 'Removing "softmax" could change what the model does.'
     assert [step.text for step in proof.root.premises] == [
