@@ -1,4 +1,8 @@
-"""Edits to our own rules: a file, a text in it, what takes its place, and for a fault, the rule to blame."""
+"""Edits to the built-in rules, for testing that an audit finds the faults and clears the refactorings.
+
+An edit is a file, a text in it, and what replaces that text. A fault also names the rule to blame.
+A file with no suffix is a .dl file in logic/.
+"""
 
 import shutil
 
@@ -31,7 +35,7 @@ FAULTS = [
         "live.inner_effect",
     ),
     (
-        "prune/liveness",
+        "prune/signatures",
         "live_value(Value) :- live_slot(Node, Slot), node_input(Node, Slot, Value).",
         "",
         "live.argument",
@@ -104,7 +108,7 @@ FAULTS = [
         "reuse.blocked",
     ),
     (
-        "memory/aliases",
+        "memory/accesses",
         "needed_by(Origin, Loop) :- read_from_outside(Value, Loop), holds(Origin, Value), !not_run(Loop).",
         "",
         "needed.again",
@@ -122,7 +126,7 @@ FAULTS = [
         "chain.other",
     ),
     ("memory/clocks", "max(Old, New)) :-\n    latest", "min(Old, New)) :-\n    latest", "latest.next"),
-    ("memory/order", "follows(After, Before) :- control_edge(Before, After).", "", "wait.control"),
+    ("graph/reachability", "follows(After, Before) :- control_edge(Before, After).", "", "wait.control"),
 ]
 REFACTORINGS = [
     (
@@ -154,7 +158,7 @@ REFACTORINGS = [
 
 
 def edited(folder, *edits):
-    """A copy of our rules in `folder`, with these edits."""
+    """Copy the built-in rules into `folder`, make these edits there, and return the folder."""
     for name in ("facts", "logic"):
         shutil.copytree(
             ROOT / name, folder / name, ignore=shutil.ignore_patterns("tests", "examples"), dirs_exist_ok=True

@@ -1,4 +1,5 @@
-% Every well-formed graph with a given nesting, as facts. Nodes are numbered in the order in which they start.
+% Generates the facts of every well-formed graph with a given nesting.
+% Nodes are numbered in the order in which they start.
 %
 % node(Node)  node_scope(Node, Graph)  subgraph(Owner, Role, Graph)  branch_graph/1  loop_graph/1  function_graph/2
 % node_op(Owner, Op)       for the one node with graphs, if there is one
@@ -69,7 +70,7 @@ stream_next_anywhere(Before, After) :-
     on_stream(Before, Stream), on_stream(After, Stream), Before < After,
     not on_stream(Between, Stream) : Between = Before + 1 .. After - 1.
 
-% The plainest graph reads best: one input per node, one output, and little else.
+% Prefer the graph that is easiest to read: one input per node, one output, and little else.
 #minimize {
     2, bare, Node : node(Node), not node_input(Node, 0, _);
     1, second, Node : node_input(Node, 1, _);

@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # the command line lists the formats before it loads anything
 
 
 class ControlOperators(NamedTuple):
-    """One operator for each way to own a subgraph. A search of the rules builds its graphs from these."""
+    """One operator for each way to own a subgraph. A search for counterexamples builds graphs from these."""
 
     branch: str
     loop: str
@@ -27,7 +27,7 @@ class ControlOperators(NamedTuple):
 
 
 class Format(ABC):
-    """A kind of model. A source is a Path, or an object in memory.
+    """A kind of model file, and how to open it. A source is a Path, or an object in memory.
 
     Every command creates all the formats, so a subclass imports its libraries only inside its methods.
     """
@@ -46,11 +46,14 @@ class Format(ABC):
     """The installed packages whose versions can change its results."""
     has_patterns = False
     """Whether it implements `read_pattern`."""
-    control_operators = ControlOperators("If", "Loop", "Call")
+    control_operators = ControlOperators(branch="If", loop="Loop", call="Call")
+    """Its operators that own subgraphs."""
     alignment = 64
     """The alignment, in bytes, that `check` requires of offsets."""
     block_alignment = 64
     """The alignment, in bytes, of offsets in a new plan."""
+    declarations_are_hints = False
+    """Whether the runtime ignores the declared shapes of inner values, so that they can be out of date."""
 
     def claims(self, source: object) -> bool:
         """Say whether a source that the user named is of this format."""
@@ -91,9 +94,6 @@ class Format(ABC):
         """List the values of a fact folder whose shapes an earlier release may have inferred wrongly."""
         return ()
 
-    declarations_are_hints = False
-    """Whether the runtime ignores the declared shapes of inner values, so that they can be out of date."""
-
 
 class FormatRegistry:
     """The known formats. The first that claims a source opens it, and `default` takes any other file."""
@@ -106,6 +106,7 @@ class FormatRegistry:
         return iter(self._formats.values())
 
     def register(self, format: Format) -> None:
+        """Add a format, with its operator tables. It replaces any format of the same name."""
         self._formats[format.name] = format
         if format.tables:
             from pyanalyzer.core.rulebook import add_operator_tables
@@ -113,16 +114,17 @@ class FormatRegistry:
             add_operator_tables(format.name, format.tables)
 
     def named(self, name: str) -> Format:
+        """Return the format that has this name. Raises InputError if there is none."""
         if name not in self._formats:
             raise InputError(f"unknown format {name!r}; choose from {', '.join(self._formats)}")
         return self._formats[name]
 
     def format_of(self, source: object) -> Format | None:
         """Return the format of a source, or None for an object that no format opens."""
-        claimed = next((each for each in self if each.claims(source)), None)
-        if claimed is None and isinstance(source, Path):
-            return self.default
-        return claimed
+        for format in self:
+            if format.claims(source):
+                return format
+        return self.default if isinstance(source, Path) else None
 
     def open(self, source: object) -> Model:
         """Read a model from a path or an object. A Model is returned as it is."""

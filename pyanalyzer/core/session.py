@@ -37,16 +37,23 @@ class Session:
         computations: Sequence[Computation],
         parent: Session | None = None,
     ) -> None:
-        self.model, self.settings, self.formats = reasoner.model, settings, formats
+        self.model = reasoner.model
+        self.settings = settings
+        self.formats = formats
         self.parent = parent
         """A session on the same model and sizes, whose work the providers can share."""
         self._computations = computations
+        # A provider may keep the session's reasoner, so that must exist before its providers do.
         providers: dict[str, Provider] = {}
         self.reasoner = replace(reasoner, providers=providers)
-        providers.update({each.name: each.start(self) for each in computations if each.start})
+        providers.update(self._start_providers())
+
+    def _start_providers(self) -> dict[str, Provider]:
+        return {each.name: each.start(self) for each in self._computations if each.start}
 
     @property
     def format(self) -> Format:
+        """The registry's entry for the format of the model."""
         return self.formats.named(self.model.format_name)
 
     def rows(self, relation: str) -> Rows:
@@ -65,7 +72,7 @@ class Session:
 
     @cached_property
     def safe_reasoner(self) -> Reasoner:
-        """The reasoner without the profile, whose answers are there to reproduce another tool."""
+        """The reasoner with the default profile. Other profiles reproduce other tools, and may be unsafe."""
         if self.settings.profile == "default":
             return self.reasoner
         return replace(self.reasoner, program=load_rules(self.model.operators, paths=self.settings.rules))

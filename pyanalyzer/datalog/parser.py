@@ -1,4 +1,4 @@
-"""Rule text to statements."""
+"""Parse the text of rules into statements."""
 
 from __future__ import annotations
 
@@ -41,25 +41,33 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import MOST_NESTING
 from pyanalyzer.util.messages import suggestion
 
-MOST_ALTERNATIVES = 4096
-MOST_CONDITIONS = 1000
+MAX_ALTERNATIVES = 4096
+"""The most rules that the heads and the `;` of one written rule may multiply out to."""
+MAX_CONDITIONS = 1000
+PUBLIC = "@public"
+"""At the start of a declaration's comment, this marks the relation as public. It becomes one of its hints."""
 
-Node = Tree[Token]
-Conjunction = tuple[Literal, ...]
-
+_MAX_NUMBER_LENGTH = 100  # Python refuses to convert a very long string of digits
+_BASES = {"0x": 16, "0b": 2}
 _DIRECTIVES = ("decl", "type", "input", "output", "printsize", "override", "include", "plan", "pragma")
 _PUNCTUATION = {"DOT": "'.'", "COMMA": "','", "RPAR": "')'", "RBRACE": "'}'", "COLON": "':'", "LPAR": "'('"}
+_COMMENT_AT_LINE_START = re.compile(r"^[ \t]*(?://+([^\n]*)|/\*+([\s\S]*?)\*/)", re.MULTILINE)
+_RULE_ID_AND_NOTE = re.compile(r"\[([\w.-]+)\]\s*(.*)")
+
+ParseTree = Tree[Token]
+Conjunction = tuple[Literal, ...]
 
 
 def parse_program(text: str, file: str) -> list[Statement]:
-    source = _Source(text, file)
-    return [made for node in source.parse("program").children for made in source.statement(node)]
+    """Parse a rule file. `file` is its name in messages. Raises InputError if the text is not valid."""
+    parser = _Parser(text, file)
+    return [statement for tree in parser.parse("program").children for statement in parser.statements(tree)]
 
 
 def parse_goal(text: str, file: str = "goal") -> list[Conjunction]:
-    """The alternatives of a rule body."""
-    source = _Source(text, file)
-    return source.alternatives(source.parse("goal").children[0], negated=False)
+    """Parse a rule body, and return one conjunction for each alternative that its `;` allow."""
+    parser = _Parser(text, file)
+    return parser.alternatives(parser.parse("goal").children[0], negated=False)
 
 
 @cache
@@ -73,35 +81,53 @@ class _Comment(NamedTuple):
     text: str
 
 
-class _Source:
+def _comments_by_last_line(text: str) -> dict[int, _Comment]:
+    """Find the comments that start a line, and join the words of each with single spaces."""
+    comments = {}
+    line, position = 1, 0
+    for found in _COMMENT_AT_LINE_START.finditer(text):
+        line += text.count("\n", position, found.start())
+        position = found.start()
+        without_stars = re.sub(r"\n[ \t]*\*", "\n", found[1] or found[2] or "")
+        comments[line + found[0].count("\n")] = _Comment(line, " ".join(without_stars.split()))
+    return comments
+
+
+def _negation(literal: Literal) -> Literal:
+    if isinstance(literal, Atom):
+        return replace(literal, negated=True)
+    return replace(literal, op=OPPOSITE[literal.op])
+
+
+class _Parser:
+    """Parses one text with Lark, and turns the parse trees into statements that know their place in it."""
+
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = re.sub(r"\r\n?", "\n", text), file
+        self.text = re.sub(r"\r\n?", "\n", text)
+        self.file = file
         self.lines = self.text.split("\n")
         if unsupported := subset.first_unsupported(self.text):
-            raise self.at(unsupported[0]).error(unsupported[1])
+            line, message = unsupported
+            raise self.place_at(line).error(message)
+        self.comments = _comments_by_last_line(self.text)
         self.last_rule_line = 0
-        self.comments = {}  # those that start a line, by their last line
-        line, position = 1, 0
-        for found in re.finditer(r"^[ \t]*(?://+([^\n]*)|/\*+([\s\S]*?)\*/)", self.text, re.MULTILINE):
-            line += self.text.count("\n", position, found.start())
-            position = found.start()
-            words = re.sub(r"\n[ \t]*\*", "\n", found[1] or found[2] or "").split()
-            self.comments[line + found[0].count("\n")] = _Comment(line, " ".join(words))
 
-    def at(self, line: int) -> Place:
+    def place_at(self, line: int) -> Place:
         return Place(self.file, line, self.lines[line - 1])
 
-    def place(self, node: Any) -> Place:
-        while isinstance(node, Tree):
-            node = node.children[0]
-        return self.at(node.line)
+    def place_of(self, tree: Any) -> Place:
+        """Return the place of a token, or of the first token of a tree."""
+        while isinstance(tree, Tree):
+            tree = tree.children[0]
+        return self.place_at(tree.line)
 
-    def comment_above(self, line: int) -> str:
+    def comments_above(self, line: int) -> list[str]:
+        """Return the comments that stand directly above a line, with no blank line in between."""
         texts: list[str] = []
         while comment := self.comments.get(line - 1):
             line = comment.first_line
             texts.insert(0, comment.text)
-        return " ".join(texts)
+        return texts
 
     def parse(self, start: str) -> Any:
         try:
@@ -110,159 +136,214 @@ class _Source:
             raise self.syntax_error(error) from None
 
     def syntax_error(self, error: UnexpectedInput) -> InputError:
-        place = self.at(max(error.line, 1))
-        word = re.match(r"\s*\.(\w+)\s", place.text + " ")
-        if word and word[1] not in _DIRECTIVES:
-            return place.error(f"unknown directive .{word[1]}{suggestion(word[1], _DIRECTIVES)}")
-        if not isinstance(error, UnexpectedToken):
-            character = self.text[error.pos_in_stream or 0]
-            if character == '"':
-                return place.error("this string has no closing quote")
-            hint = '; strings go in straight double quotes (")' if character in "'\u2018\u201c" else ""
-            return place.error(f"unexpected {character!r} at column {error.column}{hint}")
-        if error.token == "<=":
-            return place.error(subset.refusal("subsumptive rules", "<="))
-        found = "end" if error.token.type == "$END" else f"{str(error.token)!r} at column {error.column}"
-        wanted = [shown for name, shown in _PUNCTUATION.items() if name in error.accepts]
-        if error.token.column == 1 and "'.'" in wanted:
-            return place.error(f"unexpected {found}; is a '.' missing before this line?")
-        return place.error(f"unexpected {found}" + (f", expected {' or '.join(wanted)}" if wanted else ""))
+        """Turn Lark's error into one that names the likely mistake."""
+        place = self.place_at(max(error.line, 1))
+        directive = re.match(r"\s*\.(\w+)\s", place.text + " ")
+        if directive and directive[1] not in _DIRECTIVES:
+            return place.error(f"unknown directive .{directive[1]}{suggestion(directive[1], _DIRECTIVES)}")
+        if isinstance(error, UnexpectedToken):
+            return place.error(_about_token(error))
+        return place.error(_about_character(self.text[error.pos_in_stream or 0], error.column))
 
-    def statement(self, node: Node) -> list[Statement]:
-        if node.data == "once":  # every file is included once anyway
+    def statements(self, tree: ParseTree) -> list[Statement]:
+        """Convert one written statement. It can stand for several, as `.input a, b` does, or for none."""
+        if tree.data == "once":  # every file is included only once anyway
             return []
-        items: list[Any] = node.children
-        place = self.place(node)
-        match node.data:
+        children: list[Any] = tree.children
+        place = self.place_of(tree)
+        match tree.data:
             case "clause":
-                return self.rules(items, place)
+                return self.rules(children, place)
             case "relation":
-                return self.relations(items, place)
+                return self.relations(children, place)
             case "directive":
-                options = {str(key): self.string(value) for key, value in (o.children for o in items[2:])}
-                return [Directive(items[0][1:], str(name), options, place) for name in items[1].children]
+                return self.directives(children, place)
             case "subtype" | "union":
-                members = tuple(map(str, items[1:])) or (SYMBOL,)
-                is_subtype = node.data == "subtype" or len(items) == 1
-                return [TypeDeclaration(str(items[0]), members, is_subtype, place)]
+                name, *members = map(str, children)
+                if not members:  # a bare `.type Name` is a kind of symbol
+                    return [TypeDeclaration(name, (SYMBOL,), is_subtype=True, place=place)]
+                return [TypeDeclaration(name, tuple(members), is_subtype=tree.data == "subtype", place=place)]
             case "old_type":
-                return [TypeDeclaration(str(items[1]), (items[0][1:].removesuffix("_type"),), True, place)]
+                keyword, name = map(str, children)
+                base = keyword.removeprefix(".").removesuffix("_type")
+                return [TypeDeclaration(name, (base,), is_subtype=True, place=place)]
             case "override":
-                return [Override(str(name), place) for name in items[0].children]
+                return [Override(str(name), place) for name in children[0].children]
             case "include":
-                return [Include(self.string(items[0]), place)]
-        if self.string(items[0]) not in subset.HARMLESS_PRAGMAS:
-            raise place.error(subset.refusal("pragmas other than tuning hints", items[0]))
+                return [Include(self.string(children[0]), place)]
+        pragma = children[0]
+        if self.string(pragma) not in subset.HARMLESS_PRAGMAS:
+            raise place.error(subset.refusal("pragmas other than tuning hints", pragma))
         return []
 
-    def relations(self, items: list[Any], place: Place) -> list[Statement]:
-        _, names, declared, qualifiers = items
-        columns = tuple(
-            Column(str(name), str(type)) for name, type in (c.children for c in declared.children)
-        )
-        actions = [str(word) for word in qualifiers.children if word in ("input", "output", "printsize")]
-        hints = frozenset(map(str, qualifiers.children))
-        made: list[Statement] = []
-        for name in map(str, names.children):
-            made.append(Relation(name, columns, self.comment_above(place.line), place, hints))
-            made += [Directive(action, name, {}, place) for action in actions]
-        return made
+    def directives(self, children: list[Any], place: Place) -> list[Statement]:
+        keyword, names, *option_trees = children
+        options = {}
+        for option in option_trees:
+            key, value = option.children
+            options[str(key)] = self.string(value)
+        return [Directive(keyword.removeprefix("."), str(name), options, place) for name in names.children]
 
-    def rules(self, items: list[Any], place: Place) -> list[Statement]:
-        has_body = len(items) > 1 and items[1].data != "plan"
-        bodies = self.alternatives(items[1], negated=False) if has_body else [()]
-        # A comment names only the first rule of the line below it.
-        comment = "" if place.line == self.last_rule_line else self.comment_above(place.line)
-        self.last_rule_line = place.line
-        label = re.search(r"\[([\w.-]+)\]\s*(.*)", comment)
-        id, note = label.groups() if label else ("", "")
-        heads = [self.atom(head, 0) for head in items[0].children]
-        self.limit_alternatives(items[0], len(heads) * len(bodies))
+    def relations(self, children: list[Any], place: Place) -> list[Statement]:
+        """Convert a `.decl`. A qualifier such as `input` also gives the directive of that name."""
+        _, names, column_trees, qualifier_tree = children
+        columns = tuple(Column(*map(str, column.children)) for column in column_trees.children)
+        qualifiers = list(map(str, qualifier_tree.children))
+        actions = [word for word in qualifiers if word in ("input", "output", "printsize")]
+        comments = self.comments_above(place.line)
+        if comments and comments[-1].partition(" ")[0] == PUBLIC:
+            comments[-1] = comments[-1].removeprefix(PUBLIC).lstrip()
+            qualifiers.append(PUBLIC)
+        statements: list[Statement] = []
+        for name in map(str, names.children):
+            statements.append(Relation(name, columns, " ".join(comments), place, frozenset(qualifiers)))
+            statements += [Directive(action, name, {}, place) for action in actions]
+        return statements
+
+    def rules(self, children: list[Any], place: Place) -> list[Statement]:
+        """Convert a written rule or fact into one rule for each head and each alternative of its body."""
+        head_trees, *rest = children
+        bodies: list[Conjunction] = [()]
+        if rest and rest[0].data != "plan":
+            bodies = self.alternatives(rest[0], negated=False)
+        id, note = self.id_and_note(place.line)
+        heads = [self.atom(head, depth=0) for head in head_trees.children]
+        self.check_alternatives(head_trees, len(heads) * len(bodies))
         return [Rule(head, body, id, note, place) for head in heads for body in bodies]
 
-    def alternatives(self, node: Any, *, negated: bool, depth: int = 0) -> list[Conjunction]:
-        """The disjunctive normal form of a condition."""
-        self.limit_nesting(node, depth)
-        if node.data == "negation":
-            return self.alternatives(node.children[0], negated=not negated, depth=depth + 1)
-        if node.data not in ("conjunction", "disjunction"):
-            literal = self.literal(node, depth)
-            if negated and isinstance(literal, Atom):
-                literal = replace(literal, negated=True)
-            elif negated and isinstance(literal, Comparison):
-                literal = replace(literal, op=OPPOSITE[literal.op])
-            return [(literal,)]
-        is_choice = (node.data == "disjunction") != negated
-        choices, number = [], 0 if is_choice else 1
-        for child in node.children:
-            choices.append(self.alternatives(child, negated=negated, depth=depth + 1))
-            number = number + len(choices[-1]) if is_choice else number * len(choices[-1])
-            self.limit_alternatives(node, number)
-        if is_choice:
-            return list(chain(*choices))
-        if sum(max(map(len, choice)) for choice in choices) > MOST_CONDITIONS:
-            raise self.place(node).error(f"this rule has more than {MOST_CONDITIONS} conditions")
-        return [tuple(chain(*chosen)) for chosen in product(*choices)]
+    def id_and_note(self, line: int) -> tuple[str, str]:
+        """Read `[id] note` from the comment above a rule. Only the first rule of a line gets them."""
+        if line == self.last_rule_line:
+            return "", ""
+        self.last_rule_line = line
+        found = _RULE_ID_AND_NOTE.search(" ".join(self.comments_above(line)))
+        if not found:
+            return "", ""
+        return found[1], found[2]
 
-    def literal(self, node: Any, depth: int) -> Literal:
-        place, items = self.place(node), node.children
-        if node.data == "comparison":
-            return Comparison(
-                str(items[1]), self.term(items[0], depth), self.term(items[2], depth), "", place
-            )
-        if node.data == "variable" and items[0] in ("true", "false"):
-            return Comparison("=", Constant(1), Constant(int(items[0] == "true")), NUMBER, place)
-        if node.data != "call":
+    def alternatives(self, tree: Any, *, negated: bool, depth: int = 0) -> list[Conjunction]:
+        """Put a condition into disjunctive normal form: it holds if any of the returned conjunctions does."""
+        self.check_nesting(tree, depth)
+        if tree.data == "negation":
+            return self.alternatives(tree.children[0], negated=not negated, depth=depth + 1)
+        if tree.data not in ("conjunction", "disjunction"):
+            literal = self.literal(tree, depth)
+            return [(_negation(literal) if negated else literal,)]
+        # By De Morgan's laws, a negation turns each of the two into the other.
+        if (tree.data == "disjunction") != negated:
+            return self.any_of(tree, negated=negated, depth=depth)
+        return self.all_of(tree, negated=negated, depth=depth)
+
+    def any_of(self, tree: Any, *, negated: bool, depth: int) -> list[Conjunction]:
+        alternatives: list[Conjunction] = []
+        for child in tree.children:
+            alternatives += self.alternatives(child, negated=negated, depth=depth + 1)
+            self.check_alternatives(tree, len(alternatives))
+        return alternatives
+
+    def all_of(self, tree: Any, *, negated: bool, depth: int) -> list[Conjunction]:
+        """Multiply out the alternatives of the children, after checking that the result will not be huge."""
+        factors = []
+        count = 1
+        for child in tree.children:
+            factor = self.alternatives(child, negated=negated, depth=depth + 1)
+            factors.append(factor)
+            count *= len(factor)
+            self.check_alternatives(tree, count)
+        if sum(max(map(len, factor)) for factor in factors) > MAX_CONDITIONS:
+            raise self.place_of(tree).error(f"this rule has more than {MAX_CONDITIONS} conditions")
+        return [tuple(chain(*chosen)) for chosen in product(*factors)]
+
+    def literal(self, tree: Any, depth: int) -> Literal:
+        place = self.place_of(tree)
+        if tree.data == "comparison":
+            left, op, right = tree.children
+            return Comparison(str(op), self.term(left, depth), self.term(right, depth), "", place)
+        if tree.data == "variable" and tree.children[0] in ("true", "false"):
+            truth = Constant(int(tree.children[0] == "true"))
+            return Comparison("=", Constant(1), truth, NUMBER, place)
+        if tree.data != "call":
             raise place.error("expected a condition, such as relation(X) or X < 1")
-        atom = self.atom(node, depth)
+        atom = self.atom(tree, depth)
         if atom.relation not in ("match", "contains"):
             return atom
+        # These two tests of strings are written like atoms.
         if len(atom.args) != 2:
             raise place.error(f"{atom.relation} takes 2 arguments")
         return Comparison(atom.relation, atom.args[0], atom.args[1], "", place)
 
-    def atom(self, node: Any, depth: int) -> Atom:
-        name, *args = node.children
-        return Atom(str(name), tuple(self.term(arg, depth) for arg in args), False, self.place(name))
+    def atom(self, tree: Any, depth: int) -> Atom:
+        name, *args = tree.children
+        return Atom(str(name), tuple(self.term(arg, depth) for arg in args), place=self.place_of(name))
 
-    def term(self, node: Any, depth: int) -> Term:
-        self.limit_nesting(node, depth)
-        items, depth = node.children, depth + 1
-        match node.data:
-            case "variable":
-                return Wildcard() if items[0] == "_" else Variable(str(items[0]))
-            case "string":
-                return Constant(self.string(items[0]))
-            case "number" if len(items[0]) < 100:
-                return Constant(int(items[0], {"0x": 16, "0b": 2}.get(items[0][:2], 10)))
-            case "negative":
-                return Call("-", (Constant(0), self.term(items[1], depth)))
-            case "operation":
-                return Call(str(items[1]), (self.term(items[0], depth), self.term(items[2], depth)))
-            case "call":
-                depth += max(len(items) - 3, 0)  # min(A, B, C) will become min(min(A, B), C)
-                return Call(str(items[0]), tuple(self.term(arg, depth) for arg in items[1:]))
-            case "aggregate":
-                bodies = self.alternatives(items[2], negated=False, depth=depth)
-                if len(bodies) > 1:
-                    raise self.place(node).error(
-                        "an aggregate cannot hold ';'; give it a relation of its own"
-                    )
-                target = None if items[1] is None else self.term(items[1], depth)
-                return Aggregate(str(items[0]), target, bodies[0])
-        raise self.place(node).error("expected a variable, a string or a number of up to 64 bits")
+    def term(self, tree: Any, depth: int) -> Term:
+        self.check_nesting(tree, depth)
+        depth += 1
+        match tree.data, tree.children:
+            case "variable", ["_"]:
+                return Wildcard()
+            case "variable", [name]:
+                return Variable(str(name))
+            case "string", [token]:
+                return Constant(self.string(token))
+            case "number", [digits] if len(digits) < _MAX_NUMBER_LENGTH:
+                return Constant(int(digits, _BASES.get(digits[:2], 10)))
+            case "negative", [_, operand]:
+                return Call("-", (Constant(0), self.term(operand, depth)))
+            case "operation", [left, op, right]:
+                return Call(str(op), (self.term(left, depth), self.term(right, depth)))
+            case "call", [name, *args]:
+                depth += max(len(args) - 2, 0)  # min(A, B, C) will become min(min(A, B), C)
+                return Call(str(name), tuple(self.term(arg, depth) for arg in args))
+            case "aggregate", _:
+                return self.aggregate(tree, depth)
+        raise self.place_of(tree).error("expected a variable, a string or a number of up to 64 bits")
+
+    def aggregate(self, tree: Any, depth: int) -> Aggregate:
+        function, target_tree, body_tree = tree.children
+        bodies = self.alternatives(body_tree, negated=False, depth=depth)
+        if len(bodies) > 1:
+            raise self.place_of(tree).error("an aggregate cannot hold ';'; give it a relation of its own")
+        target = None if target_tree is None else self.term(target_tree, depth)
+        return Aggregate(str(function), target, bodies[0])
 
     def string(self, token: Token) -> str:
+        """Return the text that a token stands for, without quotes and escapes."""
+        if token.type != "STRING":
+            return str(token)
         try:
-            return unquote(token) if token.type == "STRING" else str(token)
+            return unquote(token)
         except KeyError as error:
             letter = error.args[0]
-            raise self.place(token).error(f"unknown escape \\{letter}; write \\\\{letter}") from None
+            raise self.place_of(token).error(f"unknown escape \\{letter}; write \\\\{letter}") from None
 
-    def limit_alternatives(self, node: Any, number: int) -> None:
-        if number > MOST_ALTERNATIVES:
-            raise self.place(node).error(f"the ';' in this rule give over {MOST_ALTERNATIVES} alternatives")
+    def check_alternatives(self, tree: Any, count: int) -> None:
+        if count > MAX_ALTERNATIVES:
+            raise self.place_of(tree).error(f"the ';' in this rule give over {MAX_ALTERNATIVES} alternatives")
 
-    def limit_nesting(self, node: Any, depth: int) -> None:
+    def check_nesting(self, tree: Any, depth: int) -> None:
         if depth > MOST_NESTING:
-            raise self.place(node).error(f"this is nested more than {MOST_NESTING} deep")
+            raise self.place_of(tree).error(f"this is nested more than {MOST_NESTING} deep")
+
+
+def _about_character(character: str, column: int) -> str:
+    """Describe a character with which no token starts."""
+    if character == '"':
+        return "this string has no closing quote"
+    message = f"unexpected {character!r} at column {column}"
+    if character in "'\u2018\u201c":
+        message += '; strings go in straight double quotes (")'
+    return message
+
+
+def _about_token(error: UnexpectedToken) -> str:
+    """Describe a token that the grammar does not allow where it stands."""
+    if error.token == "<=":
+        return subset.refusal("subsumptive rules", "<=")
+    found = "end" if error.token.type == "$END" else f"{str(error.token)!r} at column {error.column}"
+    if error.token.column == 1 and "DOT" in error.accepts:
+        return f"unexpected {found}; is a '.' missing before this line?"
+    expected = [shown for name, shown in _PUNCTUATION.items() if name in error.accepts]
+    if not expected:
+        return f"unexpected {found}"
+    return f"unexpected {found}, expected {' or '.join(expected)}"

@@ -1,4 +1,4 @@
-"""A rule test: some facts, and the whole relations that must follow from them."""
+"""Read and run rule test cases. A case gives some facts, and whole relations that must follow from them."""
 
 from __future__ import annotations
 
@@ -19,81 +19,111 @@ from pyanalyzer.formats.tables.reader import typed_rows
 from pyanalyzer.util.files import files_in, read_toml
 from pyanalyzer.util.messages import printable, suggestion
 
-_KEYS = {"claim": str, "given": dict, "expect": dict, "profile": str, "operators": str}
-_MOST_SHOWN = 5
+_KEY_TYPES = {"claim": str, "given": dict, "expect": dict, "profile": str, "operators": str}
+_TOML_TYPE_NAMES = {str: "string", dict: "table"}
+_MAX_ROWS_SHOWN = 5
+
+RuleLoader = Callable[[str, str], Program]
+"""Returns the program for the name of an operator table and the name of a profile."""
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """One test of the rules."""
+
     file: Path
     claim: str
+    """What the case shows, in words."""
     program: Program
     model: Model
+    """The given rows."""
     given: frozenset[str]
+    """The relations that the case gives rows to."""
     expect: Mapping[str, set[Row]]
+    """The expected rows of each relation, with names in place of ids."""
 
     def reasoner(self, solver: Solver, program: Program | None = None) -> Reasoner:
-        """A case may give rows to any relation, even a derived one."""
+        """Return a reasoner on the given rows. `program` replaces the case's own, as a mutant does."""
         program = program or self.program
-        inputs = [Directive("input", name, {}, NOWHERE) for name in self.given - program.inputs]
+        # A case may give rows to a derived relation, so that becomes an input too.
+        inputs = [Directive("input", name, options={}, place=NOWHERE) for name in self.given - program.inputs]
         program = replace(program, directives=[*program.directives, *inputs])
-        return Reasoner(self.model, program, solver, {name: self.model.rows(name) for name in self.given})
+        given = {name: self.model.rows(name) for name in self.given}
+        return Reasoner(self.model, program, solver, given=given)
 
     def differences(self, solver: Solver, program: Program | None = None) -> Iterator[str]:
+        """Run the case, and describe how the derived rows differ from the expected ones."""
         reasoner = self.reasoner(solver, program)
         for name, rows in reasoner.derive(*self.expect).items():
             found = set(reasoner.named(self.program.relations[name], rows).rows)
-            for word, extra in (
-                ("lacks", self.expect[name] - found),
-                ("also has", found - self.expect[name]),
-            ):
-                if extra:
-                    more = ", ..." if len(extra) > _MOST_SHOWN else ""
-                    shown = ", ".join(str(list(row)) for row in sorted(extra)[:_MOST_SHOWN])
-                    yield f"{name} {word} {shown}{more}"
+            if missing := self.expect[name] - found:
+                yield f"{name} lacks {_first_rows(missing)}"
+            if unexpected := found - self.expect[name]:
+                yield f"{name} also has {_first_rows(unexpected)}"
 
 
-def read_cases(paths: Iterable[Path], rules_for: Callable[[str, str], Program]) -> list[Case]:
-    """A file is one case, or a list of `[[case]]`. `rules_for` takes an operator table and a profile."""
-    cases = []
-    for file in (file for path in paths for file in files_in(path, "**/*.toml")):
-        data = read_toml(file)
-        listed = data["case"] if data.keys() == {"case"} and isinstance(data["case"], list) else [data]
-        for number, entry in enumerate(listed, 1):
-            _check_keys(entry, f"{file}, case {number}")
-            try:
-                program = rules_for(
-                    entry.get("operators", FORMATS.default.name), entry.get("profile", "default")
-                )
-                cases.append(_case(file, entry, program))
-            except InputError as error:
-                raise InputError(f"{file}, case {number}: {error}") from None
+def read_cases(paths: Iterable[Path], load_program: RuleLoader) -> list[Case]:
+    """Read the cases in these files and folders. Raises InputError if one is malformed."""
+    cases: list[Case] = []
+    for path in paths:
+        for file in files_in(path, "**/*.toml"):
+            cases += _read_file(file, load_program)
     return cases
 
 
-def _check_keys(entry: Any, where: str) -> None:
-    for key, value in entry.items() if isinstance(entry, dict) else ():
-        if key not in _KEYS:
-            raise InputError(f"{where}: unknown key {printable(key)}{suggestion(key, _KEYS)}")
-        if not isinstance(value, _KEYS[key]):
-            raise InputError(f"{where}: {key} must be a {'table' if _KEYS[key] is dict else 'string'}")
-    if not isinstance(entry, dict) or not entry.get("expect"):
-        raise InputError(f"{where}: a case needs an [expect] table with at least one relation")
+def _first_rows(rows: set[Row]) -> str:
+    shown = [str(list(row)) for row in sorted(rows)[:_MAX_ROWS_SHOWN]]
+    if len(rows) > _MAX_ROWS_SHOWN:
+        shown.append("...")
+    return ", ".join(shown)
 
 
-def _case(file: Path, entry: Mapping[str, Any], program: Program) -> Case:
-    relations = program.relations
+def _read_file(file: Path, load_program: RuleLoader) -> Iterator[Case]:
+    """Read a file that is either one case or a list of `[[case]]` tables."""
+    data = read_toml(file)
+    is_list = data.keys() == {"case"} and isinstance(data["case"], list)
+    entries = data["case"] if is_list else [data]
+    for number, entry in enumerate(entries, 1):
+        try:
+            _check_keys(entry)
+            yield _build_case(file, entry, load_program)
+        except InputError as error:
+            raise InputError(f"{file}, case {number}: {error}") from None
 
-    def rows_of(table: str) -> dict[str, Rows]:
-        written = entry.get(table, {})
-        return dict(
-            typed_rows({program.aliases.get(name, name): written[name] for name in written}, relations)
-        )
 
-    given = rows_of("given")
-    model = FactModel.from_keys(
-        given, relations, FORMATS.named(entry.get("operators", FORMATS.default.name)), "a rule test"
+def _check_keys(entry: Any) -> None:
+    no_expectation = "a case needs an [expect] table with at least one relation"
+    if not isinstance(entry, dict):
+        raise InputError(no_expectation)
+    for key, value in entry.items():
+        if key not in _KEY_TYPES:
+            raise InputError(f"unknown key {printable(key)}{suggestion(key, _KEY_TYPES)}")
+        if not isinstance(value, _KEY_TYPES[key]):
+            raise InputError(f"{key} must be a {_TOML_TYPE_NAMES[_KEY_TYPES[key]]}")
+    if not entry.get("expect"):
+        raise InputError(no_expectation)
+
+
+def _build_case(file: Path, entry: Mapping[str, Any], load_program: RuleLoader) -> Case:
+    operators = entry.get("operators", FORMATS.default.name)
+    program = load_program(operators, entry.get("profile", "default"))
+    given = _parse_rows(entry.get("given", {}), program)
+    model = FactModel.from_keys(given, program.relations, FORMATS.named(operators), "a rule test")
+    # Every invariant must hold, unless the case expects a violation.
+    expect: dict[str, set[Row]] = {name: set() for name in program.relations if name.startswith("violation_")}
+    for name, rows in _parse_rows(entry["expect"], program).items():
+        expect[name] = set(rows)
+    return Case(
+        file=file,
+        claim=entry.get("claim", file.stem),
+        program=program,
+        model=model,
+        given=frozenset(given),
+        expect=expect,
     )
-    expect: dict[str, set[Row]] = {name: set() for name in relations if name.startswith("violation_")}
-    expect |= {name: set(rows) for name, rows in rows_of("expect").items()}
-    return Case(file, entry.get("claim", file.stem), program, model, frozenset(given), expect)
+
+
+def _parse_rows(tables: Mapping[str, Any], program: Program) -> Mapping[str, Rows]:
+    """Check rows against their declarations. A user's relation may have another name in the program."""
+    renamed = {program.aliases.get(name, name): rows for name, rows in tables.items()}
+    return typed_rows(renamed, program.relations)

@@ -79,6 +79,7 @@ def test_formats_keep_names_as_text(in_tmp):
     assert pd.read_parquet("rows.parquet").to_dict("records") == expected
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_no_traceback(tmp_path):
     (tmp_path / "m.onnx").write_bytes(chain(20_000).SerializeToString())
     process = subprocess.Popen(

@@ -16,7 +16,9 @@ from pyanalyzer.engines import clingo_engine
 def test_a_proof_names_its_rules_and_speaks_in_words(engine):
     proof = pyanalyzer.load(EXAMPLE, engine=engine).why('live_node("softmax")')
     assert (
-        proof and proof.root.rule.id == "live.producer" and proof.root.rule.place.file == "logic/prune/liveness.dl"
+        proof
+        and proof.root.rule.id == "live.producer"
+        and proof.root.rule.place.file == "logic/prune/liveness.dl"
     )
     assert proof.root.words == 'Removing "softmax" could change what the model does.'
     assert [step.text for step in proof.root.premises] == [
@@ -55,12 +57,13 @@ def test_a_negation_in_a_proof_is_explained():
     assert nearest.failed.misses[0].failed_text == 'live_node("aux_softmax")'
 
 
-def test_a_long_proof_is_folded_unless_asked_for(engine):
-    proof = pyanalyzer.load(chain(2500), engine=engine).why('live_node("n0")')
-    assert len(proof.text().splitlines()) < 30 and "4,993 more steps" in proof.text()
-    assert proof.text(full=True).count("because") == 5000
+@pytest.mark.parametrize("nodes", [100, pytest.param(2500, marks=pytest.mark.slow)])
+def test_a_long_proof_is_folded_unless_asked_for(engine, nodes):
+    proof = pyanalyzer.load(chain(nodes), engine=engine).why('live_node("n0")')
+    assert len(proof.text().splitlines()) < 30 and f"{2 * nodes - 7:,} more steps" in proof.text()
+    assert proof.text(full=True).count("because") == 2 * nodes
     steps = json.loads(json.dumps(proof.data()))["steps"]
-    assert sum(step["kind"] == "derived" for step in steps) == 5001
+    assert sum(step["kind"] == "derived" for step in steps) == 2 * nodes + 1
 
 
 def test_a_path_is_proved_without_a_closure(engine):

@@ -1,4 +1,4 @@
-"""Our rule cases, and the command that runs them."""
+"""The built-in rule cases, and the command that runs them."""
 
 import json
 
@@ -8,7 +8,7 @@ from support import cli
 from pyanalyzer.core.rulebook import load_rules
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.ruletests.cases import read_cases
-from pyanalyzer.ruletests.suite import OUR_CASES
+from pyanalyzer.ruletests.suite import BUILT_IN_CASES
 
 RULES = """.decl hot(node: Node)
 // [hot.matmul]
@@ -25,9 +25,12 @@ hot = [["mm"]]
 """
 
 
-@pytest.mark.parametrize("case", read_cases([OUR_CASES], load_rules), ids=lambda case: case.claim[:60])
-def test_our_cases(engine, case):
-    assert not list(case.differences(Solver(engine)))
+@pytest.mark.parametrize("name", ["clingo", pytest.param("souffle", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("case", read_cases([BUILT_IN_CASES], load_rules), ids=lambda case: case.claim[:60])
+def test_the_built_in_cases(request, name, case):
+    if name == "souffle":
+        request.getfixturevalue("souffle")
+    assert not list(case.differences(Solver(name)))
 
 
 def run_tests(folder, case, *options):
