@@ -26,7 +26,7 @@ BESIDE_AN_ATOM = [
 
 
 def random_program(random):
-    """The text, and the relations of each stratum from the lowest."""
+    """Return the text of a random program, and the relations of each stratum from the lowest."""
     arities, lines, strata = dict(BASE), [], []
     for name, arity in BASE.items():
         lines += [
@@ -52,6 +52,8 @@ def random_program(random):
 
 
 def _rule(random, head, arity, usable, lower):
+    """Write a rule that joins `usable` relations, and negates or aggregates only `lower` ones."""
+
     def atom(choices, terms):
         name = random.choice(list(choices)[-3:] if random.random() < 0.6 else list(choices))
         return name, [random.choice(terms) for _ in range(choices[name])]
@@ -105,7 +107,7 @@ def rules_of(text):
 
 
 def evaluate(text, strata):
-    """Every relation as a dict from each row to the least height of a proof of it."""
+    """Map each row of each relation to the least height of a proof of it."""
     rules, heights = rules_of(text), {name: {} for names in [BASE, *strata] for name in names}
     for rule in rules:
         if not rule.body:
@@ -135,6 +137,7 @@ OPERATORS = {
 
 
 def solutions(body, env, tables):
+    """Yield each way to meet a body: the values of its variables, and the rows that it joins."""
     joined = [literal for literal in body if isinstance(literal, Atom) and not literal.negated]
     for chosen in product(*(tables[atom.relation] for atom in joined)):
         found = dict(env)
@@ -151,10 +154,8 @@ def solutions(body, env, tables):
                 is_met = all(arg == Wildcard() or value(arg, found, tables) == cell for arg, cell in pairs)
                 if is_met and all(holds(each, found, tables) for each in body if each not in joined):
                     yield found, [(atom.relation, row) for atom, row in zip(joined, chosen, strict=True)]
-            except (
-                ZeroDivisionError,
-                ValueError,
-            ):  # the rule tests its divisor; min and max may have no rows
+            except (ZeroDivisionError, ValueError):
+                # The rule tests its divisor, and min and max may have no rows.
                 continue
 
 

@@ -1,10 +1,15 @@
-"""Check one rule against the declarations, and mark each of its terms with its kind."""
+"""Type-check one rule against the declarations, and mark each of its terms with its kind.
+
+Checking also simplifies the rule. Constant arithmetic is folded, and an id that is used as a string gets
+an atom that looks up its name.
+"""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from pyanalyzer.datalog.printer import show, written_name
 from pyanalyzer.datalog.scopes import scoped
@@ -36,6 +41,7 @@ from pyanalyzer.util.messages import suggestion
 
 
 def _divide(a: int, b: int) -> int:
+    """Divide and round towards zero, as both engines do."""
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
@@ -53,26 +59,34 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "%": lambda a, b: a - b * _divide(a, b),
     "^": _power,
 }
-# The kinds of the arguments, then of the result.
+
+
+class _FunctionType(NamedTuple):
+    arguments: tuple[str, ...]
+    result: str
+
+
 _FUNCTIONS = {
-    "cat": (SYMBOL, SYMBOL, SYMBOL),
-    "strlen": (SYMBOL, NUMBER),
-    "substr": (SYMBOL, NUMBER, NUMBER, SYMBOL),
-    "to_string": (NUMBER, SYMBOL),
+    "cat": _FunctionType((SYMBOL, SYMBOL), SYMBOL),
+    "strlen": _FunctionType((SYMBOL,), NUMBER),
+    "substr": _FunctionType((SYMBOL, NUMBER, NUMBER), SYMBOL),
+    "to_string": _FunctionType((NUMBER,), SYMBOL),
 }
-_CHAINED = ("cat", "min", "max")
+_VARIADIC = ("cat", "min", "max")
 
 
 def check_rule(rule: Rule, relations: Mapping[str, Relation], types: Types) -> Rule:
+    """Return a rule with its kinds filled in. Raises InputError if it is ill-typed or unsafe."""
     for atom in atoms([rule.head, *rule.body]):
         check_atom(atom, relations)
     if rule.is_fact:
-        return replace(rule, head=_Typing(relations, types, rule.place).atom(rule.head))
-    rule = scoped(map_rule(rule, lambda term: _simplified(term, rule.place, types)))
-    return _Typing(relations, types, rule.place).rule(rule)
+        return replace(rule, head=_TypeChecker(relations, types, rule.place).atom(rule.head))
+    rule = scoped(map_rule(rule, lambda term: _simplify(term, rule.place, types)))
+    return _TypeChecker(relations, types, rule.place).rule(rule)
 
 
 def check_atom(atom: Atom, relations: Mapping[str, Relation]) -> None:
+    """Raise InputError unless an atom names a declared relation and has one argument per column."""
     relation = relations.get(atom.relation)
     if relation is None:
         raise atom.place.error(f"unknown relation {atom.relation}{suggestion(atom.relation, relations)}")
@@ -83,69 +97,82 @@ def check_atom(atom: Atom, relations: Mapping[str, Relation]) -> None:
         )
 
 
-def _folded(op: str, a: int, b: int) -> int:
-    """A step may pass 64 bits, as in 2^63 - 1, but a tower of powers must not fill the memory."""
+def _fold(op: str, a: int, b: int) -> int:
+    """Compute an operation on constants. Raises ArithmeticError if it is undefined or far too large.
+
+    A step may pass 64 bits, as in 2^63 - 1, but a tower of powers must not fill the memory.
+    """
     result = _ARITHMETIC[op](a, b)
     if result.bit_length() > 256:
         raise OverflowError
     return result
 
 
-def _simplified(term: Term, place: Place, types: Types) -> Term:
+def _simplify(term: Term, place: Place, types: Types) -> Term:
     """Fold constant arithmetic, exactly, and give every function a fixed number of arguments."""
     if not isinstance(term, Call):
         return term
     match term:
         case Call(op, (Constant(int(a)), Constant(int(b)))) if op in _ARITHMETIC:
             try:
-                return Constant(_folded(op, a, b))
+                return Constant(_fold(op, a, b))
             except ArithmeticError:
                 raise place.error(f"{a} {op} {b} is no number of up to 64 bits") from None
         case Call("as", (value, Variable(type))):
             return Call("as", (value,), types.kind(type, place))
-        case Call(op, (first, *others)) if op in _CHAINED:
+        case Call(op, (first, *others)) if op in _VARIADIC:
             for other in others:
                 first = Call(op, (first, other))
             return first
     if term.op in _ARITHMETIC:
         return term
     if term.op not in _FUNCTIONS:
-        raise place.error(f"unknown function {term.op}{suggestion(term.op, [*_FUNCTIONS, *_CHAINED])}")
-    if len(term.args) != len(_FUNCTIONS[term.op]) - 1:
-        raise place.error(f"{term.op} takes {len(_FUNCTIONS[term.op]) - 1} arguments, not {len(term.args)}")
+        raise place.error(f"unknown function {term.op}{suggestion(term.op, [*_FUNCTIONS, *_VARIADIC])}")
+    arity = len(_FUNCTIONS[term.op].arguments)
+    if len(term.args) != arity:
+        raise place.error(f"{term.op} takes {arity} arguments, not {len(term.args)}")
     return term
 
 
-class _Typing:
+class _TypeChecker:
+    """Checks one rule. Each method that is named after a part of the syntax returns that part, typed."""
+
     def __init__(self, relations: Mapping[str, Relation], types: Types, place: Place) -> None:
         self.relations, self.types, self.place = relations, types, place
         self.kinds: dict[str, str] = {}
         self.lookups: list[Literal] = []
 
     def rule(self, rule: Rule) -> Rule:
-        self.infer(rule)
+        self.infer_from_columns(rule)
+        self.infer_from_equalities(rule)
         body = tuple(map(self.literal, rule.body))
         head = self.atom(rule.head)
         return replace(rule, head=head, body=(*body, *self.lookups), kinds=self.kinds)
 
-    def infer(self, rule: Rule) -> None:
+    def infer_from_columns(self, rule: Rule) -> None:
+        """Give each variable the kind of the columns in which it stands, which must agree."""
         types_seen: dict[str, list[str]] = {}
         for atom in atoms([*rule.body, rule.head]):
             for arg, column in zip(atom.args, self.relations[atom.relation].columns, strict=True):
                 if not isinstance(arg, Variable) or not column.kind:
                     continue
                 kind = self.kinds.setdefault(arg.name, column.kind)
-                others = [] if atom.negated else types_seen.setdefault(arg.name, [])
-                clash = [other for other in others if not self.types.overlap(other, column.type)]
-                if clash or kind != column.kind:
+                clashes = []
+                if not atom.negated:
+                    seen = types_seen.setdefault(arg.name, [])
+                    clashes = [other for other in seen if not self.types.overlap(other, column.type)]
+                    seen.append(column.type)
+                if clashes or kind != column.kind:
                     raise atom.place.error(
-                        f"{_shown(arg)} is a {clash[0] if clash else kind}, "
+                        f"{_describe(arg)} is a {clashes[0] if clashes else kind}, "
                         f"but the column {column.name} of {atom.relation} holds a {column.type}"
                     )
-                others.append(column.type)
+
+    def infer_from_equalities(self, rule: Rule) -> None:
+        """Give each remaining variable the kind of a term that it equals."""
         equalities = [x for x in walk(rule.body) if isinstance(x, Comparison) and x.op == "="]
         sides = [pair for x in equalities for pair in ((x.left, x.right), (x.right, x.left))]
-        # Literals fit several kinds, so they settle a variable only when nothing else does.
+        # A constant fits several kinds, so it settles a variable only when nothing else does.
         for guess in (False, True):
             known = -1
             while known < len(self.kinds):
@@ -155,6 +182,7 @@ class _Typing:
                         self.kinds.setdefault(side.name, kind)
 
     def kind(self, term: Term | None, guess: bool) -> str:
+        """Return a term's kind, or "" if it is open. With `guess`, a constant is a number or a symbol."""
         match term:
             case Variable(name):
                 return self.kinds.get(name, "")
@@ -163,14 +191,17 @@ class _Typing:
             case Call("as"):
                 return term.kind
             case Call(op, args):
-                return _FUNCTIONS[op][-1] if op in _FUNCTIONS else self.common_kind(args, guess)
+                return _FUNCTIONS[op].result if op in _FUNCTIONS else self.common_kind(args, guess)
             case Aggregate(_, target):
                 return NUMBER if target is None else self.kind(target, guess)
         return ""
 
     def common_kind(self, terms: Sequence[Term], guess: bool) -> str:
-        kinds = (self.kind(term, guessing) for guessing in {False, guess} for term in terms)
-        return next(filter(None, kinds), "")
+        """Return the kind of the first term that has one. A guess is the last resort."""
+        kind = next(filter(None, (self.kind(term, guess=False) for term in terms)), "")
+        if guess and not kind:
+            return next(filter(None, (self.kind(term, guess=True) for term in terms)), "")
+        return kind
 
     def literal(self, literal: Literal) -> Literal:
         if isinstance(literal, Atom):
@@ -197,7 +228,7 @@ class _Typing:
         return Atom(atom.relation, args, atom.negated, atom.place)
 
     def term(self, term: Term, wanted: str, *, by_name: bool = False) -> Term:
-        """With `by_name`, an id may stand where a string is wanted, and means its name."""
+        """Check that a term is of the kind `wanted`. With `by_name`, an id may stand for its name."""
         if isinstance(term, Wildcard):
             return term
         if isinstance(term, Constant):
@@ -206,10 +237,10 @@ class _Typing:
         if by_name and wanted == SYMBOL and found in self.types.named and isinstance(term, Variable):
             name = Variable(f"{written_name(term.name)}Name#{len(self.kinds)}")
             self.kinds[name.name] = SYMBOL
-            self.lookups.append(Atom(self.types.named[found], (term, name), False, self.place))
+            self.lookups.append(Atom(self.types.named[found], (term, name), place=self.place))
             return name
         if found != wanted:
-            raise self.place.error(f"{_shown(term)} is a {found}, where a {wanted} is needed")
+            raise self.place.error(f"{_describe(term)} is a {found}, where a {wanted} is needed")
         if isinstance(term, Call):
             return self.call(term, wanted)
         return self.aggregate(term, wanted) if isinstance(term, Aggregate) else term
@@ -217,24 +248,26 @@ class _Typing:
     def constant(self, value: int | str, wanted: str) -> Constant:
         if isinstance(value, str) == (wanted in (NUMBER, BYTES)):
             hint = "; write its name in quotes" if wanted in self.types.named else ""
-            raise self.place.error(f"{_shown(Constant(value))} is not a {wanted}{hint}")
-        if isinstance(value, int) and not (0 if wanted == BYTES else -MOST_BYTES) <= value <= MOST_BYTES:
+            raise self.place.error(f"{_describe(Constant(value))} is not a {wanted}{hint}")
+        lowest = 0 if wanted == BYTES else -MOST_BYTES
+        if isinstance(value, int) and not lowest <= value <= MOST_BYTES:
             raise self.place.error(f"{value} is outside the range of a {wanted}")
         return Constant(value, wanted)
 
     def call(self, call: Call, kind: str) -> Term:
-        if call.op == "as" or (call.op == "to_string" and self.kind(call.args[0], True) == SYMBOL):
+        if call.op == "as" or (call.op == "to_string" and self.kind(call.args[0], guess=True) == SYMBOL):
             return self.term(call.args[0], kind)
-        if call.op == "to_string" and self.kind(call.args[0], True) in self.types.named:
+        if call.op == "to_string" and self.kind(call.args[0], guess=True) in self.types.named:
             return self.term(call.args[0], kind, by_name=True)
         if call.op in _FUNCTIONS:
-            pairs = zip(call.args, _FUNCTIONS[call.op], strict=False)
+            pairs = zip(call.args, _FUNCTIONS[call.op].arguments, strict=True)
             return Call(call.op, tuple(self.term(arg, wanted, by_name=True) for arg, wanted in pairs), kind)
         self.check_arithmetic(call.op, kind)
         return Call(call.op, tuple(self.term(arg, kind) for arg in call.args), kind)
 
     def aggregate(self, aggregate: Aggregate, kind: str) -> Aggregate:
         self.check_arithmetic(aggregate.op, kind)
+        # The names of an aggregate's variables are looked up inside it.
         outer, self.lookups = self.lookups, []
         target = aggregate.target and self.term(aggregate.target, kind)
         body = tuple(map(self.literal, aggregate.body))
@@ -250,5 +283,5 @@ class _Typing:
             raise self.place.error(f"{op} takes numbers, not a {kind}")
 
 
-def _shown(term: Term) -> str:
+def _describe(term: Term) -> str:
     return f"the result of {term.op}" if isinstance(term, Call | Aggregate) else show(term)

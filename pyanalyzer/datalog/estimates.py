@@ -1,12 +1,17 @@
-"""Rough counts of the values that a variable can take, from the sizes of the stored relations."""
+"""Estimate how many values each variable of a rule body can take, from the sizes of the stored relations.
+
+The magic-sets rewrite uses these cardinality estimates to choose the end from which to traverse a closure.
+A poor estimate costs time, and never changes an answer.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from operator import itemgetter
+from typing import NamedTuple
 
-from pyanalyzer.datalog.strata import recursive_groups, rules_by_head
+from pyanalyzer.datalog.strata import recursive_components, rules_by_head
 from pyanalyzer.datalog.syntax import (
     Atom,
     Comparison,
@@ -19,83 +24,106 @@ from pyanalyzer.datalog.syntax import (
     positive_atoms,
 )
 
-_DEEPEST = 30
+_MAX_DEPTH = 30
 """How many relations deep an estimate goes. Anything below that counts as large."""
-Counts = dict[str, float]
+
+
+class _Cardinality(NamedTuple):
+    rows: float
+    distinct: Sequence[float]
+    """The number of different values in each column."""
 
 
 class Estimates:
-    """One value of a `pairwise` relation is taken to be paired with all of another column."""
+    """Cardinality estimates for one program on its stored rows.
+
+    In a `pairwise` relation, one value is assumed to be paired with every value of the other columns.
+    """
 
     def __init__(self, rules: Sequence[Rule], rows: Callable[[str], Rows], pairwise: set[str]) -> None:
-        self.rows, self.pairwise, self.groups = rows, pairwise, recursive_groups(rules)
-        self.defining = rules_by_head(rules)
-        self.derived: dict[str, list[float]] = {}
-        self.depth = 0
-        self.stored: dict[tuple[str, tuple[tuple[int, object], ...]], tuple[int, list[float]]] = {}
+        self.pairwise = pairwise
+        self._rows = rows
+        self._components = recursive_components(rules)
+        self._rules_of = rules_by_head(rules)
+        self._derived: dict[str, list[float]] = {}
+        self._stored: dict[tuple[str, tuple[tuple[int, object], ...]], _Cardinality] = {}
+        self._depth = 0
 
-    def values(self, body: Sequence[Literal], given: Mapping[str, float], *, by_joins: bool = True) -> Counts:
-        """How many values each variable keeps in `body`. With `by_joins`, few values lead to few others."""
+    def count_values(
+        self, body: Sequence[Literal], given: Mapping[str, float], *, joins_narrow: bool = True
+    ) -> dict[str, float]:
+        """Estimate the number of values of each variable in `body`, starting from the `given` numbers.
+
+        With `joins_narrow`, a variable with few values selects few rows, and so limits the other columns.
+        """
         counts = dict(given)
-        shapes = [(atom, *self.shape(atom)) for atom in positive_atoms(body)]
+        joined = [(atom, self._cardinality(atom)) for atom in positive_atoms(body)]
         equalities = [x for x in body if isinstance(x, Comparison) and x.op == "="]
 
-        def lower(term: Term, most: float) -> None:
+        def limit(term: Term, most: float) -> None:
             if isinstance(term, Variable):
                 counts[term.name] = min(most, _count(term, counts))
 
-        for _ in body:
-            for atom, size, columns in shapes:
-                pairs = list(zip(atom.args, columns, strict=True))
-                shares = [
-                    _count(arg, counts) / each
-                    for arg, each in pairs
-                    if isinstance(arg, Variable) and 0 < each < inf
-                ]
-                is_narrowed = by_joins and size < inf and atom.relation not in self.pairwise
-                left = max(1.0, size * min(shares, default=1)) if is_narrowed else inf
-                for arg, distinct in pairs:
-                    lower(arg, min(distinct, left))
-            for each in equalities:
-                lower(each.left, _count(each.right, counts))
-                lower(each.right, _count(each.left, counts))
+        for _ in body:  # enough rounds for a limit to pass through every literal
+            for atom, (rows, distinct) in joined:
+                selected = inf
+                if joins_narrow and rows < inf and atom.relation not in self.pairwise:
+                    selected = max(1.0, rows * _selectivity(atom, distinct, counts))
+                for arg, values in zip(atom.args, distinct, strict=True):
+                    limit(arg, min(values, selected))
+            for equality in equalities:
+                limit(equality.left, _count(equality.right, counts))
+                limit(equality.right, _count(equality.left, counts))
         return counts
 
-    def shape(self, atom: Atom) -> tuple[float, Sequence[float]]:
-        """How many rows match the constants of `atom`, and how many values each column has in them."""
+    def _cardinality(self, atom: Atom) -> _Cardinality:
+        """Estimate the rows that match the constants of `atom`."""
         name = atom.relation
-        fixed = tuple((i, arg.value) for i, arg in enumerate(atom.args) if isinstance(arg, Constant))
-        if name not in self.groups:
-            if (name, fixed) not in self.stored:
-                rows = self.rows(name)
-                for column, value in fixed:
+        constants = tuple((i, arg.value) for i, arg in enumerate(atom.args) if isinstance(arg, Constant))
+        if name not in self._components:  # it has no rules, so its rows can be counted
+            if (name, constants) not in self._stored:
+                rows = self._rows(name)
+                for column, value in constants:
                     rows = [row for row in rows if row[column] == value]
-                self.stored[name, fixed] = len(rows), _distinct(rows, len(atom.args))
-            return self.stored[name, fixed]
-        if name not in self.derived and self.depth < _DEEPEST:
-            self.derive(self.groups[name] | {name})
-        columns = self.derived.get(name, [inf] * len(atom.args))
-        size = max(columns, default=1)
-        if fixed and name not in self.pairwise and size < inf:
-            size = max(1.0, size / max(1.0, *(columns[column] for column, _ in fixed)))
-            return size, [min(each, size) for each in columns]
-        return size, columns
+                self._stored[name, constants] = _Cardinality(
+                    len(rows), _distinct_per_column(rows, len(atom.args))
+                )
+            return self._stored[name, constants]
+        if name not in self._derived and self._depth < _MAX_DEPTH:
+            self._estimate_component(self._components[name] | {name})
+        distinct = self._derived.get(name, [inf] * len(atom.args))
+        size = max(distinct, default=1)
+        if constants and name not in self.pairwise and size < inf:
+            size = max(1.0, size / max(1.0, *(distinct[column] for column, _ in constants)))
+            distinct = [min(values, size) for values in distinct]
+        return _Cardinality(size, distinct)
 
-    def derive(self, group: Collection[str]) -> None:
-        """Each column gets the most that one rule gives it. A recursion is taken to walk everywhere."""
-        rules = [rule for name in sorted(group) for rule in self.defining[name]]
-        for name in group:
-            self.derived[name] = _distinct(self.rows(name), len(self.defining[name][0].head.args))
-        self.depth += 1
-        for _ in range(sum(len(self.derived[name]) for name in group)):
-            before = [self.derived[name] for name in group]
+    def _estimate_component(self, component: Collection[str]) -> None:
+        """Give each column the most values that one rule gives it. A recursion may reach every value."""
+        rules = [rule for name in sorted(component) for rule in self._rules_of[name]]
+        for name in component:
+            width = len(self._rules_of[name][0].head.args)
+            self._derived[name] = _distinct_per_column(self._rows(name), width)
+        self._depth += 1
+        for _ in range(sum(len(self._derived[name]) for name in component)):
+            before = [self._derived[name] for name in component]
             for rule in rules:
-                counts = self.values(rule.body, {}, by_joins=rule.uses.isdisjoint(group))
-                pairs = zip(self.derived[rule.head.relation], rule.head.args, strict=True)
-                self.derived[rule.head.relation] = [max(old, _count(arg, counts)) for old, arg in pairs]
-            if before == [self.derived[name] for name in group]:
+                counts = self.count_values(rule.body, given={}, joins_narrow=rule.uses.isdisjoint(component))
+                columns = zip(self._derived[rule.head.relation], rule.head.args, strict=True)
+                self._derived[rule.head.relation] = [max(old, _count(arg, counts)) for old, arg in columns]
+            if before == [self._derived[name] for name in component]:
                 break
-        self.depth -= 1
+        self._depth -= 1
+
+
+def _selectivity(atom: Atom, distinct: Sequence[float], counts: Mapping[str, float]) -> float:
+    """Estimate the share of an atom's rows that its most selective variable leaves."""
+    shares = [
+        _count(arg, counts) / values
+        for arg, values in zip(atom.args, distinct, strict=True)
+        if isinstance(arg, Variable) and 0 < values < inf
+    ]
+    return min(shares, default=1)
 
 
 def _count(term: Term, counts: Mapping[str, float]) -> float:
@@ -104,5 +132,5 @@ def _count(term: Term, counts: Mapping[str, float]) -> float:
     return 1 if isinstance(term, Constant) else inf
 
 
-def _distinct(rows: Rows, width: int) -> list[float]:
+def _distinct_per_column(rows: Rows, width: int) -> list[float]:
     return [len(set(map(itemgetter(column), rows))) for column in range(width)]

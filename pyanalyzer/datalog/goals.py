@@ -1,4 +1,7 @@
-"""A query as one more relation of a program."""
+"""Turn a query into one more relation of a program.
+
+The query `edge(A, B), !edge(B, A)` becomes the rule `#goal(A, B) :- edge(A, B), !edge(B, A).`
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,10 @@ GOAL = "#goal"
 
 
 def with_goal(program: Program, text: str) -> tuple[Program, Relation]:
-    """`text` is a relation's name, or a rule body whose variables become the columns."""
+    """Return a program that answers a query, and the relation that holds the answer.
+
+    `text` is a relation's name, or a rule body whose variables become the columns.
+    """
     if not text.strip():
         raise InputError("the goal is empty; give a relation's name or a rule body")
     if bare := re.fullmatch(r"\s*([A-Za-z_?][\w?]*)\s*\.?\s*", text):

@@ -1,8 +1,12 @@
-"""Replace an atom by the bodies of the rules that derive it."""
+"""Unfold atoms: replace each by the body of a rule that derives it.
+
+With `big(X) :- size(X, N), N > 9.`, the rule `out(A) :- big(A).` becomes `out(A) :- size(X, N), N > 9, A =
+X.`, and `big` need not be derived at all.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pyanalyzer.datalog.syntax import (
@@ -18,17 +22,17 @@ from pyanalyzer.datalog.syntax import (
 )
 
 # Unfolding can double a program at each step, so it stops at this much growth.
-_MORE_RULES, _MORE_CONDITIONS = 1000, 200
+_MAX_EXTRA_RULES, _MAX_EXTRA_LITERALS = 1000, 200
 
 
-def unfolded(rule: Rule, atom: Atom, definition: Rule, kinds: Sequence[str]) -> Rule:
-    """`kinds` are those of the atom's columns."""
-    mark = f"#u{len(rule.kinds)}"
+def _unfold(rule: Rule, atom: Atom, definition: Rule, kinds: Sequence[str]) -> Rule:
+    """Replace `atom` in `rule` by the body of `definition`. `kinds` are those of the atom's columns."""
+    suffix = f"#u{len(rule.kinds)}"
 
     def rename(term: Term) -> Term:
         if isinstance(term, Aggregate):
-            return replace(term, outer=frozenset(name + mark for name in term.outer))
-        return Variable(term.name + mark) if isinstance(term, Variable) else term
+            return replace(term, outer=frozenset(name + suffix for name in term.outer))
+        return Variable(term.name + suffix) if isinstance(term, Variable) else term
 
     definition = map_rule(definition, rename)
     equalities = [
@@ -40,52 +44,54 @@ def unfolded(rule: Rule, atom: Atom, definition: Rule, kinds: Sequence[str]) -> 
     return replace(
         rule,
         body=body,
-        kinds={**rule.kinds, **{name + mark: kind for name, kind in definition.kinds.items()}},
+        kinds={**rule.kinds, **{name + suffix: kind for name, kind in definition.kinds.items()}},
     )
 
 
 def inlined(rules: Sequence[Rule], kinds: dict[str, tuple[str, ...]]) -> list[Rule]:
-    """Unfold the plain uses of the relations in `kinds`, which are not recursive and have no stored rows."""
+    """Unfold the positive atoms of the relations in `kinds`, which must have no recursion or stored rows."""
     done: list[Rule] = []
     waiting = list(reversed(rules))
-    longest = max((len(rule.body) for rule in rules), default=0) + _MORE_CONDITIONS
+    longest = max((len(rule.body) for rule in rules), default=0) + _MAX_EXTRA_LITERALS
     while waiting:
         rule = waiting.pop()
         atom = next((atom for atom in positive_atoms(rule.body) if atom.relation in kinds), None)
-        is_large = len(rule.body) > longest or len(done) + len(waiting) > len(rules) + _MORE_RULES
+        is_large = len(rule.body) > longest or len(done) + len(waiting) > len(rules) + _MAX_EXTRA_RULES
         if atom is None or is_large:
             done.append(rule)
         else:
             waiting += [
-                unfolded(rule, atom, each, kinds[atom.relation])
+                _unfold(rule, atom, each, kinds[atom.relation])
                 for each in rules
                 if each.head.relation == atom.relation
             ]
     return done
 
 
-def linearised(rules: Sequence[Rule]) -> Sequence[Rule]:
-    """A closure written as `p(A, C) :- p(A, B), p(B, C)`, extended one step at a time instead."""
+def linearise(rules: Sequence[Rule]) -> Sequence[Rule]:
+    """Rewrite a closure `p(A, C) :- p(A, B), p(B, C)` so that it grows by one base step at a time.
+
+    `rules` are all the rules of one relation. If they have another form, they are returned as they are.
+    """
     name = rules[0].head.relation
     recursive = [rule for rule in rules if name in rule.uses]
     if len(recursive) != 1 or not _is_transitivity(recursive[0]):
         return rules
     rule, steps = recursive[0], [rule for rule in rules if name not in rule.uses]
     kinds = [next(iter(rule.kinds.values()))] * 2
-    return [*steps, *(unfolded(rule, positive_atoms(rule.body)[1], step, kinds) for step in steps)]
+    return [*steps, *(_unfold(rule, positive_atoms(rule.body)[1], step, kinds) for step in steps)]
 
 
 def _is_transitivity(rule: Rule) -> bool:
+    """Say whether a rule has the form `p(A, C) :- p(A, B), p(B, C)`."""
     head, joined = rule.head, positive_atoms(rule.body)
-    terms: Collection[Term] = {arg for atom in joined for arg in atom.args}
-    if (
-        len(head.args) != 2
-        or len(rule.body) != 2
-        or len(terms) != 3
-        or not all(isinstance(x, Variable) for x in terms)
-    ):
+    if len(head.args) != 2 or len(rule.body) != 2:
         return False
-    (first, last), middles = head.args, set(terms) - set(head.args)
+    terms = {arg for atom in joined for arg in atom.args}
+    if len(terms) != 3 or not all(isinstance(term, Variable) for term in terms):
+        return False
+    first, last = head.args
     return any(
-        set(joined) == {Atom(head.relation, (first, x)), Atom(head.relation, (x, last))} for x in middles
+        set(joined) == {Atom(head.relation, (first, middle)), Atom(head.relation, (middle, last))}
+        for middle in terms - {first, last}
     )

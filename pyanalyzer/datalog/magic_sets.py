@@ -1,8 +1,23 @@
-"""Derive only the rows of a large relation that its users can see (magic sets).
+"""Rewrite rules with magic sets, so that a large relation is derived only for the values in demand.
 
-A use with bound arguments gets its own copy of the relation's rules, guarded by the values asked
-for. Where a recursion passes the free arguments through unchanged, the copy walks from the bound
-end instead, so a closure costs one traversal from either end.
+Given the query `out(C) :- start(A), path(A, C).`, the rules
+
+    path(A, C) :- edge(A, C).
+    path(A, C) :- path(A, B), edge(B, C).
+
+become
+
+    magic(A)      :- start(A).
+    path_bf(A, C) :- magic(A), edge(A, C).
+    path_bf(A, C) :- magic(A), path_bf(A, B), edge(B, C).
+    out(C)        :- start(A), path_bf(A, C).
+
+The *adornment* of an atom says which of its arguments are bound. The atom is redirected to an *adorned copy*
+of its relation, whose rules start with a *guard*: an atom of the *magic relation*, which holds the *seeds*,
+the values in demand. Seeds come from the literals to the left of the atom, by *sideways passing*.
+
+Not every bound argument is worth passing. Each bound variable has a *distance*, the number of joins between
+it and a constant or a seed. A nearer variable is likely to have fewer values.
 """
 
 from __future__ import annotations
@@ -14,9 +29,17 @@ from itertools import count
 from math import inf
 
 from pyanalyzer.datalog.estimates import Estimates
-from pyanalyzer.datalog.inliner import linearised
-from pyanalyzer.datalog.join_order import bound_by, needs, schedule
-from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups, rules_by_head, unstratified
+from pyanalyzer.datalog.factoring import Adornment, can_factor, factor
+from pyanalyzer.datalog.inliner import linearise
+from pyanalyzer.datalog.join_order import bound_by, needs, order_steps
+from pyanalyzer.datalog.pairwise import is_join, magic_candidates, pairwise_relations
+from pyanalyzer.datalog.strata import (
+    dependencies,
+    find_unstratified,
+    reachable,
+    recursive_components,
+    rules_by_head,
+)
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,
@@ -37,294 +60,309 @@ from pyanalyzer.datalog.syntax import (
     walk,
 )
 
-Positions = tuple[int, ...]
-_SCAN = 1000
-"""How far from a constant a variable counts as being, when a scan of a whole relation binds it."""
-_FEW_MORE = 2
-"""A second end of a closure is passed on too if it has at most this many times the values of the first."""
+MAGIC_SUFFIX = "#magic"
+"""The name of a magic relation is that of its adorned copy with this suffix."""
+_CONSTANT_DISTANCE = -1
+_SCAN_DISTANCE = 1000
+"""The distance of a variable that only a scan of a whole relation binds."""
+_SECOND_END_FACTOR = 2
+"""A closure's second end is bound too if it has at most this many times the values of the first."""
 
 
-def pairwise_relations(rules: Sequence[Rule], relations: Mapping[str, Relation]) -> set[str]:
-    """Those that may grow with the square of the facts: closures, cross products, and what they feed."""
-    wide = _demandable(rules, relations)
-    groups = recursive_groups(rules)
-    found = {name for name in wide if groups[name] or "magic" in relations[name].hints}
-    found |= wide.intersection(rule.head.relation for rule in rules if _is_product(rule))
-    while new := {rule.head.relation for rule in rules if rule.uses & found} & wide - found:
-        found |= new
-    return found
-
-
-def _demandable(rules: Sequence[Rule], relations: Mapping[str, Relation]) -> set[str]:
-    """A relation that is recursive with a plain set is cheaper to derive whole."""
-
-    def is_wide(name: str) -> bool:
-        return len(relations[name].columns) > 1 and "no_magic" not in relations[name].hints
-
-    return {name for name, group in recursive_groups(rules).items() if all(map(is_wide, (name, *group)))}
-
-
-def _is_join(literal: Literal) -> bool:
-    """Whether it ties its variables together, where other conditions only test them."""
-    return not literal.negated if isinstance(literal, Atom) else literal.op == "="
-
-
-def _is_product(rule: Rule) -> bool:
-    links: dict[str, set[str]] = defaultdict(set)
-    for literal in rule.body:
-        if _is_join(literal):
-            for name in (names := set(variables([literal]))):
-                links[name] |= names
-    scanned = set(variables(rule.head.args)) & set(variables(positive_atoms(rule.body)))
-    return not scanned <= reachable(links, sorted(scanned)[:1])
-
-
-def on_demand(
+def apply_magic_sets(
     rules: Sequence[Rule],
     relations: Mapping[str, Relation],
-    whole: Collection[str],
+    *,
+    with_facts: Collection[str],
     outputs: Collection[str],
     rows: Callable[[str], Rows] = lambda _: (),
 ) -> tuple[list[Rule], dict[str, tuple[str, ...]]]:
-    """Rules that give the same `outputs`, and the kinds of the relations they add.
+    """Return rules that give the same `outputs`, and the column kinds of the relations that they add.
 
-    The relations in `whole` have stored rows too, so they are left as they are. The stored `rows`
-    decide from which end a closure is walked.
+    The relations in `with_facts` have stored rows as well as rules, so they are left as they are. The
+    stored `rows` decide from which end a closure is traversed.
     """
-    groups = recursive_groups(rules)
-    demandable = _demandable(rules, relations) - reachable(groups, {*whole, *outputs})
-    pairwise = pairwise_relations(rules, relations) & demandable
-    with_constants = {
-        atom.relation for rule in rules for atom in atoms(rule.body) if _may_be_bound(rule, atom)
-    }
-    if not pairwise and not with_constants & demandable:
+    components = recursive_components(rules)
+    candidates = magic_candidates(rules, relations) - reachable(components, {*with_facts, *outputs})
+    pairwise = pairwise_relations(rules, relations) & candidates
+    if not pairwise and candidates.isdisjoint(_used_with_constants(rules)):
         return list(rules), {}
     estimates = Estimates(rules, rows, pairwise)
-    # Demand through a negation can close a cycle. Constants alone never do.
-    for by_variables in (True, False):
-        rewriter = _Rewriter(rules, relations, demandable, estimates, by_variables).run(outputs)
-        # A copy of what is derived whole anyway is wasted work.
-        while wasted := reachable(groups, rewriter.whole).intersection(rewriter.originals.values()):
-            rewriter = _Rewriter(rules, relations, rewriter.demandable - wasted, estimates, by_variables)
-            rewriter.run(outputs)
-        if not unstratified(rewriter.rules):
-            break
-    needed = reachable(dependencies(rewriter.rules), outputs)
-    return [rule for rule in rewriter.rules if rule.head.relation in needed], rewriter.kinds
+
+    def rewrite(*, pass_variables: bool) -> _MagicRewriter:
+        remaining = candidates
+        while True:
+            rewriter = _MagicRewriter(rules, relations, remaining, estimates, pass_variables=pass_variables)
+            rewriter.rewrite(outputs)
+            # A copy of a relation that is derived in full anyway is wasted work.
+            wasted = reachable(components, rewriter.in_full).intersection(rewriter.original_of.values())
+            if not wasted:
+                return rewriter
+            remaining = remaining - wasted
+
+    result = rewrite(pass_variables=True)
+    # Passing variables can put a negation on a cycle. Passing only constants never does.
+    if find_unstratified(result.rules):
+        result = rewrite(pass_variables=False)
+    needed = reachable(dependencies(result.rules), outputs)
+    return [rule for rule in result.rules if rule.head.relation in needed], result.added_kinds
 
 
-def _may_be_bound(rule: Rule, atom: Atom) -> bool:
-    fixed = bound_by([literal for literal in rule.body if isinstance(literal, Comparison)])
-    return any(isinstance(arg, Constant) for arg in atom.args) or not fixed.isdisjoint(variables(atom.args))
+def _used_with_constants(rules: Sequence[Rule]) -> set[str]:
+    """Return the relations that some rule reads with a constant, or with a variable equal to one."""
+    found = set()
+    for rule in rules:
+        fixed = bound_by([literal for literal in rule.body if isinstance(literal, Comparison)])
+        for atom in atoms(rule.body):
+            has_constant = any(isinstance(arg, Constant) for arg in atom.args)
+            if has_constant or not fixed.isdisjoint(variables(atom.args)):
+                found.add(atom.relation)
+    return found
 
 
-class _Rewriter:
+class _MagicRewriter:
+    """Makes one pass over the rules, from the outputs down.
+
+    Each use of a relation gets copies of its own, so that the seeds of one use cannot depend on the results
+    of another. A `use_id` numbers that use, and the recursive atoms below it share its copies.
+    """
+
     def __init__(
         self,
         rules: Sequence[Rule],
         relations: Mapping[str, Relation],
-        demandable: set[str],
+        candidates: set[str],
         estimates: Estimates,
-        by_variables: bool,
+        *,
+        pass_variables: bool,
     ) -> None:
-        self.relations, self.demandable, self.by_variables = relations, demandable, by_variables
-        self.estimates, self.pairwise = estimates, estimates.pairwise
-        self.groups = recursive_groups(rules)
-        self.defining = rules_by_head(rules)
-        # Demand from a scan seldom pays for itself in a recursion that is more than one walk.
-        tangled = {
-            name for name, group in self.groups.items() if group and not _is_walk(self.defining[name], group)
+        self.rules: list[Rule] = []
+        self.added_kinds: dict[str, tuple[str, ...]] = {}
+        self.in_full: set[str] = set()
+        """The relations that are derived with no guard."""
+        self.original_of: dict[str, str] = {}
+        """The relation that each adorned copy stands for."""
+        self._relations = relations
+        self._candidates = candidates
+        self._estimates = estimates
+        self._pass_variables = pass_variables
+        self._pairwise = estimates.pairwise
+        self._components = recursive_components(rules)
+        self._rules_of = rules_by_head(rules)
+        self._wanted_in_full: list[str] = []
+        self._use_ids = count()
+
+        nonlinear = {
+            name
+            for name, component in self._components.items()
+            if component and not _is_linear(self._rules_of[name], component)
         }
         uses = dependencies(rules)
-        below = {name: reachable(uses, [name]) & self.pairwise for name in self.pairwise}
-        self.simple = {name for name in below if not below[name] & tangled}
-        self.closures = {name for name in below if any(self.groups[each] for each in below[name])}
-        self.rules: list[Rule] = []
-        self.kinds: dict[str, tuple[str, ...]] = {}
-        self.whole: set[str] = set()
-        self.originals: dict[str, str] = {}  # of the copies
-        self.waiting: list[str] = []
-        self.families = count()
+        below = {name: reachable(uses, [name]) & self._pairwise for name in self._pairwise}
+        self._only_linear = {name for name in below if not below[name] & nonlinear}
+        self._built_on_closure = {name for name in below if any(map(self._components.get, below[name]))}
 
-    def run(self, outputs: Collection[str]) -> _Rewriter:
-        self.waiting += outputs
-        while self.waiting:
-            if (name := self.waiting.pop()) not in self.whole:
-                self.whole.add(name)
-                for rule in self.defining[name]:
-                    self.add(rule, rule.head, None, rule.body, None)
-        return self
+    def rewrite(self, outputs: Collection[str]) -> None:
+        """Fill `rules` with all that the outputs need."""
+        self._wanted_in_full += outputs
+        while self._wanted_in_full:
+            name = self._wanted_in_full.pop()
+            if name not in self.in_full:
+                self.in_full.add(name)
+                for rule in self._rules_of[name]:
+                    self._add_rule(rule, head=rule.head)
 
-    def add(
-        self, rule: Rule, head: Atom, guard: Atom | None, body: Sequence[Literal], family: int | None
+    def _add_rule(
+        self, rule: Rule, *, head: Atom, guard: Atom | None = None, use_id: int | None = None
     ) -> None:
-        """Add `head :- guard, body`, with each use in the body that has bound arguments redirected."""
+        """Add `head :- guard, body`, with the atoms of `rule`'s body redirected to adorned copies."""
         start = [guard] if guard else []
         distances = dict.fromkeys(variables(start), 0)
-        body = self.pass_demand(rule, start, body, distances, family)
-        head_atom = self.inside_aggregates(rule, head, [*start, *body], distances)
-        assert isinstance(head_atom, Atom)
-        self.rules.append(replace(rule, head=head_atom, body=(*start, *body)))
+        body = self._pass_sideways(rule, start, rule.body, distances, use_id)
+        new_head = self._pass_into_aggregates(rule, head, [*start, *body], distances)
+        assert isinstance(new_head, Atom)
+        self.rules.append(replace(rule, head=new_head, body=(*start, *body)))
 
-    def pass_demand(
+    def _pass_sideways(
         self,
         rule: Rule,
         before: Sequence[Literal],
         body: Sequence[Literal],
         distances: dict[str, int],
-        family: int | None,
+        use_id: int | None,
     ) -> list[Literal]:
-        """`distances` says how many joins lie between each bound variable and a value asked for."""
-        last = sorted(
-            body, key=lambda literal: isinstance(literal, Atom) and literal.relation in self.pairwise
-        )
-        ordered, _ = schedule(last, bound_by(before))
-        ordered += [literal for literal in last if literal not in ordered]
+        """Order a body, and adorn each atom with what the literals before it bind. Updates `distances`."""
+        pairwise_last = sorted(body, key=lambda x: isinstance(x, Atom) and x.relation in self._pairwise)
+        ordered, _ = order_steps(pairwise_last, given=bound_by(before))
+        ordered += [literal for literal in pairwise_last if literal not in ordered]
         done = list(before)
-        for turn, literal in enumerate(ordered, 1):
-            literal = self.inside_aggregates(rule, literal, done, distances)
+        for index, literal in enumerate(ordered):
+            literal = self._pass_into_aggregates(rule, literal, done, distances)
             if isinstance(literal, Atom):
-                literal = self.redirected(rule, literal, done, ordered[turn:], distances, family)
+                literal = self._adorn(
+                    rule, literal, before=done, after=ordered[index + 1 :], distances=distances, use_id=use_id
+                )
             done.append(literal)
-            _note_distances(literal, distances)
+            _record_distances(literal, distances)
         return done[len(before) :]
 
-    def inside_aggregates(
+    def _pass_into_aggregates(
         self, rule: Rule, literal: Literal, before: Sequence[Literal], distances: Mapping[str, int]
     ) -> Literal:
-        def change(term: Term) -> Term:
+        """Adorn the atoms inside the aggregates of a literal."""
+
+        def rewrite(term: Term) -> Term:
             if not isinstance(term, Aggregate):
                 return term
-            return replace(term, body=tuple(self.pass_demand(rule, before, term.body, dict(distances), None)))
+            body = self._pass_sideways(rule, before, term.body, dict(distances), use_id=None)
+            return replace(term, body=tuple(body))
 
-        return map_body([literal], change)[0]
+        return map_body([literal], rewrite)[0]
 
-    def redirected(
+    def _adorn(
         self,
         rule: Rule,
         atom: Atom,
+        *,
         before: Sequence[Literal],
         after: Sequence[Literal],
         distances: Mapping[str, int],
-        family: int | None,
+        use_id: int | None,
     ) -> Atom:
-        """Only the nearest arguments are passed on: fewer values are asked for that way."""
+        """Redirect an atom to an adorned copy and add the rule for its seeds, if that is likely to pay."""
         name = atom.relation
-        is_recursive = family is not None and name in self.groups[rule.head.relation]
-        reach = {
-            position: -1 if isinstance(arg, Constant) else distances[arg.name]
-            for position, arg in enumerate(atom.args)
-            if isinstance(arg, Constant)
-            or (isinstance(arg, Variable) and arg.name in distances and (self.by_variables or is_recursive))
-        }
-        nearest = min(reach.values(), default=0)
-        if name in self.pairwise:
-            is_worth = nearest < _SCAN or name in self.simple or is_recursive
-        else:
-            is_worth = name in self.demandable and nearest <= 0 and not self.groups[rule.head.relation]
-        if not reach or name not in self.demandable or not is_worth:
-            self.waiting.append(name)
+        is_recursive = use_id is not None and name in self._components[rule.head.relation]
+        bound = _bound_arguments(atom, distances if self._pass_variables or is_recursive else {})
+        nearest = min(bound.values(), default=0)
+        if not bound or not self._is_worth_a_copy(rule, name, nearest, is_recursive=is_recursive):
+            self._wanted_in_full.append(name)
             return atom
-        positions = tuple(position for position, distance in reach.items() if distance <= max(nearest, 0))
-        if "magic" in self.relations[name].hints and not self.groups[name]:  # it is meant as a test
-            positions = tuple(reach)
-        elif name in self.pairwise and nearest > 0 and not is_recursive:
-            positions, before = self.cheapest_end(atom, before, after, distances)
-        copy = self.copy(
-            name, positions, family if is_recursive and family is not None else next(self.families)
-        )
-        asked = Atom(f"{copy}#asked", tuple(atom.args[position] for position in positions), place=atom.place)
-        support = _support(before, asked)
-        if asked not in support:
-            self.rules.append(replace(rule, head=asked, body=support))
+
+        if "magic" in self._relations[name].hints and not self._components[name]:
+            adornment = tuple(bound)  # its author means it as a test of given values
+        elif name in self._pairwise and nearest > 0 and not is_recursive:
+            adornment, before = self._cheapest_adornment(atom, before, after, distances)
+        else:
+            adornment = tuple(position for position in bound if bound[position] <= max(nearest, 0))
+
+        if use_id is None or not is_recursive:
+            use_id = next(self._use_ids)
+        copy = self._adorned_copy(name, adornment, use_id)
+        seed = Atom(copy + MAGIC_SUFFIX, tuple(atom.args[i] for i in adornment), place=atom.place)
+        seed_body = _seed_body(before, seed)
+        if seed not in seed_body:  # otherwise the rule would derive nothing new
+            self.rules.append(replace(rule, head=seed, body=seed_body))
         return replace(atom, relation=copy)
 
-    def cheapest_end(
+    def _is_worth_a_copy(self, rule: Rule, name: str, nearest: int, *, is_recursive: bool) -> bool:
+        """Decide for a use of `name` in `rule`, whose nearest bound argument has the distance `nearest`."""
+        if name not in self._candidates:
+            return False
+        if name in self._pairwise:
+            # Seeds from a scan seldom pay for themselves in a nonlinear recursion.
+            return nearest < _SCAN_DISTANCE or name in self._only_linear or is_recursive
+        return nearest <= 0 and not self._components[rule.head.relation]
+
+    def _cheapest_adornment(
         self, atom: Atom, before: Sequence[Literal], after: Sequence[Literal], distances: Mapping[str, int]
-    ) -> tuple[Positions, Sequence[Literal]]:
-        """The arguments to pass on, by how few values they have, and the conditions that bind them."""
-        # What is derived whole anyway can bind an end, wherever it stands in the rule.
-        later = [x for x in positive_atoms(after) if x.relation not in self.pairwise and not is_computed([x])]
+    ) -> tuple[Adornment, Sequence[Literal]]:
+        """Bind the arguments that have the fewest values. Returns them and the literals that bind them."""
+        # A relation that is derived in full anyway can give seeds, wherever it stands in the rule.
+        later = [
+            x for x in positive_atoms(after) if x.relation not in self._pairwise and not is_computed([x])
+        ]
         bound = {*distances, *variables(later)}
         ends = {i: x.name for i, x in enumerate(atom.args) if isinstance(x, Variable) and x.name in bound}
         if len(ends) == 1:
             return tuple(ends), before
-        body = [
-            replace(x, relation=self.originals.get(x.relation, x.relation))
-            for x in positive_atoms([*before, *later])
-            if x.relation not in self.kinds or x.relation in self.originals
-        ]
-        asked_for = {name: 1.0 for name, distance in distances.items() if distance <= 0}
-        counts = self.estimates.values([*body, *(x for x in before if isinstance(x, Comparison))], asked_for)
-        sizes = {i: counts.get(name, inf) for i, name in ends.items()}
-        best = min(ends, key=lambda i: (sizes[i], distances.get(ends[i], inf)))
-        # Ends that come in the same rows narrow each other, but a closure is walked once per pair.
-        partners = variables(x for x in body if x.relation not in self.pairwise and ends[best] in needs(x))
-        most = _FEW_MORE * sizes[best] if atom.relation in self.closures else inf
-        positions = tuple(i for i in ends if i == best or (ends[i] in partners and sizes[i] <= most))
-        if all(ends[i] in distances for i in positions):
-            return positions, before
-        support = _support([*before, *later], Atom("", tuple(atom.args[i] for i in positions)))
-        self.waiting += (x.relation for x in later if x in support)
-        return positions, support
 
-    def copy(self, name: str, positions: Positions, family: int) -> str:
-        copy = f"{name}#{family}#{positions}"
-        if copy in self.kinds:
+        joined = self._as_written(positive_atoms([*before, *later]))
+        comparisons = [literal for literal in before if isinstance(literal, Comparison)]
+        seeds = {name: 1.0 for name, distance in distances.items() if distance <= 0}
+        counts = self._estimates.count_values([*joined, *comparisons], given=seeds)
+        sizes = {position: counts.get(name, inf) for position, name in ends.items()}
+        best = min(ends, key=lambda position: (sizes[position], distances.get(ends[position], inf)))
+
+        # Ends that come from the same rows narrow each other, but a closure is traversed once per pair.
+        partners = variables(x for x in joined if x.relation not in self._pairwise and ends[best] in needs(x))
+        most = _SECOND_END_FACTOR * sizes[best] if atom.relation in self._built_on_closure else inf
+        adornment = tuple(i for i in ends if i == best or (ends[i] in partners and sizes[i] <= most))
+        if all(ends[position] in distances for position in adornment):
+            return adornment, before
+        seed_body = _seed_body([*before, *later], Atom("", tuple(atom.args[i] for i in adornment)))
+        self._wanted_in_full += (each.relation for each in later if each in seed_body)
+        return adornment, seed_body
+
+    def _as_written(self, joined: Sequence[Atom]) -> list[Atom]:
+        """Undo the rewrite on some atoms, since estimates exist only for the original relations."""
+        written = []
+        for atom in joined:
+            if atom.relation in self.original_of:
+                written.append(replace(atom, relation=self.original_of[atom.relation]))
+            elif atom.relation not in self.added_kinds:
+                written.append(atom)
+        return written
+
+    def _adorned_copy(self, name: str, adornment: Adornment, use_id: int) -> str:
+        """Return the name of an adorned copy, and add its rules if it is new."""
+        copy = f"{name}#{use_id}#{adornment}"
+        if copy in self.added_kinds:
             return copy
-        self.originals[copy] = name
-        kinds = self.kinds[copy] = self.relations[name].kinds
-        self.kinds[f"{copy}#asked"] = tuple(kinds[position] for position in positions)
-        rules = linearised(self.defining[name])
-        if self.groups[name] == {name} and all(_passes_free_arguments(rule, positions) for rule in rules):
-            self.walk_from_bound_end(copy, rules, positions)
-            return copy
-        for rule in rules:
-            guard = Atom(f"{copy}#asked", _guarding(rule.head, positions))
-            self.add(rule, replace(rule.head, relation=copy), guard, rule.body, family)
+        magic, kinds = copy + MAGIC_SUFFIX, self._relations[name].kinds
+        seed_kinds = tuple(kinds[position] for position in adornment)
+        self.original_of[copy] = name
+        self.added_kinds[copy] = kinds
+        self.added_kinds[magic] = seed_kinds
+        rules = linearise(self._rules_of[name])
+        if self._components[name] == {name} and all(can_factor(rule, adornment) for rule in rules):
+            reached = f"{copy}#reached"
+            self.added_kinds[reached] = (*seed_kinds, *seed_kinds)
+            start, factored = factor(rules, adornment, seed_kinds, copy=copy, magic=magic, reached=reached)
+            self.rules.append(start)
+            for each in factored:
+                self._add_rule(each.rule, head=each.head, guard=each.guard)
+        else:
+            for rule in rules:
+                guard = Atom(magic, _guard_arguments(rule.head, adornment))
+                self._add_rule(rule, head=replace(rule.head, relation=copy), guard=guard, use_id=use_id)
         return copy
 
-    def walk_from_bound_end(self, copy: str, rules: Sequence[Rule], positions: Positions) -> None:
-        """`met` pairs each value asked for with all that the recursion would ask for on its behalf."""
-        kinds, met = self.kinds[f"{copy}#asked"], f"{copy}#met"
-        self.kinds[met] = kinds * 2
-        seeds = tuple(Variable(f"Seed#{position}") for position in positions)
-        seed_kinds = {seed.name: kind for seed, kind in zip(seeds, kinds, strict=True)}
-        self.rules.append(Rule(Atom(met, seeds * 2), (Atom(f"{copy}#asked", seeds),), kinds=seed_kinds))
-        for rule in rules:
-            rule = replace(rule, kinds={**rule.kinds, **seed_kinds})
-            guard = Atom(met, (*seeds, *(rule.head.args[position] for position in positions)))
-            if recursive := [
-                atom for atom in positive_atoms(rule.body) if atom.relation == rule.head.relation
-            ]:
-                head = Atom(met, (*seeds, *(recursive[0].args[position] for position in positions)))
-            else:
-                seed_at = dict(zip(positions, seeds, strict=True))
-                head = Atom(copy, tuple(seed_at.get(i, arg) for i, arg in enumerate(rule.head.args)))
-            body = [literal for literal in rule.body if literal not in recursive]
-            self.add(rule, replace(head, place=rule.head.place), guard, body, None)
+
+def _is_linear(rules: Sequence[Rule], component: set[str]) -> bool:
+    """Say whether a relation is recursive only with itself, and at most once in each rule."""
+    if len(component) != 1:
+        return False
+    return all(sum(atom.relation in component for atom in atoms(rule.body)) <= 1 for rule in linearise(rules))
 
 
-def _is_walk(rules: Sequence[Rule], group: set[str]) -> bool:
-    return len(group) == 1 and all(
-        sum(atom.relation in group for atom in atoms(rule.body)) <= 1 for rule in linearised(rules)
-    )
+def _bound_arguments(atom: Atom, distances: Mapping[str, int]) -> dict[int, int]:
+    """Return the distance of each bound argument, by its position."""
+    bound = {}
+    for position, arg in enumerate(atom.args):
+        if isinstance(arg, Constant):
+            bound[position] = _CONSTANT_DISTANCE
+        elif isinstance(arg, Variable) and arg.name in distances:
+            bound[position] = distances[arg.name]
+    return bound
 
 
-def _guarding(head: Atom, positions: Positions) -> tuple[Term, ...]:
-    """A computed argument is left unguarded; that only derives more rows."""
-    return tuple(Wildcard() if is_computed([head.args[i]]) else head.args[i] for i in positions)
+def _guard_arguments(head: Atom, adornment: Adornment) -> tuple[Term, ...]:
+    """Return the bound arguments of a head. A computed one is left unguarded, which only derives more."""
+    return tuple(Wildcard() if is_computed([head.args[i]]) else head.args[i] for i in adornment)
 
 
-def _note_distances(literal: Literal, distances: dict[str, int]) -> None:
-    """A computed value is never asked for: `K - 1` could ask for smaller numbers without end."""
-    if is_computed([literal]) or not _is_join(literal):
+def _record_distances(literal: Literal, distances: dict[str, int]) -> None:
+    """Give a distance to each variable that a literal binds.
+
+    A computed value gets none, and so is never a seed: `K - 1` could demand smaller numbers without end.
+    """
+    if is_computed([literal]) or not is_join(literal):
         return
     names = variables([literal])
     known = [distances[name] for name in names if name in distances]
     has_constant = any(isinstance(item, Constant) for item in walk([literal]))
     if isinstance(literal, Atom):
-        distance = 1 + (0 if has_constant else min(known, default=_SCAN))
+        distance = 1 if has_constant else 1 + min(known, default=_SCAN_DISTANCE)
     elif known or has_constant:
         distance = min(known, default=0)
     else:
@@ -333,39 +371,14 @@ def _note_distances(literal: Literal, distances: dict[str, int]) -> None:
         distances.setdefault(name, distance)
 
 
-def _support(before: Sequence[Literal], asked: Atom) -> tuple[Literal, ...]:
-    """The conditions that narrow what is asked for, without computations or unrelated scans."""
-    plain = [literal for literal in before if not is_computed([literal])]
-    bound = bound_by(plain)
-    plain = [literal for literal in plain if needs(literal) <= bound]
-    links: dict[str, set[str]] = defaultdict(set)
-    for literal in plain:
+def _seed_body(before: Sequence[Literal], seed: Atom) -> tuple[Literal, ...]:
+    """Pick the literals that narrow a seed, leaving out computations and scans that have no link to it."""
+    usable = [literal for literal in before if not is_computed([literal])]
+    bound = bound_by(usable)
+    usable = [literal for literal in usable if needs(literal) <= bound]
+    linked_with: dict[str, set[str]] = defaultdict(set)
+    for literal in usable:
         for name in needs(literal):
-            links[name] |= needs(literal)
-    related = reachable(links, needs(asked))
-    return tuple(literal for literal in plain if needs(literal) & related)
-
-
-def _passes_free_arguments(rule: Rule, positions: Positions) -> bool:
-    head = rule.head
-    recursive = [atom for atom in positive_atoms(rule.body) if atom.relation == head.relation]
-    if is_computed([head, *recursive]) or len(recursive) > 1:
-        return False
-    if not recursive:
-        return True
-    free = [i for i in range(len(head.args)) if i not in positions]
-    uses = variables([head, *rule.body])
-    rest = [literal for literal in rule.body if literal is not recursive[0]]
-    asked = [recursive[0].args[i] for i in positions]
-    known = bound_by(rest, variables(head.args[i] for i in positions))
-    return (
-        all(
-            isinstance(arg := head.args[i], Variable)
-            and arg == recursive[0].args[i]
-            and uses.count(arg.name) == 2
-            for i in free
-        )
-        and Wildcard() not in asked
-        and not is_computed(rest)
-        and set(variables([*asked, *rest])) <= known
-    )
+            linked_with[name] |= needs(literal)
+    related = reachable(linked_with, needs(seed))
+    return tuple(literal for literal in usable if needs(literal) & related)

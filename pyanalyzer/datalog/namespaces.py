@@ -30,7 +30,7 @@ def unused_name(name: str, taken: Collection[str], separator: str = "_") -> str:
 
 
 def declared_in(unit: Iterable[Statement]) -> dict[str, Relation]:
-    """The relations that a file declares. Raises InputError if it declares one twice."""
+    """Return the relations that a file declares. Raises InputError if it declares one twice."""
     declared: dict[str, Relation] = {}
     for relation in unit:
         if isinstance(relation, Relation):
@@ -41,12 +41,12 @@ def declared_in(unit: Iterable[Statement]) -> dict[str, Relation]:
 
 
 def renamed_literals(literals: Iterable[Literal], names: Mapping[str, str]) -> tuple[Literal, ...]:
-    """The literals with each relation in `names` under its new name."""
+    """Give each relation in `names` its new name, in some literals."""
     return map_atoms(literals, lambda atom: replace(atom, relation=names.get(atom.relation, atom.relation)))
 
 
 def renamed(unit: Sequence[Statement], names: Mapping[str, str]) -> Sequence[Statement]:
-    """The statements with each relation in `names` under its new name."""
+    """Give each relation in `names` its new name, in the statements of a file."""
     if not names:
         return unit
     return [_renamed_statement(statement, names) for statement in unit]
@@ -70,35 +70,42 @@ def _renamed_statement(statement: Statement, names: Mapping[str, str]) -> Statem
 
 
 def with_unique_ids(rules: Sequence[Rule]) -> list[Rule]:
-    """The rules, each with an id that no other has. Those that one `;` multiplies out to share theirs.
+    """Give each rule an id that no other has. The rules that one `;` multiplies out to share theirs.
 
     A rule with no `[id]` is known by its relation and its number among that relation's rules. An id
     that an earlier file has gets the name of its own file in front, so that a new built-in rule
     breaks nobody's file. One id twice in a file is an error.
     """
     taken = {rule.id for rule in rules}
-    holders: dict[str, Place] = {}
-    new_ids: dict[tuple[str, str], tuple[Place, str]] = {}
+    first_use: dict[str, Place] = {}
+    by_id_and_file: dict[tuple[str, str], tuple[Place, str]] = {}
     numbers = Counter[str]()
+
+    def numbered_id(relation: str) -> str:
+        while True:
+            numbers[relation] += 1
+            id = f"{relation}.{numbers[relation]}"
+            if id not in taken:
+                return id
+
+    def written_id(rule: Rule) -> str:
+        key = rule.id, rule.place.file
+        if key not in by_id_and_file:
+            id = rule.id
+            if first_use.setdefault(id, rule.place) != rule.place:
+                id = unused_name(f"{Path(rule.place.file).stem}.{id}", taken, ".")
+            by_id_and_file[key] = rule.place, id
+        first, id = by_id_and_file[key]
+        if first != rule.place:
+            raise rule.place.error(f"the rule at {first} has the id [{rule.id}] already; choose another")
+        return id
+
     result = []
     for rule in rules:
-        if rule.is_fact:
-            result.append(rule)
-            continue
-        id = rule.id
-        if id:
-            if (id, rule.place.file) not in new_ids:
-                unique = id
-                if holders.setdefault(id, rule.place) != rule.place:
-                    unique = unused_name(f"{Path(rule.place.file).stem}.{id}", taken, ".")
-                new_ids[id, rule.place.file] = rule.place, unique
-            first, id = new_ids[id, rule.place.file]
-            if first != rule.place:
-                raise rule.place.error(f"the rule at {first} has the id [{rule.id}] already; choose another")
-        else:
-            while not id or id in taken:
-                numbers[rule.head.relation] += 1
-                id = f"{rule.head.relation}.{numbers[rule.head.relation]}"
-        taken.add(id)
-        result.append(rule if id == rule.id else replace(rule, id=id))
+        if not rule.is_fact:
+            id = written_id(rule) if rule.id else numbered_id(rule.head.relation)
+            taken.add(id)
+            if id != rule.id:
+                rule = replace(rule, id=id)
+        result.append(rule)
     return result

@@ -1,4 +1,4 @@
-"""Rules as text in Soufflé's syntax."""
+"""Print rules in Soufflé's syntax."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from pyanalyzer.datalog.syntax import (
 
 
 def written_name(variable: str) -> str:
-    """A variable's name without the suffix that keeps an aggregate's own variables apart."""
+    """Return a variable's name as the user wrote it, without any suffix that we added."""
     return variable.partition("#")[0]
 
 
 def show(item: Term | Literal, spell: Callable[[str], str] = written_name) -> str:
-    """`spell` gives the text of a variable."""
+    """Print a term or a literal. `spell` gives the text of a variable."""
     match item:
         case Variable(name):
             return spell(name)
@@ -48,15 +48,20 @@ def show(item: Term | Literal, spell: Callable[[str], str] = written_name) -> st
 
 
 def _operand(term: Term, spell: Callable[[str], str]) -> str:
+    """Print a term, in parentheses if it needs them beside an operator."""
     text = show(term, spell)
     is_operation = isinstance(term, Aggregate) or (isinstance(term, Call) and not term.op[0].isalpha())
     return f"({text})" if is_operation or text.startswith("-") else text
 
 
 def show_rule(rule: Rule, spell: Callable[[str], str] = written_name) -> str:
+    """Print a rule on one line."""
     body = ", ".join(show(literal, spell) for literal in rule.body)
-    return f"{show(rule.head, spell)}{' :- ' if body else ''}{body}."
+    head = show(rule.head, spell)
+    return f"{head} :- {body}." if body else f"{head}."
 
 
 def signature(relation: Relation) -> str:
-    return f"{relation.name}({', '.join(f'{column.name}: {column.type}' for column in relation.columns)})"
+    """Print a relation with its columns, as in `edge(a: number, b: number)`."""
+    columns = ", ".join(f"{column.name}: {column.type}" for column in relation.columns)
+    return f"{relation.name}({columns})"

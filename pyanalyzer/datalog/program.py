@@ -32,6 +32,8 @@ from pyanalyzer.util.messages import suggestion
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """The declarations, rules and directives of a program that has passed its checks."""
+
     types: Types
     relations: Mapping[str, Relation] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
@@ -43,14 +45,17 @@ class Program:
 
     @cached_property
     def inputs(self) -> frozenset[str]:
+        """The relations that have an `.input` directive."""
         return frozenset(each.relation for each in self.directives if each.action == "input")
 
     @cached_property
     def uses(self) -> dict[str, set[str]]:
+        """For each relation with rules or facts, the relations that those read."""
         return dependencies(self.rules)
 
     @cached_property
     def derived(self) -> frozenset[str]:
+        """The relations that have a rule other than a fact."""
         return frozenset(rule.head.relation for rule in self.rules if not rule.is_fact)
 
     @cached_property
@@ -63,7 +68,7 @@ class Program:
         return rows
 
     def rules_for(self, wanted: Iterable[str]) -> list[Rule]:
-        """The rules that the `wanted` relations depend on, less the plain `facts`."""
+        """Return the rules that the `wanted` relations depend on, except those listed in `facts`."""
         needed = reachable(self.uses, wanted)
         return [
             rule
@@ -72,24 +77,25 @@ class Program:
         ]
 
     def relation(self, name: str) -> Relation:
-        """The relation that a user means by `name`."""
+        """Return the relation that a user means by `name`. Raises InputError if there is none."""
         name = self.aliases.get(name, name)
         if name not in self.relations:
             raise InputError(f"unknown relation {name}{suggestion(name, self.relations)}")
         return self.relations[name]
 
     def extended(self, relations: Iterable[Relation], rules: Iterable[Rule]) -> Program:
-        """With more relations and rules, which are already checked."""
+        """Return this program with more relations and rules, which must already be checked."""
         added = {relation.name: relation for relation in relations}
         return replace(self, relations={**self.relations, **added}, rules=(*self.rules, *rules))
 
 
 def read_unit(path: Path, seen: set[Path], shown: str | None = None) -> list[Statement]:
-    """The statements of a file and of those it includes. Files in `seen` are not read again."""
+    """Parse a file and those that it includes. Files in `seen` are skipped, and the others join it."""
     return list(_expand(path, shown or str(path), seen, ()))
 
 
 def _expand(path: Path, shown: str, seen: set[Path], including: tuple[Path, ...]) -> Iterator[Statement]:
+    """Yield a file's statements with its includes expanded. `shown` is its name in messages."""
     # Unlike those of pathlib, these functions of os.path raise nothing for a loop of links or a long name.
     if (real := Path(os.path.realpath(path))) in seen:
         return
@@ -143,7 +149,8 @@ def assemble(
     types = Types(declared_types, base.types.named)
     relations = {name: _with_kinds(relation, types) for name, relation in relations.items()}
     for name, old in base.relations.items():
-        if (new := relations[name]).kinds != old.kinds:
+        new = relations[name]
+        if new.kinds != old.kinds:
             raise new.place.error(
                 f"this replaces {signature(old)} of {old.place}, so it needs the same columns"
             )
@@ -151,14 +158,15 @@ def assemble(
         if directive.relation not in relations:
             near = suggestion(directive.relation, relations)
             raise directive.place.error(f"unknown relation {directive.relation}{near}")
-    done = set(map(id, base.rules))
-    checked = with_unique_ids([x if id(x) in done else check_rule(x, relations, types) for x in rules])
+    already_checked = set(map(id, base.rules))
+    checked = [rule if id(rule) in already_checked else check_rule(rule, relations, types) for rule in rules]
+    checked = with_unique_ids(checked)
     check_stratified([rule for rule in checked if not rule.is_fact])
     return Program(types, relations, checked, directives, base.yielding, aliases)
 
 
 def _overridden(unit: Sequence[Statement], earlier: Mapping[str, Relation]) -> set[str]:
-    """The relations that a unit replaces. Raises InputError if it declares one again without saying so."""
+    """Return the relations that a unit overrides. Raises InputError if it only declares one again."""
     names = set()
     for each in unit:
         if isinstance(each, Override):
@@ -176,6 +184,7 @@ def _overridden(unit: Sequence[Statement], earlier: Mapping[str, Relation]) -> s
 
 
 def _with_kinds(relation: Relation, types: Types) -> Relation:
+    """Check the columns of a relation, and fill in their kinds."""
     names = Counter(column.name for column in relation.columns)
     if twice := [name for name, number in names.items() if number > 1]:
         raise relation.place.error(f"{relation.name} has two columns called {twice[0]}")

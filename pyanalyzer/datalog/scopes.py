@@ -1,4 +1,9 @@
-"""Settle which variables belong to an aggregate and which to its rule, and check that all are bound."""
+"""Settle which variables are local to an aggregate, and check that every variable is bound.
+
+In `out(A, N) :- item(A), N = count : { edge(A, B) }.`, `A` is an *outer* variable and `B` is local, so `B`
+is renamed. A *witness* is bound only inside a `min` or `max` and is also used outside it. As in Soufflé,
+it takes its values from the rows at which the extreme is reached.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +34,7 @@ from pyanalyzer.datalog.syntax import (
 
 
 def scoped(rule: Rule) -> Rule:
-    """`rule` with each aggregate's own variables renamed apart. Raises if it is unsafe."""
+    """Give the local variables of each aggregate names of their own. Raises InputError for an unsafe rule."""
     _check_wildcards(rule)
     if any(isinstance(item, Aggregate) for item in walk([rule.head, *rule.body])):
         rule = _with_local_names(rule)
@@ -40,17 +45,17 @@ def scoped(rule: Rule) -> Rule:
 def _check_wildcards(rule: Rule) -> None:
     place = rule.head.place
     for item in walk([rule.head, *rule.body]):
-        place = item.place if isinstance(item, Atom | Comparison) else place
+        if isinstance(item, Atom | Comparison):
+            place = item.place
         if (item is rule.head or not isinstance(item, Atom)) and Wildcard() in parts(item):
             raise place.error("_ can only be an argument of an atom in a rule's body")
 
 
 def _with_local_names(rule: Rule) -> Rule:
-    outside = set(variables([rule.head, *rule.body], into_aggregates=False))
-    # A variable that only an aggregate binds is a witness: it names the rows at a minimum or maximum.
-    given = bound_by(rule.body)
+    bound = bound_by(rule.body)
+    unbound = set(variables([rule.head, *rule.body], into_aggregates=False)) - bound
     fresh = count()
-    witnessing: list[Literal] = []
+    witness_literals: list[Literal] = []
 
     def localise(term: Term) -> Term:
         if not isinstance(term, Aggregate):
@@ -60,42 +65,51 @@ def _with_local_names(rule: Rule) -> Rule:
         if (term.op == "count") != (term.target is None):
             raise rule.place.error("write count : {...}, or sum, min or max with a value: sum X : {...}")
         # As in Soufflé, the variables of the target hide those of the rule.
-        target = set(variables([term.target] if term.target else []))
-        own = _renamed(_counting_wildcards(term, fresh), given - target, next(fresh))
-        own = replace(own, outer=frozenset(given.intersection(variables([own]))))
-        inner = bound_by(own.body, own.outer)
-        check_safety([*own.body, Atom("", (own.target or Wildcard(),), place=rule.place)], inner)
-        if not (witnesses := (outside - given).intersection(variables([term]))):
-            return own
+        visible = bound - set(variables([term.target] if term.target else []))
+        aggregate = _rename_locals(_name_counted_wildcards(term, fresh), visible, next(fresh))
+        aggregate = replace(aggregate, outer=frozenset(bound.intersection(variables([aggregate]))))
+        target = Atom("", (aggregate.target or Wildcard(),), place=rule.place)
+        check_safety([*aggregate.body, target], bound_by(aggregate.body, aggregate.outer))
+
+        witnesses = unbound.intersection(variables([term]))
+        if not witnesses:
+            return aggregate
         if term.op not in ("min", "max"):
             raise rule.place.error(f"the variable {min(witnesses)} is bound only inside a {term.op}")
-        if shared := witnesses.intersection(variables(witnessing)):
+        if shared := witnesses.intersection(variables(witness_literals)):
             raise rule.place.error(f"the variable {min(shared)} is bound only by two aggregates")
-        again = _renamed(term, (given - target) | witnesses, next(fresh))
-        result = Variable(f"{term.op}#{next(fresh)}")
-        assert again.target is not None
-        witnessing.extend(again.body)
-        witnessing.extend(Comparison("=", result, side, "", rule.place) for side in (own, again.target))
-        return result
+        # A copy of the body, whose target must equal the extreme, binds the witnesses.
+        copy = _rename_locals(term, visible | witnesses, next(fresh))
+        extreme = Variable(f"{term.op}#{next(fresh)}")
+        assert copy.target is not None
+        witness_literals.extend(copy.body)
+        witness_literals.append(Comparison("=", extreme, aggregate, place=rule.place))
+        witness_literals.append(Comparison("=", extreme, copy.target, place=rule.place))
+        return extreme
 
     rule = map_rule(rule, localise)
-    return replace(rule, body=(*rule.body, *witnessing))
+    return replace(rule, body=(*rule.body, *witness_literals))
 
 
-def _renamed(aggregate: Aggregate, shared: set[str], number: int) -> Aggregate:
+def _rename_locals(aggregate: Aggregate, shared: set[str], number: int) -> Aggregate:
     def rename(term: Term) -> Term:
-        is_local = isinstance(term, Variable) and term.name not in shared
-        return Variable(f"{term.name}#{number}") if is_local and isinstance(term, Variable) else term
+        if isinstance(term, Variable) and term.name not in shared:
+            return Variable(f"{term.name}#{number}")
+        return term
 
     target = aggregate.target and map_term(aggregate.target, rename)
     return replace(aggregate, target=target, body=map_body(aggregate.body, rename))
 
 
-def _counting_wildcards(aggregate: Aggregate, fresh: Iterator[int]) -> Aggregate:
-    """Soufflé counts every row of a lone atom, but only the named variables of a join."""
+def _name_counted_wildcards(aggregate: Aggregate, fresh: Iterator[int]) -> Aggregate:
+    """Turn each `_` into a variable in an aggregate over a single atom.
+
+    Soufflé counts every row of a single atom, but only the named variables of a join.
+    """
     aggregate = replace(aggregate, body=tuple(dict.fromkeys(aggregate.body)))  # a repeated atom is no join
     joined = positive_atoms(aggregate.body)
-    if len(joined) != 1 or len(names := variables(joined)) != len(set(names)):
+    names = variables(joined)
+    if len(joined) != 1 or len(names) != len(set(names)):
         return aggregate
     named = map_atom(joined[0], lambda term: Variable(f"_#{next(fresh)}") if term == Wildcard() else term)
     return replace(aggregate, body=tuple(named if item is joined[0] else item for item in aggregate.body))

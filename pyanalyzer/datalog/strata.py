@@ -1,4 +1,8 @@
-"""Which relations depend on which, and whether negation and aggregation stay out of recursion."""
+"""The dependencies between relations, and the check that a program is stratified.
+
+A program is stratified if no relation depends on itself through a negation or an aggregate. Its relations
+can then be derived in layers, or *strata*, each complete before a higher one negates it.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ Vertex = TypeVar("Vertex")
 
 
 def rules_by_head(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
-    """A relation with no rules has an empty list."""
+    """Group rules by the relation that they derive. Any other relation gets an empty list."""
     defining = defaultdict(list)
     for rule in rules:
         defining[rule.head.relation].append(rule)
@@ -21,6 +25,7 @@ def rules_by_head(rules: Iterable[Rule]) -> dict[str, list[Rule]]:
 
 
 def dependencies(rules: Iterable[Rule]) -> dict[str, set[str]]:
+    """Return, for each relation with rules, the relations that those rules read."""
     uses: dict[str, set[str]] = defaultdict(set)
     for rule in rules:
         uses[rule.head.relation].update(rule.uses)
@@ -28,6 +33,7 @@ def dependencies(rules: Iterable[Rule]) -> dict[str, set[str]]:
 
 
 def reachable(edges: Mapping[Vertex, Iterable[Vertex]], starts: Iterable[Vertex]) -> set[Vertex]:
+    """Return the `starts` and everything that `edges` lead to from them."""
     found = set(starts)
     waiting = list(found)
     while waiting:
@@ -37,36 +43,37 @@ def reachable(edges: Mapping[Vertex, Iterable[Vertex]], starts: Iterable[Vertex]
     return found
 
 
-def recursive_groups(rules: Iterable[Rule]) -> dict[str, set[str]]:
-    """For each relation with rules, those that it is mutually recursive with; itself only if recursive."""
-    uses = dependencies(rules)
-    return {name: set(group) for name, group in _groups(tuple((x, frozenset(uses[x])) for x in uses)).items()}
+def recursive_components(rules: Iterable[Rule]) -> dict[str, set[str]]:
+    """Map each relation with rules to its strongly connected component, or to no names if not recursive."""
+    edges = tuple((name, frozenset(used)) for name, used in dependencies(rules).items())
+    return {name: set(component) for name, component in _components(edges).items()}
 
 
 @lru_cache(maxsize=256)
-def _groups(edges: tuple[tuple[str, frozenset[str]], ...]) -> dict[str, set[str]]:
-    """Each step of planning a question asks for these again."""
+def _components(edges: tuple[tuple[str, frozenset[str]], ...]) -> dict[str, set[str]]:
+    """Find the components. The result is cached, since each stage of making a job asks for it again."""
     uses = dict(edges)
     below = {name: reachable(uses, used) for name, used in edges}
     return {name: {other for other in below[name] if name in below.get(other, ())} for name in uses}
 
 
-def unstratified(rules: Sequence[Rule]) -> tuple[Rule, Atom] | None:
-    """A rule that negates or aggregates a relation which depends on that rule, with the atom."""
-    groups = recursive_groups(rules)
+def find_unstratified(rules: Sequence[Rule]) -> tuple[Rule, Atom] | None:
+    """Return a rule and an atom through whose negation or aggregate the rule depends on itself."""
+    components = recursive_components(rules)
     for rule in rules:
-        if group := groups[rule.head.relation]:
-            plain = {id(atom) for atom in positive_atoms(rule.body)}
+        if component := components[rule.head.relation]:
+            positive = {id(atom) for atom in positive_atoms(rule.body)}
             for atom in atoms([*rule.body, *rule.head.args]):
-                if atom.relation in group and id(atom) not in plain:
+                if atom.relation in component and id(atom) not in positive:
                     return rule, atom
     return None
 
 
 def check_stratified(rules: Sequence[Rule]) -> None:
-    if found := unstratified(rules):
+    """Raise InputError unless the rules are stratified."""
+    if found := find_unstratified(rules):
         rule, atom = found
+        how = "the negation of" if atom.negated else "an aggregate over"
         raise atom.place.error(
-            f"not stratified: {rule.head.relation} depends on itself through "
-            f"{'the negation of' if atom.negated else 'an aggregate over'} {atom.relation}"
+            f"not stratified: {rule.head.relation} depends on itself through {how} {atom.relation}"
         )

@@ -1,4 +1,4 @@
-"""What Soufflé's language has and ours does not, so that each is refused by name."""
+"""Recognise the parts of Soufflé's language that we do not support, so that an error can name them."""
 
 import re
 
@@ -39,11 +39,12 @@ HARMLESS_PRAGMAS = {
 
 
 def refusal(feature: str, spelling: str) -> str:
+    """Word the error for an unsupported feature. `spelling` is what the user wrote."""
     return f"{feature} ({spelling}) are part of Soufflé that pyanalyzer does not support"
 
 
 def first_unsupported(text: str) -> tuple[int, str] | None:
-    """The line and the message for the first feature in `text` that is outside the subset."""
+    """Return the line and the message for the first unsupported feature in `text`, if any."""
     for found in _SCANNER.finditer(text):
         if found.lastindex:
             cause = refusal(list(_FEATURES.values())[found.lastindex - 1], found.group())

@@ -1,4 +1,8 @@
-"""The parts of a rule program, and ways to walk them."""
+"""The syntax tree of a rule program, and functions that walk and rebuild it.
+
+In `far(A, N + 1) :- path(A, B, N), !edge(A, B), N > 2.`, the *head* is the atom before `:-`. The *body*
+has three *literals*: an atom, a negated atom and a comparison. Their arguments are *terms*.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +23,8 @@ Rows = Sequence[Row]
 
 
 class Place(NamedTuple):
+    """A line of a source file, for error messages."""
+
     file: str
     line: int
     text: str
@@ -27,6 +33,7 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}"
 
     def error(self, cause: str) -> InputError:
+        """Make an error that shows this place, the cause and the text of the line."""
         shown = f": {one_line(self.text, 160)}" if self.text.strip() else ""
         return InputError(f"{self}: {printable(cause)}{shown}")
 
@@ -36,12 +43,14 @@ NOWHERE = Place("<generated>", 0, "")
 
 @dataclass(frozen=True)
 class Variable:
+    """A variable. One that we generate has a `#` in its name, which a user cannot write."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Wildcard:
-    pass
+    """The argument `_`, which matches any value."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Call:
-    """An operator or a function; `kind` is that of its result."""
+    """An operator or a function applied to terms. `kind` is that of its result."""
 
     op: str
     args: tuple[Term, ...]
@@ -63,6 +72,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Aggregate:
+    """A term such as `sum X : { size(_, X) }`, where `X` is the target. A `count` has no target."""
+
     op: str
     target: Term | None
     body: tuple[Literal, ...]
@@ -73,6 +84,8 @@ class Aggregate:
 
 @dataclass(frozen=True)
 class Atom:
+    """A relation applied to terms, such as `edge(A, 3)`."""
+
     relation: str
     args: tuple[Term, ...]
     negated: bool = False
@@ -80,17 +93,18 @@ class Atom:
 
     @cached_property
     def needs(self) -> frozenset[str]:
+        """The variables that the atom shares with its rule."""
         return frozenset(outer_variables(self.args))
 
     @cached_property
-    def direct(self) -> frozenset[str]:
+    def bindable(self) -> frozenset[str]:
         """The variables that are arguments themselves, and so can be bound by a row."""
         return frozenset(arg.name for arg in self.args if isinstance(arg, Variable))
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`op` is a key of OPPOSITE; `kind` is that of both sides."""
+    """A test of two terms. `op` is a key of OPPOSITE, and `kind` is that of both sides."""
 
     op: str
     left: Term
@@ -121,22 +135,27 @@ class Rule:
 
     @cached_property
     def is_fact(self) -> bool:
+        """Whether the rule only states a row."""
         return not self.body and all(isinstance(arg, Constant) for arg in self.head.args)
 
     @cached_property
     def has_names(self) -> bool:
+        """Whether a constant in the rule is a name that stands for an id."""
         return any(map(is_name, walk([self.head, *self.body])))
 
     @cached_property
     def uses(self) -> frozenset[str]:
+        """The relations that the rule reads."""
         return frozenset(atom.relation for atom in atoms([*self.body, *self.head.args]))
 
     def row(self) -> Row:
-        """The row that a fact states."""
+        """Return the row that a fact states."""
         return tuple(arg.value for arg in self.head.args if isinstance(arg, Constant))
 
 
 class Column(NamedTuple):
+    """A column of a relation, with its declared type and the kind in which that type is stored."""
+
     name: str
     type: str
     kind: str = ""
@@ -157,6 +176,8 @@ class Relation:
 
 
 class TypeDeclaration(NamedTuple):
+    """A `.type` line, which declares a subtype of one member or a union of several."""
+
     name: str
     members: tuple[str, ...]
     is_subtype: bool
@@ -180,6 +201,8 @@ class Override(NamedTuple):
 
 
 class Include(NamedTuple):
+    """A line that includes another file."""
+
     path: str
     place: Place
 
@@ -188,6 +211,7 @@ Statement = Rule | Relation | TypeDeclaration | Directive | Override | Include
 
 
 def parts(item: Term | Literal) -> tuple[Term | Literal, ...]:
+    """Return the terms and literals directly inside an item."""
     if isinstance(item, Atom | Call):
         return item.args
     if isinstance(item, Comparison):
@@ -198,7 +222,7 @@ def parts(item: Term | Literal) -> tuple[Term | Literal, ...]:
 
 
 def walk(items: Iterable[Term | Literal], *, into_aggregates: bool = True) -> Iterator[Term | Literal]:
-    """The items and everything inside them, in written order."""
+    """Yield the items and everything inside them, in written order."""
     waiting = list(items)[::-1]
     while waiting:
         item = waiting.pop()
@@ -208,12 +232,12 @@ def walk(items: Iterable[Term | Literal], *, into_aggregates: bool = True) -> It
 
 
 def variables(items: Iterable[Term | Literal], *, into_aggregates: bool = True) -> list[str]:
-    """Every occurrence of a variable, in written order."""
+    """List every occurrence of a variable, in written order."""
     return [item.name for item in walk(items, into_aggregates=into_aggregates) if isinstance(item, Variable)]
 
 
 def outer_variables(terms: Iterable[Term]) -> Iterator[str]:
-    """Those of an aggregate count only if it shares them with its rule."""
+    """Yield the variables of some terms, leaving out those that are local to an aggregate."""
     for term in terms:
         if isinstance(term, Variable):
             yield term.name
@@ -224,19 +248,22 @@ def outer_variables(terms: Iterable[Term]) -> Iterator[str]:
 
 
 def atoms(items: Iterable[Term | Literal]) -> list[Atom]:
+    """List all atoms, including negated ones and those inside aggregates."""
     return [item for item in walk(items) if isinstance(item, Atom)]
 
 
 def positive_atoms(body: Iterable[Literal]) -> list[Atom]:
-    """The atoms that must hold, leaving out those inside aggregates."""
+    """List the atoms that must hold, leaving out those inside aggregates."""
     return [literal for literal in body if isinstance(literal, Atom) and not literal.negated]
 
 
 def is_computed(items: Iterable[Term | Literal]) -> bool:
+    """Say whether any item contains a call or an aggregate."""
     return any(isinstance(item, Call | Aggregate) for item in walk(items))
 
 
 def is_name(term: Term | Literal) -> bool:
+    """Say whether a term is a string that stands for an id."""
     return isinstance(term, Constant) and isinstance(term.value, str) and term.kind != SYMBOL
 
 
@@ -251,10 +278,12 @@ def map_term(term: Term, change: Callable[[Term], Term]) -> Term:
 
 
 def map_atom(atom: Atom, change: Callable[[Term], Term]) -> Atom:
+    """Pass each term of an atom through `change`."""
     return Atom(atom.relation, tuple(map_term(arg, change) for arg in atom.args), atom.negated, atom.place)
 
 
 def map_body(body: Iterable[Literal], change: Callable[[Term], Term]) -> tuple[Literal, ...]:
+    """Pass each term of some literals through `change`."""
     return tuple(
         map_atom(literal, change)
         if isinstance(literal, Atom)
@@ -264,19 +293,26 @@ def map_body(body: Iterable[Literal], change: Callable[[Term], Term]) -> tuple[L
 
 
 def map_rule(rule: Rule, change: Callable[[Term], Term]) -> Rule:
+    """Pass each term of a rule through `change`."""
     return replace(rule, head=map_atom(rule.head, change), body=map_body(rule.body, change))
 
 
 def map_atoms(body: Iterable[Literal], change: Callable[[Atom], Atom]) -> tuple[Literal, ...]:
     """Pass each atom through `change`, those inside aggregates too."""
 
-    def here(literals: Iterable[Literal]) -> tuple[Literal, ...]:
-        return tuple(change(literal) if isinstance(literal, Atom) else literal for literal in literals)
+    def change_aggregate(term: Term) -> Term:
+        return replace(term, body=map_atoms(term.body, change)) if isinstance(term, Aggregate) else term
 
-    def inside(term: Term) -> Term:
-        return replace(term, body=here(term.body)) if isinstance(term, Aggregate) else term
+    result = []
+    for literal in body:
+        if any(isinstance(item, Aggregate) for item in walk([literal])):
+            (literal,) = map_body([literal], change_aggregate)
+        result.append(change(literal) if isinstance(literal, Atom) else literal)
+    return tuple(result)
 
-    return here(
-        map_body([literal], inside)[0] if any(isinstance(x, Aggregate) for x in walk([literal])) else literal
-        for literal in body
-    )
+
+def map_rule_atoms(rule: Rule, change: Callable[[Atom], Atom]) -> Rule:
+    """Pass the head and each other atom of a rule through `change`."""
+    head, *body = map_atoms([rule.head, *rule.body], change)
+    assert isinstance(head, Atom)
+    return replace(rule, head=head, body=tuple(body))

@@ -1,4 +1,4 @@
-"""Relations as delimited text files, by Soufflé's conventions."""
+"""Read and write relations as delimited text files, by Soufflé's conventions."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _OPTIONS = ("IO", "filename", "delimiter", "headers", "rfc4180", "columns")
 
 @dataclass(frozen=True)
 class TableLayout:
+    """How the rows of a relation are laid out in a file."""
+
     delimiter: str = "\t"
     headers: bool = False
     quoted: bool = False
@@ -33,10 +35,13 @@ QUOTED_TABS_OPTIONS = r'rfc4180=true, delimiter="\t"'
 
 
 def layout_of(directive: Directive) -> TableLayout:
+    """Return the layout that the options of a directive ask for. Raises InputError for a bad option."""
     options, place = directive.options, directive.place
-    for key in options.keys() - _OPTIONS:
+    if unknown := options.keys() - _OPTIONS:
+        key = min(unknown)
         raise place.error(f"the option {key} is not supported{suggestion(key, _OPTIONS)}")
-    if options.get("IO", "file") not in (("file",) if directive.action == "input" else ("file", "stdout")):
+    supported_io = ("file",) if directive.action == "input" else ("file", "stdout")
+    if options.get("IO", "file") not in supported_io:
         raise place.error(subset.refusal("sources and targets other than files", f"IO={options['IO']}"))
     if not re.fullmatch(r"\d{1,9}(:\d{1,9})*", options.get("columns", "0")):
         raise place.error("columns takes field numbers such as 0:2:1")
@@ -45,11 +50,11 @@ def layout_of(directive: Directive) -> TableLayout:
     if not delimiter or (quoted and len(delimiter) > 1):
         raise place.error("the delimiter must not be empty, and with rfc4180 it is one character")
     columns = tuple(map(int, options["columns"].split(":"))) if "columns" in options else ()
-    return TableLayout(delimiter, options.get("headers") == "true", quoted, columns)
+    return TableLayout(delimiter, headers=options.get("headers") == "true", quoted=quoted, columns=columns)
 
 
 def records(path: Path, layout: TableLayout) -> Iterator[tuple[int, list[str]]]:
-    """The fields of each record, after its line number."""
+    """Yield the line number and the fields of each record in a file."""
     text = read_text(path)
     if not layout.quoted:
         lines = text.removesuffix("\n").split("\n") if text else []
@@ -61,6 +66,7 @@ def records(path: Path, layout: TableLayout) -> Iterator[tuple[int, list[str]]]:
 def quoted_records(
     text: str, path: Path, delimiter: str, skipinitialspace: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the fields of each record in CSV text. `path` is for messages."""
     csv.field_size_limit(sys.maxsize)
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=skipinitialspace)
@@ -71,30 +77,35 @@ def quoted_records(
 
 
 def parse_column(cells: Sequence[str], kind: str) -> Sequence[int | str]:
-    """Cells of a named kind stay text. Raises ValueError."""
+    """Convert the cells of a column. Names stay text. Raises ValueError for a bad number."""
     if kind not in (NUMBER, BYTES):
         return cells
     numbers = list(map(int, cells))
-    if not (0 if kind == BYTES else -MOST_BYTES) <= min(numbers) <= max(numbers) <= MOST_BYTES:
+    lowest = 0 if kind == BYTES else -MOST_BYTES
+    if min(numbers) < lowest or max(numbers) > MOST_BYTES:
         raise ValueError
     return numbers
 
 
 def parse_rows(source: str, lines: Sequence[tuple[int, Sequence[str]]], relation: Relation) -> list[Row]:
-    """`lines` holds the fields of each record, after its line number."""
-    if not lines or not relation.columns:
-        return [()] if lines else []
+    """Convert records, each a line number and its fields, to rows. Raises InputError at the first bad one."""
+    if not lines:
+        return []
+    if not relation.columns:
+        return [()]
     try:
         columns = zip(*(fields for _, fields in lines), strict=True)
-        return list(
-            zip(*(parse_column(*each) for each in zip(columns, relation.kinds, strict=True)), strict=True)
-        )
+        parsed = [parse_column(cells, kind) for cells, kind in zip(columns, relation.kinds, strict=True)]
     except ValueError:
-        line, fields, cause = next((*each, cause) for each in lines if (cause := _fault(each[1], relation)))
-        raise Place(source, line, " | ".join(fields)).error(cause) from None
+        # Whole columns convert faster, so the bad line is looked for only now.
+        for line, fields in lines:
+            if cause := _what_is_wrong(fields, relation):
+                raise Place(source, line, " | ".join(fields)).error(cause) from None
+        raise
+    return list(zip(*parsed, strict=True))
 
 
-def _fault(fields: Sequence[str], relation: Relation) -> str:
+def _what_is_wrong(fields: Sequence[str], relation: Relation) -> str:
     if len(fields) != len(relation.columns):
         names = ", ".join(column.name for column in relation.columns)
         hint = "; is the delimiter a tab?" if len(fields) == 1 else ""
@@ -109,25 +120,30 @@ def _fault(fields: Sequence[str], relation: Relation) -> str:
 
 
 def input_path(directive: Directive, folder: Path) -> Path:
+    """Return the file that an `.input` directive reads."""
     return folder / directive.options.get("filename", f"{directive.relation}.facts")
 
 
 def read_input(directive: Directive, relation: Relation, folder: Path) -> list[Row]:
-    """The rows that `.input` asks for. As in Soufflé, fields beyond the last column are ignored."""
+    """Read the rows of an `.input` directive. As in Soufflé, fields beyond the last column are ignored."""
     layout = layout_of(directive)
     path = input_path(directive, folder)
-    wanted = (layout.columns or range(len(relation.columns)))[: len(relation.columns)]
-    is_text = set(relation.kinds) == {SYMBOL}
-    lines = [
-        (line, [fields[i] for i in wanted if i < len(fields)])
-        for line, fields in list(records(path, layout))[layout.headers :]
+    width = len(relation.columns)
+    wanted = layout.columns[:width] or range(width)
+    is_all_text = set(relation.kinds) == {SYMBOL}
+    found = records(path, layout)
+    if layout.headers:
+        next(found, None)
+    lines = []
+    for line, fields in found:
         # Blank fields are strings only where they make a whole row.
-        if any(map(str.strip, fields)) or (is_text and len(fields) >= len(wanted))
-    ]
+        if any(map(str.strip, fields)) or (is_all_text and len(fields) >= len(wanted)):
+            lines.append((line, [fields[i] for i in wanted if i < len(fields)]))
     return parse_rows(str(path), lines, relation)
 
 
 def format_rows(rows: Rows, width: int, layout: TableLayout) -> str:
+    """Write rows as text. Fields are quoted only if the layout allows it and some field needs it."""
     if not width:
         return "()\n" if rows else ""
     line = layout.delimiter.replace("%", "%%").join(["%s"] * width) + "\n"

@@ -1,4 +1,4 @@
-"""Find answer sets, inside the worker."""
+"""Solve answer set programs, for the choices that Datalog cannot make. These functions run in the worker."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,12 +12,15 @@ _OPTIONS = ("--warn=none", "--solve-limit=50000")
 
 
 def best_sets(rules: str, instances: Sequence[str]) -> list[list[int]]:
-    """For each text of facts, the number in each shown atom of the best model that is found."""
+    """Optimise `rules` on each text of facts, and return the number in each shown atom of the best answer."""
     return [_best(rules + facts, "usc") or _best(rules + facts, "bb") for facts in instances]
 
 
 def _best(program: str, strategy: str) -> list[int]:
-    """`usc` proves an optimum quickly, but has nothing to show if it is cut short; `bb` improves steadily."""
+    """Optimise with one of clingo's strategies.
+
+    `usc` proves an optimum quickly, but has nothing to show if it is cut short. `bb` improves steadily.
+    """
     control = clingo.Control([*_OPTIONS, f"--opt-strategy={strategy}"])
     control.add("base", [], program)
     control.ground([("base", [])])
@@ -31,7 +34,10 @@ def _best(program: str, strategy: str) -> list[int]:
 def first_answer(
     rules: str, instances: Sequence[str], symbols: Sequence[str]
 ) -> list[tuple[str, list[int]]] | None:
-    """The shown atoms of a good model of the first instance that has one. Only its polishing has a limit."""
+    """Return the shown atoms of an answer for the first of the `instances` that has one, or None.
+
+    The search for an answer is complete. Only the effort to improve that answer has a limit.
+    """
     found: list[clingo.Symbol] = []
 
     def keep(model: clingo.Model) -> None:

@@ -1,4 +1,8 @@
-"""Run a job on clingo."""
+"""Run a job on clingo.
+
+A stratified program has exactly one answer set, which grounding alone computes. Every cell is passed as
+numbers: a string as its index in a table, and a `Bytes` value as three `limbs`.
+"""
 
 from __future__ import annotations
 
@@ -26,103 +30,120 @@ from pyanalyzer.datalog.syntax import (
     map_atom,
 )
 from pyanalyzer.engines import worker
-from pyanalyzer.engines.clingo_terms import add_bytes, extreme, extreme_bytes
-from pyanalyzer.engines.cyclic_joins import without_cycles
-from pyanalyzer.engines.joins import Order, early_links
-from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, from_limbs, to_limbs
+from pyanalyzer.engines.clingo_terms import add_bytes, min_or_max, min_or_max_bytes
+from pyanalyzer.engines.cyclic_joins import split_cyclic_joins
+from pyanalyzer.engines.join_plans import JoinOrder, delayed_joins
+from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, OVERFLOW, from_limbs, to_limbs
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.translation import FAULT, Computation, Group, RangeError, Translation, texts_of
+from pyanalyzer.engines.translation import FAULT, AggregateBody, Formula, RangeError, Translation, texts_of
 from pyanalyzer.errors import InputError
 
 TASK_MODULE = "pyanalyzer.engines.clingo_task"
-_RUN_LENGTH = 64
+_ROWS_PER_BLOCK = 64
 
 
 def run(job: Job, limits: Limits) -> dict[str, Rows]:
-    text = ClingoText(without_cycles(job))
+    """Derive the outputs of a job. Raises RangeError if a number does not fit clingo's 32 bits."""
+    text = ClingoText(split_cyclic_joins(job))
     shown, made, complaints = worker.call(
         TASK_MODULE, "evaluate", (text.program(), text.needed_symbols()), limits
     )
     if complaints:
         raise InputError(f"match: {complaints[0]}")
     if faults := re.findall(rf"{FAULT}\((\d+)\)", shown):
-        raise text.fault(min(map(int, faults)))
+        raise text.fault_error(min(map(int, faults)))
     symbols = [*text.symbols, *made]
     return {name: _read_rows(shown, text.names[name], job.kinds[name], symbols) for name in job.outputs}
 
 
 def _read_rows(shown: str, name: str, kinds: Sequence[str], symbols: Sequence[str]) -> Rows:
+    """Parse the rows of one relation from the text of an answer set."""
     if not kinds:
         return [()] if re.search(rf"{name}\b", shown) else []
     cells = ",".join(re.findall(rf"{name}(\([^a-z]*\))", shown)).replace("(", "").replace(")", "")
-    numbers = map(int, cells.split(",") if cells else ())
+    if not cells:
+        return []
+    numbers = map(int, cells.split(","))
     # Every column draws from the same iterator, in turn.
-    columns: list[Iterable[Any]] = [
-        map(from_limbs, numbers, numbers, numbers)
-        if kind == BYTES
-        else map(symbols.__getitem__, numbers)
-        if kind == SYMBOL
-        else numbers
-        for kind in kinds
-    ]
+    columns: list[Iterable[Any]] = []
+    for kind in kinds:
+        if kind == BYTES:
+            columns.append(map(from_limbs, numbers, numbers, numbers))
+        elif kind == SYMBOL:
+            columns.append(map(symbols.__getitem__, numbers))
+        else:
+            columns.append(numbers)
     return list(zip(*columns, strict=False))
 
 
 class ClingoText(Translation):
-    engine, bits, xor, both = "clingo", 32, "^", "&"
+    """A job in clingo's language. `symbols` gives each string its index."""
+
+    engine = "clingo"
+    bits = 32
+    bit_xor = "^"
+    bit_and = "&"
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.symbols: dict[str, int] = defaultdict(count().__next__)
-        self.links: dict[int, dict[str, str]] = {}
+        self.delays: dict[int, dict[str, str]] = {}
         for rule in job.rules:
             self.add_rule(rule)
 
     def program(self) -> str:
+        """Return the whole program: rules, facts, and what to show."""
         facts = [line for name, rows in self.job.facts.items() for line in self.facts(name, rows)]
         shown = [f"#show {self.names[name]}/{len(self.job.kinds[name])}." for name in self.job.outputs]
         return "\n".join([*self.lines, *facts, *shown, f"#show {FAULT}/1."])
 
     def needed_symbols(self) -> list[str]:
+        """Return the table of strings if a rule calls back into Python, and otherwise nothing."""
         return list(self.symbols) if any("@" in line for line in self.lines) else []
 
     def facts(self, relation: str, rows: Rows) -> Iterator[str]:
+        """Yield the text of a relation's rows, a block at a time."""
         name, kinds = self.names[relation], self.job.kinds[relation]
         if {SYMBOL, NUMBER, BYTES}.intersection(kinds):
             columns = zip(zip(*rows, strict=True), kinds, strict=True)
             rows = list(zip(*(self.column(relation, cells, kind) for cells, kind in columns), strict=True))
         fact = self.atom(name, ["%s"] * len(kinds), negated=False) + "."
-        for start in range(0, len(rows), _RUN_LENGTH):
-            block = rows[start : start + _RUN_LENGTH]
-            interval = BYTES not in kinds and _interval(name, block)
+        for start in range(0, len(rows), _ROWS_PER_BLOCK):
+            block = rows[start : start + _ROWS_PER_BLOCK]
+            interval = "" if BYTES in kinds else _interval(name, block)
             yield interval or "".join(map(fact.__mod__, block))
 
     def column(self, relation: str, cells: Sequence[Any], kind: str) -> Iterable[object]:
+        """Encode the cells of one column as clingo's terms."""
         if kind == SYMBOL:
             return map(self.symbols.__getitem__, cells)
         if kind == BYTES:
             return map(to_limbs, cells)
-        if abs(farthest := max(min(cells), max(cells), key=abs)) > self.most:
+        farthest = max(min(cells), max(cells), key=abs)
+        if abs(farthest) > self.max_number:
             raise RangeError(self.out_of_range(f"{farthest} in {relation}"))
         return cells
 
-    def plan(self, orders: Sequence[Order]) -> str:
-        self.links = early_links(orders, self.kinds)
+    def plan(self, orders: Sequence[JoinOrder]) -> str:
+        self.delays = delayed_joins(orders, self.kinds)
         return ""
 
     def literal(self, literal: Atom | Comparison) -> str:
-        """An early variable gets a twin in its atom; the two are equal only once the awaited one is bound."""
-        links = self.links.get(id(literal))
-        if not links or not isinstance(literal, Atom):
+        """Translate a literal, and keep clingo from joining an atom on a variable too early.
+
+        Such a variable is replaced by a twin. The equality of the two mentions the awaited variable, as
+        `+ (Awaited & 0)`, so clingo cannot use it until that one is bound.
+        """
+        delays = self.delays.get(id(literal))
+        if not delays or not isinstance(literal, Atom):
             return super().literal(literal)
-        twins: dict[Term, Term] = {Variable(name): Variable(f"{name}#{id(literal)}") for name in links}
+        twins: dict[Term, Term] = {Variable(name): Variable(f"{name}#{id(literal)}") for name in delays}
         texts = [super().literal(map_atom(literal, lambda term: twins.get(term, term)))]
-        for name, awaited in links.items():
-            one, other, zero = (
-                self.term(x, literal.place)
-                for x in (Variable(name), twins[Variable(name)], Variable(awaited))
-            )
-            texts += [f"{one} = {other} + ({zero} & 0)", f"{other} = {one} + ({zero} & 0)"]
+        for name, awaited in delays.items():
+            original = self.term(Variable(name), literal.place)
+            twin = self.term(twins[Variable(name)], literal.place)
+            zero = f"({self.term(Variable(awaited), literal.place)} & 0)"
+            texts += [f"{original} = {twin} + {zero}", f"{twin} = {original} + {zero}"]
         return ", ".join(texts)
 
     def constant(self, constant: Constant, place: Place) -> str:
@@ -131,12 +152,13 @@ class ClingoText(Translation):
             return str(self.symbols[value])
         if constant.kind == BYTES:
             return str(to_limbs(value))
-        if abs(value) > self.most:
+        if abs(value) > self.max_number:
             raise RangeError(str(place.error(self.out_of_range(str(value)))))
         return f"({value})" if value < 0 else str(value)
 
     def atom(self, name: str, args: Sequence[str], *, negated: bool) -> str:
-        return ("not " if negated else "") + name + (f"({','.join(args)})" if args else "")
+        text = f"{name}({','.join(args)})" if args else name
+        return f"not {text}" if negated else text
 
     def comparison(self, comparison: Comparison, left: str, right: str) -> str:
         op = comparison.op
@@ -147,22 +169,26 @@ class ClingoText(Translation):
         return f"{left} {op} {right}" if comparison.kind == BYTES else self.test(left, op, right)
 
     def opaque(self, number: str) -> str:
-        """clingo solves a rule's linear constraints before it grounds. It may enumerate the range
-        between two bounds in place of a join, and drops a rule whose result would wrap. It does not
-        see through a bit operator."""
+        """Hide a number behind a bit operator, which clingo does not see through.
+
+        clingo solves a rule's linear constraints before it grounds. It may enumerate the range between two
+        bounds in place of a join, and it drops a rule whose result would wrap.
+        """
         return f"(({number}) ^ 0)"
 
     def magnitude(self, number: str) -> str:
         return f"|{number}|"
 
-    def call(self, call: Call, args: Sequence[str], result: str) -> Computation:
+    def call(self, call: Call, args: Sequence[str], result: str) -> Formula:
         if call.op in ("cat", "strlen", "substr", "to_string"):
-            return Computation([f"{result} = @{call.op}({','.join(args)})"])
+            return Formula([f"{result} = @{call.op}({','.join(args)})"])
         a, b = args
         if call.op in ("min", "max"):
-            return (extreme_bytes if call.kind == BYTES else extreme)(call.op, a, b, result)
+            if call.kind == BYTES:
+                return min_or_max_bytes(call.op, a, b, result)
+            return min_or_max(call.op, a, b, result)
         if call.op == "^":
-            return Computation([f"{result} = @power({a},{b})"], [(result, "=", "wrong")])
+            return Formula([f"{result} = @power({a},{b})"], wrong_if=[(result, "=", OVERFLOW)])
         if call.op in ("/", "%"):
             op = "/" if call.op == "/" else "\\"
             return self.division(call, f"{result} = {a} {op} ", b)
@@ -171,33 +197,39 @@ class ClingoText(Translation):
     def is_zero(self, number: str) -> str:
         return f"0 ** |{number}|"
 
-    def aggregate(self, aggregate: Aggregate, group: Group, target: str, result: str) -> Computation:
-        body = ", ".join(texts_of(group.steps))
-        own = ",".join(group.own) or "0"
+    def aggregate(self, aggregate: Aggregate, inside: AggregateBody, target: str, result: str) -> Formula:
+        body = ", ".join(texts_of(inside.steps))
+        key = ",".join(inside.local_variables) or "0"
         if aggregate.op == "count":
-            return Computation([f"{result} = #count{{ {own} : {body} }}"])
-        if aggregate.op != "sum":
-            empty = "#sup" if aggregate.op == "min" else "#inf"
-            return Computation([f"{result} = #{aggregate.op}{{ {target} : {body} }}", f"{result} != {empty}"])
-        words, bits, total = [target], self.bits, "total"
+            return Formula([f"{result} = #count{{ {key} : {body} }}"])
+        if aggregate.op in ("min", "max"):
+            if_empty = "#sup" if aggregate.op == "min" else "#inf"
+            return Formula([f"{result} = #{aggregate.op}{{ {target} : {body} }}", f"{result} != {if_empty}"])
+        # `#sum` wraps silently. So small digits are summed apart, and a callback puts the sums together.
         if aggregate.kind == BYTES:
-            words, bits, total = (
+            words, bits, callback = (
                 [f"{result}Low", f"{result}Middle", f"{result}High"],
                 LIMB_BITS,
                 "total_bytes",
             )
             body += f", ({','.join(reversed(words))}) = {target}"
+        else:
+            words, bits, callback = [target], self.bits, "total"
         digits = [
             f"{word} / {2**at} \\ {2**DIGIT_BITS}" for word in words for at in range(0, bits, DIGIT_BITS)
         ]
-        sums = {f"{result}Sum{i}": f"#sum{{ {digit}, {own} : {body} }}" for i, digit in enumerate(digits)}
+        sums = {f"{result}Sum{i}": f"#sum{{ {digit}, {key} : {body} }}" for i, digit in enumerate(digits)}
         literals = [f"{name} = {text}" for name, text in sums.items()]
-        return Computation([*literals, f"{result} = @{total}({','.join(sums)})"], [(result, "=", "wrong")])
+        literals.append(f"{result} = @{callback}({','.join(sums)})")
+        return Formula(literals, wrong_if=[(result, "=", OVERFLOW)])
 
 
 def _interval(name: str, block: Rows) -> str:
-    """Rows whose columns each count up or stand still, as one rule: grounding is cheaper than parsing."""
-    if len(block) < _RUN_LENGTH:
+    """Write a block as one rule if each column counts up or stays the same, and otherwise return "".
+
+    Grounding `r(X+(5),7) :- X = 0..63.` is cheaper than parsing its 64 facts.
+    """
+    if len(block) < _ROWS_PER_BLOCK:
         return ""
     first, last = block[0], len(block) - 1
     steps = [(end - start) / last for start, end in zip(first, block[last], strict=True)]

@@ -9,13 +9,13 @@ import clingo
 from clingo import Number, Symbol
 
 from pyanalyzer.datalog import strings
-from pyanalyzer.engines.limbs import DIGIT_BITS, to_limbs
+from pyanalyzer.engines.limbs import DIGIT_BITS, OVERFLOW, to_limbs
 
-_WRONG = clingo.Function("wrong")
+_OVERFLOW = clingo.Function(OVERFLOW)
 
 
 def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list[str]]:
-    """The shown atoms as text, the strings that the program made, and complaints about patterns."""
+    """Run a program. Returns its shown atoms as text, the strings that it made, and any bad pattern."""
     callbacks = Callbacks(symbols)
     control = clingo.Control(["--warn=none"])
     control.add("base", [], program)
@@ -27,13 +27,16 @@ def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list
 
 
 class Callbacks:
+    """The functions that a translated program calls as `@name(...)`. They mean what Soufflé's do."""
+
     def __init__(self, symbols: Sequence[str]) -> None:
         self.texts = list(map(strings.encode, symbols))
         self.indices = {text: index for index, text in enumerate(self.texts)}
         self.complaints: list[str] = []
 
     def _symbol(self, text: bytes) -> Symbol:
-        if self.indices.setdefault(text, len(self.texts)) == len(self.texts):
+        if text not in self.indices:
+            self.indices[text] = len(self.texts)
             self.texts.append(text)
         return Number(self.indices[text])
 
@@ -62,24 +65,27 @@ class Callbacks:
         return Number(regex.fullmatch(self.texts[text.number]) is not None)
 
     def order(self, left: Symbol, right: Symbol) -> Symbol:
+        """Compare two strings, and return -1, 0 or 1."""
         one, other = self.texts[left.number], self.texts[right.number]
         return Number((one > other) - (one < other))
 
     def power(self, base: Symbol, exponent: Symbol) -> Symbol:
         if exponent.number < 0 or (abs(base.number) > 1 and exponent.number > 31):
-            return _WRONG
+            return _OVERFLOW
         return _number(base.number**exponent.number)
 
     def total(self, *digit_sums: Symbol) -> Symbol:
+        """Put a sum of numbers together from the sums of their digits, lowest first."""
         return _number(_from_digits(digit_sums))
 
     def total_bytes(self, *digit_sums: Symbol) -> Symbol:
+        """Put a sum of Bytes together from the sums of their digits, lowest first."""
         total = _from_digits(digit_sums)
-        return clingo.Tuple_(list(map(Number, to_limbs(total)))) if total < 2**63 else _WRONG
+        return clingo.Tuple_(list(map(Number, to_limbs(total)))) if total < 2**63 else _OVERFLOW
 
 
 def _number(value: int) -> Symbol:
-    return Number(value) if abs(value) < 2**31 else _WRONG
+    return Number(value) if abs(value) < 2**31 else _OVERFLOW
 
 
 def _from_digits(digit_sums: Sequence[Symbol]) -> int:

@@ -1,47 +1,53 @@
-"""Arithmetic as plain terms of clingo, which cost little and may stand inside an aggregate."""
+"""Write `min`, `max` and the addition of Bytes as plain terms of clingo.
+
+Such terms cost far less than callbacks, and unlike `#min` and `#max` they may stand inside an aggregate.
+Each function takes the texts of two operands and the name of the variable for the result.
+"""
 
 from pyanalyzer.engines.limbs import LIMB
-from pyanalyzer.engines.translation import Computation
+from pyanalyzer.engines.translation import Formula
 
-_SIGN = "(-2147483647-1)"
-
-
-def extreme(op: str, a: str, b: str, result: str) -> Computation:
-    """`min` or `max`. The difference may wrap: its sign is corrected, and adding it wraps back."""
-    gap = f"({a} - {b})"
-    is_less = _is_negative(f"{gap} ^ (({a} ^ {b}) & ({gap} ^ {a}))")
-    return Computation([f"{result} = {_chosen(op, a, b, is_less)}"])
+_SIGN_BIT = "(-2147483647-1)"
 
 
-def extreme_bytes(op: str, a: str, b: str, result: str) -> Computation:
+def min_or_max(op: str, a: str, b: str, result: str) -> Formula:
+    """Compute `min` or `max` of two numbers. Their difference may wrap, so its sign is corrected."""
+    difference = f"({a} - {b})"
+    is_less = _is_negative(f"{difference} ^ (({a} ^ {b}) & ({difference} ^ {a}))")
+    return Formula([f"{result} = {_select(op, a, b, is_less)}"])
+
+
+def min_or_max_bytes(op: str, a: str, b: str, result: str) -> Formula:
+    """Compute `min` or `max` of two Bytes. The last borrow of `a - b` says which is less."""
     limbs = [(f"{result}A{i}", f"{result}B{i}") for i in range(3)]
     borrow = "0"
     for x, y in limbs:
         borrow = _is_negative(f"{x} - {y} - {borrow}")
-    chosen = ",".join(_chosen(op, x, y, f"{result}Less") for x, y in reversed(limbs))
-    return Computation([*_unpacked(a, b, result), f"{result}Less = {borrow}", f"{result} = ({chosen})"])
+    chosen = ",".join(_select(op, x, y, f"{result}Less") for x, y in reversed(limbs))
+    return Formula([*_unpack_limbs(a, b, result), f"{result}Less = {borrow}", f"{result} = ({chosen})"])
 
 
-def add_bytes(a: str, b: str, result: str) -> Computation:
-    v = result
+def add_bytes(a: str, b: str, result: str) -> Formula:
+    """Add two Bytes limb by limb, with carries."""
     literals = [
-        *_unpacked(a, b, result),
-        f"{v}Low = {v}A0 + {v}B0",
-        f"{v}Middle = {v}A1 + {v}B1 + {v}Low / {LIMB}",
-        f"{v}High = {v}A2 + {v}B2 + {v}Middle / {LIMB}",
-        f"{result} = ({v}High, {v}Middle \\ {LIMB}, {v}Low \\ {LIMB})",
+        *_unpack_limbs(a, b, result),
+        f"{result}Low = {result}A0 + {result}B0",
+        f"{result}Middle = {result}A1 + {result}B1 + {result}Low / {LIMB}",
+        f"{result}High = {result}A2 + {result}B2 + {result}Middle / {LIMB}",
+        f"{result} = ({result}High, {result}Middle \\ {LIMB}, {result}Low \\ {LIMB})",
     ]
-    return Computation(literals, [(f"{v}High", ">=", str(LIMB))])
+    return Formula(literals, wrong_if=[(f"{result}High", ">=", str(LIMB))])
 
 
-def _unpacked(a: str, b: str, v: str) -> list[str]:
-    return [f"({v}A2,{v}A1,{v}A0) = {a}", f"({v}B2,{v}B1,{v}B0) = {b}"]
+def _unpack_limbs(a: str, b: str, result: str) -> list[str]:
+    return [f"({result}A2,{result}A1,{result}A0) = {a}", f"({result}B2,{result}B1,{result}B0) = {b}"]
 
 
 def _is_negative(number: str) -> str:
-    """1 or 0."""
-    return f"((({number}) & {_SIGN}) / {_SIGN})"
+    """Return a term that is 1 for a negative number, and otherwise 0."""
+    return f"((({number}) & {_SIGN_BIT}) / {_SIGN_BIT})"
 
 
-def _chosen(op: str, a: str, b: str, is_less: str) -> str:
+def _select(op: str, a: str, b: str, is_less: str) -> str:
+    """Return a term that picks `a` or `b` without a branch. A difference that has wrapped wraps back."""
     return f"{b} + ({a} - {b}) * {is_less}" if op == "min" else f"{a} - ({a} - {b}) * {is_less}"

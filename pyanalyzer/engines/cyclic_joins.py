@@ -1,44 +1,57 @@
-"""Split the joins that close a cycle. clingo picks its own order, and may go round the dear way."""
+"""Split rules whose joins form a cycle, since clingo picks its own join order and may pick a costly one.
+
+In `out(A) :- p(A, B), q(B, C), r(C, A).`, the atom `r` closes a cycle. What comes before it becomes a
+relation, so that both of its variables are looked up at once:
+
+    prefix(A, C) :- p(A, B), q(B, C).
+    out(A)       :- prefix(A, C), r(C, A).
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from pyanalyzer.datalog.join_order import needs, schedule
+from pyanalyzer.datalog.join_order import needs, order_steps
 from pyanalyzer.datalog.program_slice import Job
-from pyanalyzer.datalog.strata import recursive_groups
+from pyanalyzer.datalog.strata import recursive_components
 from pyanalyzer.datalog.syntax import Atom, Literal, Rule, Variable, is_computed, positive_atoms, variables
-from pyanalyzer.engines.joins import weak_variables
+from pyanalyzer.engines.join_plans import unselective_variables
 
 
-def without_cycles(job: Job) -> Job:
-    """What comes before such a join becomes a relation, so all that the two share is looked up at once."""
-    groups, kinds, rules = recursive_groups(job.rules), dict(job.kinds), list[Rule]()
+def split_cyclic_joins(job: Job) -> Job:
+    """Split each rule that is not recursive before every join that closes a cycle."""
+    components = recursive_components(job.rules)
+    kinds = dict(job.kinds)
+    rules = []
     for rule in job.rules:
-        while rule.uses.isdisjoint(groups[rule.head.relation]) and (start := next(_starts(rule), None)):
-            rest = [literal for literal in rule.body if not any(literal is each for each in start)]
-            later = set(variables([rule.head, *rest]))
-            names = [name for name in dict.fromkeys(variables(start)) if name in later]
-            head = Atom(
-                f"{rule.head.relation}#start{len(kinds)}", tuple(map(Variable, names)), place=rule.place
-            )
-            kinds[head.relation] = tuple(rule.kinds[name] for name in names)
-            rules.append(replace(rule, head=head, body=tuple(start)))
+        while rule.uses.isdisjoint(components[rule.head.relation]):
+            prefix = _prefix_before_cycle(rule)
+            if not prefix:
+                break
+            rest = [literal for literal in rule.body if not any(literal is each for each in prefix)]
+            used_later = set(variables([rule.head, *rest]))
+            names = [name for name in dict.fromkeys(variables(prefix)) if name in used_later]
+            relation = f"{rule.head.relation}#prefix{len(kinds)}"
+            head = Atom(relation, tuple(map(Variable, names)), place=rule.place)
+            kinds[relation] = tuple(rule.kinds[name] for name in names)
+            rules.append(replace(rule, head=head, body=tuple(prefix)))
             rule = replace(rule, body=(head, *rest))
         rules.append(rule)
     return replace(job, kinds=kinds, rules=rules)
 
 
-def _starts(rule: Rule) -> Iterator[Sequence[Literal]]:
+def _prefix_before_cycle(rule: Rule) -> Sequence[Literal]:
+    """Return the literals before the first atom whose bound variables no single earlier atom has."""
     if len(positive_atoms(rule.body)) < 3:
-        return
-    plain = [literal for literal in rule.body if not is_computed([literal])]
-    order, _ = schedule(plain, weak=weak_variables(rule.kinds))
-    joined: list[frozenset[str]] = []
-    for turn, literal in enumerate(order):
+        return []
+    uncomputed = [literal for literal in rule.body if not is_computed([literal])]
+    order, _ = order_steps(uncomputed, unselective=unselective_variables(rule.kinds))
+    earlier_atoms: list[frozenset[str]] = []
+    for index, literal in enumerate(order):
         if isinstance(literal, Atom) and not literal.negated:
-            known = needs(literal).intersection(variables(order[:turn]))
-            if len(joined) > 1 and not any(known <= each for each in joined):
-                yield order[:turn]
-            joined.append(needs(literal))
+            keys = needs(literal).intersection(variables(order[:index]))
+            if len(earlier_atoms) > 1 and not any(keys <= each for each in earlier_atoms):
+                return order[:index]
+            earlier_atoms.append(needs(literal))
+    return []

@@ -1,11 +1,11 @@
-"""How much time and memory one run of an engine may take."""
+"""The limits on the time and memory of one run of an engine."""
 
 from dataclasses import dataclass
 
 from pyanalyzer.errors import InputError, LimitError
 
 SEARCH_SECONDS = 300.0
-"""For all the searches of one audit together."""
+"""The default time for all the searches of one audit together."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,9 @@ class Limits:
             )
 
     def out_of_time(self) -> LimitError:
+        """Make the error for a run that has hit the time limit."""
         return LimitError(f"stopped at the time limit of {self.seconds:g} s (--max-seconds)")
 
     def out_of_memory(self) -> LimitError:
+        """Make the error for a run that has hit the memory limit."""
         return LimitError(f"stopped at the memory limit of {self.megabytes} MB (--max-memory)")

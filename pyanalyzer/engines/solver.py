@@ -22,6 +22,8 @@ _FACTS_WORTH_A_PROCESS = 3000
 
 @dataclass(frozen=True)
 class Solver:
+    """Runs programs on one engine. `auto` takes Soufflé for a large job if it is installed, else clingo."""
+
     engine: str = "auto"
     limits: Limits = field(default_factory=Limits)
 
@@ -32,10 +34,11 @@ class Solver:
             souffle_engine.executable()
 
     def start_early(self) -> None:
+        """Start a worker now, so that it is ready by the time of the first job."""
         worker.start_early("" if self.engine == "souffle" else clingo_engine.TASK_MODULE)
 
     def solve(self, program: Program, facts: Facts, outputs: Sequence[str]) -> dict[str, Rows]:
-        """The rows of each output, in no particular order."""
+        """Return the rows of each output, in no particular order."""
         job = make_job(program, facts, outputs)
         derived = {rule.head.relation for rule in job.rules}
         stored: dict[str, Rows] = {
@@ -65,7 +68,9 @@ class Solver:
 
 
 def _is_large(job: Job) -> bool:
-    facts = sum(map(len, job.facts.values()))
+    """Say whether Soufflé's speed is likely to make up for its start."""
+    threshold: float = _FACTS_WORTH_A_PROCESS
     # A relation of pairs can grow with the square of the facts.
-    has_pairs = any(len(rule.head.args) > 1 and len(rule.body) > 1 for rule in job.rules)
-    return facts > _FACTS_WORTH_A_PROCESS / (5 if has_pairs else 1)
+    if any(len(rule.head.args) > 1 and len(rule.body) > 1 for rule in job.rules):
+        threshold /= 5
+    return sum(map(len, job.facts.values())) > threshold

@@ -1,4 +1,4 @@
-"""Run a job on Soufflé's interpreter."""
+"""Run a job on Soufflé's interpreter, through a temporary folder for the program, facts and results."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.datalog import strings
-from pyanalyzer.datalog.join_order import Compute, binds, needs, schedule
+from pyanalyzer.datalog.join_order import Compute, binds, needs, order_steps
 from pyanalyzer.datalog.program_slice import Job
 from pyanalyzer.datalog.syntax import (
     STRING_TESTS,
@@ -29,9 +29,16 @@ from pyanalyzer.datalog.syntax import (
 )
 from pyanalyzer.datalog.tables import QUOTED_TABS, QUOTED_TABS_OPTIONS, format_rows
 from pyanalyzer.engines import worker
-from pyanalyzer.engines.joins import Order, souffle_plan
+from pyanalyzer.engines.join_plans import JoinOrder, souffle_plan
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.translation import FAULT, Computation, Group, Translated, Translation, texts_of
+from pyanalyzer.engines.translation import (
+    FAULT,
+    AggregateBody,
+    Formula,
+    TranslatedStep,
+    Translation,
+    texts_of,
+)
 from pyanalyzer.errors import EngineError, InputError
 from pyanalyzer.util.files import writing
 from pyanalyzer.util.messages import one_line
@@ -44,8 +51,8 @@ KEEP_RULES_AS_WRITTEN = (
     "ReduceExistentialsTransformer,RemoveRelationCopiesTransformer,"
     'SimplifyConstantBinaryConstraintsTransformer"'
 )
-_GROWTH_IN_MEMORY = 30
-_MOST_COLUMNS = 22
+_MEMORY_PER_RESULT_BYTE = 30
+_MAX_COLUMNS = 22
 _STRING_OR_VARIABLE = re.compile(r'"(?:\\.|[^"\\])*"|V\d+')
 
 
@@ -54,7 +61,7 @@ class UnsupportedError(InputError):
 
 
 def executable() -> str:
-    """Raises InputError, saying what to do, unless there is a Soufflé with 64-bit numbers."""
+    """Return the path of a Soufflé with 64-bit numbers. Raises InputError, saying what to do, if none."""
     wanted = os.environ.get(SETTING) or "souffle"
     path = shutil.which(wanted)
     if path is None:
@@ -71,6 +78,7 @@ def executable() -> str:
 
 
 def is_available() -> bool:
+    """Say whether a usable Soufflé is installed."""
     try:
         return bool(executable())
     except InputError:
@@ -87,10 +95,11 @@ def _has_64_bits(path: str) -> bool:
 
 
 def run(job: Job, limits: Limits) -> dict[str, Rows]:
+    """Derive the outputs of a job. Raises UnsupportedError if only clingo can run it."""
     command = [executable(), "--no-preprocessor", "--no-warn", "program.dl"]
-    if max(map(len, job.kinds.values())) > _MOST_COLUMNS:
+    if max(map(len, job.kinds.values())) > _MAX_COLUMNS:
         raise UnsupportedError(
-            f"Soufflé takes relations of up to {_MOST_COLUMNS} columns; use --engine clingo or auto"
+            f"Soufflé takes relations of up to {_MAX_COLUMNS} columns; use --engine clingo or auto"
         )
     text = _SouffleText(job)
     with tempfile.TemporaryDirectory(prefix="pyanalyzer-") as scratch:
@@ -108,22 +117,24 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
         if status:
             raise EngineError(f"Soufflé ended with status {status}: {one_line(messages)}")
         if "wrong pattern" in messages:
-            raise InputError(
-                f"match: {one_line(messages[messages.index('wrong pattern') :].splitlines()[0])}"
-            )
+            complaint = messages[messages.index("wrong pattern") :].splitlines()[0]
+            raise InputError(f"match: {one_line(complaint)}")
         # The rows would take this much memory in our own process, which has no limit to stop it.
-        if (
-            sum(path.stat().st_size for path in folder.glob("*.csv")) * _GROWTH_IN_MEMORY
-            > limits.megabytes << 20
-        ):
+        result_bytes = sum(path.stat().st_size for path in folder.glob("*.csv"))
+        if result_bytes * _MEMORY_PER_RESULT_BYTE > limits.megabytes << 20:
             raise limits.out_of_memory()
         if faults := (folder / f"{FAULT}.csv").read_text().split():
-            raise text.fault(min(map(int, faults)))
+            raise text.fault_error(min(map(int, faults)))
         return {name: text.read_rows(folder, name) for name in job.outputs}
 
 
 class _SouffleText(Translation):
-    engine, bits, xor, both = "Soufflé", 64, "bxor", "band"
+    """A job in Soufflé's language."""
+
+    engine = "Soufflé"
+    bits = 64
+    bit_xor = "bxor"
+    bit_and = "band"
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -140,6 +151,7 @@ class _SouffleText(Translation):
         return f".decl {name}({', '.join(f'c{i}: {type}' for i, type in enumerate(types))})"
 
     def declare(self, relation: str) -> None:
+        """Add the declaration of a relation, with its `.input` and `.output`."""
         name, kinds = self.names[relation], self.job.kinds[relation]
         self.lines.append(self.declaration(name, kinds))
         if relation in self.job.facts:
@@ -155,6 +167,7 @@ class _SouffleText(Translation):
             self.lines.append(f".output {name}")
 
     def read_rows(self, folder: Path, relation: str) -> Rows:
+        """Parse the file that Soufflé wrote for an output."""
         kinds = self.job.kinds[relation]
         text = strings.decode((folder / f"{self.names[relation]}.csv").read_bytes())
         if not kinds:
@@ -168,7 +181,7 @@ class _SouffleText(Translation):
         )
         return list(zip(*typed, strict=True))
 
-    def plan(self, orders: Sequence[Order]) -> str:
+    def plan(self, orders: Sequence[JoinOrder]) -> str:
         return souffle_plan(orders)
 
     def constant(self, constant: Constant, place: Place) -> str:
@@ -188,26 +201,29 @@ class _SouffleText(Translation):
     def is_zero(self, number: str) -> str:
         return f"(lnot {number})"
 
-    def call(self, call: Call, args: Sequence[str], result: str) -> Computation:
+    def call(self, call: Call, args: Sequence[str], result: str) -> Formula:
         if call.op[0].isalpha():
-            return Computation([f"{result} = {call.op}({', '.join(args)})"])
+            return Formula([f"{result} = {call.op}({', '.join(args)})"])
         a, b = args
         if call.op == "^":  # computed in doubles
             size = f"to_float({self.magnitude(a)}) ^ to_float({b})"
-            return Computation([f"{result} = {a} ^ {b}"], [(b, "<", "0"), (size, ">=", f"{2**53}.0")])
+            return Formula([f"{result} = {a} ^ {b}"], wrong_if=[(b, "<", "0"), (size, ">=", f"{2**53}.0")])
         if call.op in ("/", "%"):
             return self.division(call, f"{result} = {a} {call.op} ", b)
         return self.arithmetic(call, a, b, result)
 
-    def body(self, steps: Sequence[Translated]) -> list[str]:
-        """Soufflé aggregates only after all its joins, so a join with the result needs another rule."""
+    def body(self, steps: Sequence[TranslatedStep]) -> list[str]:
+        """Return a rule's literals, moving all before a join with an aggregate's result into another rule.
+
+        Soufflé aggregates only after all the joins of a rule.
+        """
         texts: list[str] = []
         bound: set[str] = set()
         has_aggregate = False
         for step, literals in steps:
             if has_aggregate and isinstance(step, Atom) and not step.negated:
                 name, has_aggregate = f"part{len(self.lines)}", False
-                atom = self.atom(name, self.spelled(bound), negated=False)
+                atom = self.atom(name, self.variable_names(bound), negated=False)
                 self.lines += [
                     self.declaration(name, map(self.kinds.__getitem__, sorted(bound))),
                     f"{atom} :- {', '.join(texts)}.",
@@ -218,50 +234,60 @@ class _SouffleText(Translation):
             texts += literals
         return texts
 
-    def aggregate(self, aggregate: Aggregate, group: Group, target: str, result: str) -> Computation:
-        """Soufflé aborts on many an aggregate with a join or a binding inside. So it gets one atom,
-        of a relation made here, and beside that only the tests that need the rest of the rule."""
-        steps = [step for step, _ in group.steps]
-        alone, bound = schedule(steps)
-        joined: list[str] = []
-        if group.target and not needs(group.target) <= bound:
-            joined += self.outer_values(aggregate, group)
-            alone, bound = schedule(steps, aggregate.outer)
-        joined += [text for step, texts in group.steps if step in alone for text in texts]
-        beside = self.tests([each for each in group.steps if each[0] not in alone], bound | aggregate.outer)
-        columns = dict(zip(self.spelled(bound), (self.kinds[name] for name in sorted(bound)), strict=True))
+    def aggregate(self, aggregate: Aggregate, inside: AggregateBody, target: str, result: str) -> Formula:
+        """Translate an aggregate so that it ranges over one atom, of a helper relation that is added here.
+
+        Soufflé aborts on many an aggregate with a join or a binding inside. So those go into the helper's
+        rule, and only the tests that need the outer variables stay beside the atom.
+        """
+        steps = [step for step, _ in inside.steps]
+        moved, bound = order_steps(steps)
+        helper_body: list[str] = []
+        if inside.target and not needs(inside.target) <= bound:
+            helper_body += self.bind_outer_variables(aggregate, inside)
+            moved, bound = order_steps(steps, given=aggregate.outer)
+        helper_body += texts_of(each for each in inside.steps if each.step in moved)
+        staying = [each for each in inside.steps if each.step not in moved]
+        tests = self.as_tests(staying, bound | aggregate.outer)
+
+        columns = dict(
+            zip(self.variable_names(bound), (self.kinds[name] for name in sorted(bound)), strict=True)
+        )
         exact, rough = f"{result}Item", f"{result}Float"
-        if group.target:
-            joined += [f"{exact} = {target}", f"{rough} = to_float({target})"]
+        if inside.target:
+            helper_body += [f"{exact} = {target}", f"{rough} = to_float({target})"]
             columns |= {exact: "number", rough: "float"}
-        name = f"group{len(self.lines)}"
-        atom = self.atom(name, list(columns), negated=False)
-        self.lines += [self.declaration(name, columns.values()), f"{atom} :- {', '.join(joined) or 'true'}."]
-        body = ", ".join([atom, *beside])
-        literals = [f"{result} = {aggregate.op} {exact if group.target else ''} : {{ {body} }}"]
+        helper = f"group{len(self.lines)}"
+        atom = self.atom(helper, list(columns), negated=False)
+        self.lines.append(self.declaration(helper, columns.values()))
+        self.lines.append(f"{atom} :- {', '.join(helper_body) or 'true'}.")
+
+        body = ", ".join([atom, *tests])
+        literals = [f"{result} = {aggregate.op} {exact if inside.target else ''} : {{ {body} }}"]
         if aggregate.op != "sum":
-            return Computation(literals)
+            return Formula(literals)
         # A sum that has wrapped is 2^64 away from the same sum in floats.
         literals.append(f"{result}Rough = sum {rough} : {{ {body} }}")
         gap = f"({result}Rough - to_float({result}))"
-        return Computation(
-            literals, [(f"max({gap}, -{gap})", ">", f"{2**62}.0"), (result, "<", f"-{self.most}")]
-        )
+        has_wrapped = (f"max({gap}, -{gap})", ">", f"{2**62}.0")
+        return Formula(literals, wrong_if=[has_wrapped, (result, "<", f"-{self.max_number}")])
 
-    def outer_values(self, aggregate: Aggregate, group: Group) -> list[str]:
-        """Literals that bind the aggregate's outer variables, and can be had before its rule runs."""
-        lower = [x for x, _ in group.before if not (isinstance(x, Atom) and x.relation in self.recursion)]
-        usable, bound = schedule(lower)
+    def bind_outer_variables(self, aggregate: Aggregate, inside: AggregateBody) -> list[str]:
+        """Return literals that bind an aggregate's outer variables without its rule's own recursion."""
+        from_lower_strata = [
+            x for x, _ in inside.before if not (isinstance(x, Atom) and x.relation in self.component)
+        ]
+        usable, bound = order_steps(from_lower_strata)
         if not aggregate.outer <= bound:
             cause = (
                 f"Soufflé cannot take the {aggregate.op} of a value that is computed from the rule's own "
                 "recursion; compute outside the aggregate, or use --engine clingo"
             )
-            raise UnsupportedError(str(group.place.error(cause)))
-        return texts_of(each for each in group.before if each[0] in usable)
+            raise UnsupportedError(str(inside.place.error(cause)))
+        return texts_of(each for each in inside.before if each.step in usable)
 
-    def tests(self, steps: Sequence[Translated], bound: set[str]) -> Iterator[str]:
-        """The texts of `steps`, with each variable that they bind replaced by its value."""
+    def as_tests(self, steps: Sequence[TranslatedStep], bound: set[str]) -> Iterator[str]:
+        """Yield the texts of `steps`, with each variable that they bind replaced by its value."""
         values: dict[str, str] = {}
 
         def filled(text: str) -> str:
@@ -269,7 +295,9 @@ class _SouffleText(Translation):
 
         for step, texts in steps:
             if new := binds(step, bound):
-                bound, (variable,) = bound | new, self.spelled(new)
-                value = texts[0].removeprefix(f"{variable} = ").removesuffix(f" = {variable}")
+                bound = bound | new
+                (variable,) = self.variable_names(new)
+                binding, *texts = texts
+                value = binding.removeprefix(f"{variable} = ").removesuffix(f" = {variable}")
                 values[variable] = f"({filled(value)})"
-            yield from map(filled, texts[1:] if new else texts)
+            yield from map(filled, texts)

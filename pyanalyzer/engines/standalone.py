@@ -16,6 +16,8 @@ from pyanalyzer.util.files import new_file, refuse_shared_outputs, refuse_to_rep
 
 @dataclass(frozen=True)
 class _FactFiles:
+    """The inputs of a standalone program, read from the files that its `.input` lines name."""
+
     program: Program
     folder: Path
 
@@ -32,6 +34,7 @@ class _FactFiles:
 
 
 def _output_file(directive: Directive, folder: Path | None) -> Path | None:
+    """Return the file that a directive writes, or None if it writes to standard output."""
     if folder is None or directive.action != "output" or directive.options.get("IO") == "stdout":
         return None
     return folder / directive.options.get("filename", f"{directive.relation}.csv")
@@ -42,7 +45,10 @@ def run_program(path: Path, fact_folder: Path, output_folder: Path | None, solve
     sources: set[Path] = set()
     program = assemble([read_unit(path, sources)])
     sources.update(input_path(each, fact_folder) for each in program.directives if each.action == "input")
-    targets = {(x.relation, file) for x in program.directives if (file := _output_file(x, output_folder))}
+    targets = set()
+    for directive in program.directives:
+        if file := _output_file(directive, output_folder):
+            targets.add((directive.relation, file))
     refuse_shared_outputs(file for _, file in targets)
     for _, target in targets:
         refuse_to_replace(target, sources)
@@ -58,9 +64,10 @@ def run_program(path: Path, fact_folder: Path, output_folder: Path | None, solve
             continue
         header = layout.delimiter.join(column.name for column in columns) + "\n"
         text = format_rows(sorted(results[name]), len(columns), layout)
-        if output_folder is None or not (file := _output_file(directive, output_folder)):
+        file = _output_file(directive, output_folder)
+        if output_folder is None or file is None:
             yield f"{'-' * 15}\n{name}\n{header}{'=' * 15}\n{text}{'=' * 15}\n"
             continue
         output_folder.mkdir(parents=True, exist_ok=True)
         with new_file(file) as scratch:
-            scratch.write_bytes(strings.encode(header * layout.headers + text))
+            scratch.write_bytes(strings.encode(header + text if layout.headers else text))

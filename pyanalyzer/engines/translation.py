@@ -1,8 +1,14 @@
-"""What the translations for both engines share: names, the order of steps, and guards on arithmetic.
+"""Translate a job's rules to text. This is the part that bit_and engines share.
 
-Both engines wrap numbers silently. So each computation lists the conditions under which its result
-would be wrong. The rule runs only where none holds, and one more rule per condition derives a
-fault, which becomes an error. Both are left out where the ranges of the operands rule the fault out.
+A rule is flattened into steps, the steps are ordered, and a subclass spells each one. Relations become
+`r0`, `r1` and so on, and variables `V0`, `V1` and so on.
+
+Both engines wrap numbers silently. So each computation lists the conditions under which its result would
+be wrong. A *guard* keeps the rule from firing in that case, and an extra rule derives a *fault*, which
+becomes an error. With 32 bits, `out(X + 1) :- n(X).` turns into:
+
+    out(Y)   :- n(X), Y = X + 1, X <= 2147483646.
+    fault(0) :- n(X), X > 2147483646.
 """
 
 from __future__ import annotations
@@ -12,9 +18,9 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyanalyzer.datalog.join_order import Compute, Step, flat_aggregate, flat_rule, schedule
+from pyanalyzer.datalog.join_order import Compute, Step, flatten_aggregate, flatten_rule, order_steps
 from pyanalyzer.datalog.program_slice import Job
-from pyanalyzer.datalog.strata import recursive_groups
+from pyanalyzer.datalog.strata import recursive_components
 from pyanalyzer.datalog.syntax import (
     BYTES,
     NOWHERE,
@@ -29,134 +35,155 @@ from pyanalyzer.datalog.syntax import (
     Term,
     Variable,
 )
-from pyanalyzer.engines.joins import Order, join_orders
-from pyanalyzer.engines.ranges import Ranges
+from pyanalyzer.engines.join_plans import JoinOrder, join_orders
 from pyanalyzer.errors import InputError
 
 FAULT = "fault"
 Condition = tuple[str, str, str]
-Translated = tuple[Step, Sequence[str]]
-"""A step and its literals."""
+"""The left side, the operator and the right side of a comparison."""
+
+
+class TranslatedStep(NamedTuple):
+    """A step of a rule, and its literals in the engine's language."""
+
+    step: Step
+    texts: Sequence[str]
 
 
 class RangeError(InputError):
     """A number left the range of the engine that ran."""
 
 
-class Computation(NamedTuple):
+class Formula(NamedTuple):
+    """The literals that compute a value, and the conditions under which that value is wrong."""
+
     literals: Sequence[str]
     wrong_if: Sequence[Condition] = ()
-    on_operands: bool = False
+    tests_only_operands: bool = False
     """Whether those conditions can be tested without the result."""
 
 
-class Group(NamedTuple):
-    """The translated inside of an aggregate."""
+class AggregateBody(NamedTuple):
+    """The inside of an aggregate, in the engine's language."""
 
-    steps: Sequence[Translated]
+    steps: Sequence[TranslatedStep]
     target: Term | None
-    own: Sequence[str]
+    local_variables: Sequence[str]
     """The variables that tell its rows apart."""
-    before: Sequence[Translated]
+    before: Sequence[TranslatedStep]
     """The steps of the rule that come before it."""
     place: Place
 
 
-def texts_of(steps: Iterable[Translated]) -> list[str]:
+def texts_of(steps: Iterable[TranslatedStep]) -> list[str]:
+    """List the literals of some steps, in order."""
     return [text for _, texts in steps for text in texts]
 
 
 class Translation(ABC):
+    """Collects the `lines` of a job's program for one engine."""
+
     engine: str
+    """The engine's name in messages."""
     bits: int
-    xor: str
-    both: str
+    """The width of its numbers."""
+    bit_xor: str
+    bit_and: str
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.names = {name: f"r{number}" for number, name in enumerate(job.kinds)}
-        self.groups = recursive_groups(job.rules)
+        self.components = recursive_components(job.rules)
         self.lines: list[str] = []
         self.faults: list[Compute] = []
-        self.most = 2 ** (self.bits - 1) - 1
-        self.ranges = Ranges(job, self.most)
+        self.max_number = 2 ** (self.bits - 1) - 1
         self.kinds: dict[str, str] = {}  # of the variables of the rule at hand
-        self.recursion: set[str] = set()  # the relations that it is recursive with
+        self.component: set[str] = set()  # the relations that it is recursive with
         self._variables: dict[str, str] = {}
 
     @abstractmethod
-    def plan(self, orders: Sequence[Order]) -> str:
+    def plan(self, orders: Sequence[JoinOrder]) -> str:
         """Prepare to translate a rule with these join orders. Returns the text that follows it."""
 
     @abstractmethod
-    def constant(self, constant: Constant, place: Place) -> str: ...
+    def constant(self, constant: Constant, place: Place) -> str:
+        """Spell a constant. `place` is for an error about its range."""
 
     @abstractmethod
-    def atom(self, name: str, args: Sequence[str], *, negated: bool) -> str: ...
+    def atom(self, name: str, args: Sequence[str], *, negated: bool) -> str:
+        """Spell an atom whose arguments are already spelled."""
 
     @abstractmethod
-    def comparison(self, comparison: Comparison, left: str, right: str) -> str: ...
+    def comparison(self, comparison: Comparison, left: str, right: str) -> str:
+        """Spell a comparison whose sides are already spelled."""
 
     @abstractmethod
-    def call(self, call: Call, args: Sequence[str], result: str) -> Computation: ...
+    def call(self, call: Call, args: Sequence[str], result: str) -> Formula:
+        """Bind the variable `result` to the value of an operator or a function."""
 
     @abstractmethod
-    def aggregate(self, aggregate: Aggregate, group: Group, target: str, result: str) -> Computation: ...
+    def aggregate(self, aggregate: Aggregate, inside: AggregateBody, target: str, result: str) -> Formula:
+        """Bind the variable `result` to the value of an aggregate."""
 
     @abstractmethod
     def is_zero(self, number: str) -> str:
-        """A term that is 1 for zero and 0 otherwise."""
+        """Return a term that is 1 for zero and 0 otherwise."""
 
     @abstractmethod
-    def magnitude(self, number: str) -> str: ...
+    def magnitude(self, number: str) -> str:
+        """Return a term for the absolute value of a number."""
 
     def opaque(self, number: str) -> str:
-        """The same number, in a form that the engine computes and does not reason about."""
+        """Return the same number, in a form that the engine computes and does not reason about."""
         return number
 
     def test(self, left: str, op: str, right: str) -> str:
-        """A comparison of plain numbers. An equality stays as it is, since it may bind a variable."""
-        return (
-            f"{left} {op} {right}" if op in ("=", "!=") else f"{self.opaque(left)} {op} {self.opaque(right)}"
-        )
+        """Spell a comparison of plain numbers. An equality stays as it is, since it may bind a variable."""
+        if op in ("=", "!="):
+            return f"{left} {op} {right}"
+        return f"{self.opaque(left)} {op} {self.opaque(right)}"
 
     def add_rule(self, rule: Rule) -> None:
-        self.kinds, self.recursion = dict(rule.kinds), self.groups[rule.head.relation]
-        head, steps = flat_rule(replace(rule, body=tuple(dict.fromkeys(rule.body))))
-        orders = join_orders(steps, self.kinds, self.recursion)
+        """Add the lines for a rule, and for the faults of its computations."""
+        self.kinds = dict(rule.kinds)
+        self.component = self.components[rule.head.relation]
+        head, steps = flatten_rule(replace(rule, body=tuple(dict.fromkeys(rule.body))))
+        orders = join_orders(steps, self.kinds, self.component)
         plan = self.plan(orders)
-        body = self.body(self.translated(orders[0], []))
-        self.lines.append(f"{self.literal(head)}{' :- ' if body else ''}{', '.join(body)}.\n{plan}")
+        body = self.body(self.translate_steps(orders[0], outer=[]))
+        text = self.literal(head)
+        if body:
+            text += f" :- {', '.join(body)}"
+        self.lines.append(f"{text}.\n{plan}")
 
-    def body(self, steps: Sequence[Translated]) -> list[str]:
+    def body(self, steps: Sequence[TranslatedStep]) -> list[str]:
+        """Return the literals of a rule's body."""
         return texts_of(steps)
 
-    def translated(self, steps: Sequence[Step], outer: Sequence[Translated]) -> list[Translated]:
+    def translate_steps(self, steps: Sequence[Step], outer: Sequence[TranslatedStep]) -> list[TranslatedStep]:
+        """Translate steps in order. For those of an aggregate, `outer` holds the rule's steps before it."""
         done = list(outer)
         for step in steps:
-            done.append(
-                (step, self.guarded(step, done) if isinstance(step, Compute) else [self.literal(step)])
-            )
+            texts = self.guarded(step, done) if isinstance(step, Compute) else [self.literal(step)]
+            done.append(TranslatedStep(step, texts))
         return done[len(outer) :]
 
-    def guarded(self, step: Compute, before: Sequence[Translated]) -> list[str]:
-        """The literals of a computation. Adds the rules that find its faults."""
-        literals, wrong_if, on_operands = self.compute(step, before)
+    def guarded(self, step: Compute, before: Sequence[TranslatedStep]) -> list[str]:
+        """Return the literals of a computation with its guards, and add the rules that derive its faults."""
+        formula = self.compute(step, before)
         guards: list[str] = []
-        if wrong_if and not self.ranges.is_safe(step, [each for each, _ in before]):
-            for left, op, right in wrong_if:
-                body = [
-                    *texts_of(before),
-                    *(() if on_operands else literals),
-                    *guards,
-                    self.test(left, op, right),
-                ]
-                self.lines.append(f"{FAULT}({len(self.faults)}) :- {', '.join(body)}.")
-                self.faults.append(step)
-                guards.append(self.test(left, OPPOSITE[op], right))
-        return [*literals, *guards]
+        for left, op, right in formula.wrong_if:
+            body = texts_of(before)
+            if not formula.tests_only_operands:
+                body += formula.literals
+            body += [*guards, self.test(left, op, right)]
+            self.lines.append(f"{FAULT}({len(self.faults)}) :- {', '.join(body)}.")
+            self.faults.append(step)
+            guards.append(self.test(left, OPPOSITE[op], right))
+        return [*formula.literals, *guards]
 
     def literal(self, literal: Atom | Comparison) -> str:
+        """Spell an atom or a comparison of a flattened rule."""
         if isinstance(literal, Comparison):
             left, right = (self.term(side, literal.place) for side in (literal.left, literal.right))
             return self.comparison(literal, left, right)
@@ -164,49 +191,62 @@ class Translation(ABC):
         return self.atom(self.names[literal.relation], args, negated=literal.negated)
 
     def term(self, term: Term | None, place: Place) -> str:
+        """Spell a constant, a variable or a wildcard."""
         if isinstance(term, Constant):
             return self.constant(term, place)
         if isinstance(term, Variable):
             return self._variables.setdefault(term.name, f"V{len(self._variables)}")
         return "_"
 
-    def compute(self, step: Compute, before: Sequence[Translated]) -> Computation:
+    def compute(self, step: Compute, before: Sequence[TranslatedStep]) -> Formula:
+        """Translate a call or an aggregate, without its guards."""
         result, value = self.term(step.result, step.place), step.value
         self.kinds[step.result.name] = value.kind
         if isinstance(value, Call):
             return self.call(value, [self.term(arg, step.place) for arg in value.args], result)
-        target, steps = flat_aggregate(step)
-        steps, bound = schedule(steps, value.outer)
-        own = self.spelled(bound - value.outer)
-        group = Group(self.translated(steps, before), target, own, before, step.place)
-        return self.aggregate(value, group, self.term(target, step.place), result)
+        target, steps = flatten_aggregate(step)
+        steps, bound = order_steps(steps, value.outer)
+        local_variables = self.variable_names(bound - value.outer)
+        translated = self.translate_steps(steps, outer=before)
+        inside = AggregateBody(translated, target, local_variables, before, step.place)
+        return self.aggregate(value, inside, self.term(target, step.place), result)
 
-    def spelled(self, names: Set[str]) -> list[str]:
+    def variable_names(self, names: Set[str]) -> list[str]:
+        """Spell some variables, in the order of their names."""
         return [self.term(Variable(name), NOWHERE) for name in sorted(names)]
 
-    def arithmetic(self, call: Call, a: str, b: str, result: str) -> Computation:
-        """`+`, `-` and `*`. The lowest number is left out of the range, so that negation never wraps."""
-        literals = [f"{result} = {a} {call.op} {b}"]
+    def arithmetic(self, call: Call, a: str, b: str, result: str) -> Formula:
+        """Translate `+`, `-` or `*`. The lowest number is out of range, so that negation never wraps."""
+        expression = f"{a} {call.op} {b}"
+        operand = call.args[1]
         if call.op == "*":
-            room = f"{self.most} / ({self.magnitude(b)} + {self.is_zero(b)})"
-            return Computation(literals, [(self.magnitude(a), ">", room)], on_operands=True)
-        if isinstance(step := call.args[1], Constant):
-            change = int(step.value) * (1 if call.op == "+" else -1)
-            edge = self.most - change if change >= 0 else -self.most - change
-            return Computation(literals, [(a, ">" if change >= 0 else "<", f"({edge})")], on_operands=True)
-        # A sum has wrapped when its sign is that of neither operand.
-        x, y, total = (a, b, result) if call.op == "+" else (result, b, a)
-        wrapped = f"(({x} {self.xor} {total}) {self.both} ({y} {self.xor} {total}))"
-        literals = [f"{result} = {self.opaque(f'{a} {call.op} {b}')}"]
-        return Computation(literals, [(wrapped, "<", "0"), (result, "<", f"(-{self.most})")])
+            largest_factor = f"{self.max_number} / ({self.magnitude(b)} + {self.is_zero(b)})"
+            overflows = (self.magnitude(a), ">", largest_factor)
+        elif isinstance(operand, Constant):
+            change = int(operand.value) if call.op == "+" else -int(operand.value)
+            if change >= 0:
+                overflows = (a, ">", f"({self.max_number - change})")
+            else:
+                overflows = (a, "<", f"({-self.max_number - change})")
+        else:
+            # A sum has wrapped when its sign is that of neither operand. `a - b = r` is the sum `r + b = a`.
+            x, y, total = (a, b, result) if call.op == "+" else (result, b, a)
+            signs = f"(({x} {self.bit_xor} {total}) {self.bit_and} ({y} {self.bit_xor} {total}))"
+            wrong_if = [(signs, "<", "0"), (result, "<", f"(-{self.max_number})")]
+            return Formula([f"{result} = {self.opaque(expression)}"], wrong_if)
+        return Formula([f"{result} = {expression}"], wrong_if=[overflows], tests_only_operands=True)
 
-    def division(self, call: Call, start: str, divisor: str) -> Computation:
-        """Never divides by zero, since an engine may compute before it tests."""
+    def division(self, call: Call, start: str, divisor: str) -> Formula:
+        """Translate `/` or `%`, whose text up to the divisor is `start`.
+
+        A divisor of zero is replaced by one, since an engine may compute before it tests the guard.
+        """
         if isinstance(call.args[1], Constant) and call.args[1].value:
-            return Computation([start + divisor])
-        return Computation([f"{start}({divisor} + {self.is_zero(divisor)})"], [(divisor, "=", "0")])
+            return Formula([start + divisor])
+        return Formula([f"{start}({divisor} + {self.is_zero(divisor)})"], wrong_if=[(divisor, "=", "0")])
 
-    def fault(self, number: int) -> RangeError:
+    def fault_error(self, number: int) -> RangeError:
+        """Make the error for a fault that the engine has derived."""
         _, value, place = self.faults[number]
         if value.op in ("/", "%"):
             cause = "division by zero"
@@ -219,5 +259,6 @@ class Translation(ABC):
         return RangeError(str(place.error(cause)))
 
     def out_of_range(self, what: str) -> str:
+        """Word the message for a number that does not fit this engine."""
         way_out = "; use the type Bytes for sizes, or --engine souffle" if self.bits < 64 else ""
         return f"{what} is outside the {self.bits}-bit range of numbers on {self.engine}{way_out}"

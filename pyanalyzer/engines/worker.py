@@ -25,27 +25,35 @@ from pyanalyzer.util.messages import one_line
 
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; import pyanalyzer.engines.worker_loop as w; w.serve({})"
 # Each of these would otherwise reserve address space, which the memory limit counts.
-_LEAN = {"MALLOC_ARENA_MAX": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+_LEAN_ENVIRONMENT = {
+    "MALLOC_ARENA_MAX": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 
 
 class Worker:
+    """A child process that calls functions on request. It imports the module `preload` as it starts."""
+
     def __init__(self, preload: str = "") -> None:
         home = str(Path(__file__).parents[2])
         self.peak_bytes = 0
-        """During its last task, with the largest of the processes that it used."""
+        """Its peak memory during its last task, plus that of the largest process that it started."""
+        boot = _BOOT.format(repr(preload) if preload else "")
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT.format(preload and repr(preload)), *map(str, sys.path), home],
+            [sys.executable, "-c", boot, *map(str, sys.path), home],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-            env={**os.environ, **_LEAN},
+            env={**os.environ, **_LEAN_ENVIRONMENT},
         )
         assert self.process.stdin and self.process.stdout
         self.requests, self.replies = self.process.stdin, self.process.stdout
-        _all.add(self)
+        _live_workers.add(self)
 
     def ask(self, module: str, function: str, arguments: tuple[object, ...], limits: Limits) -> Any:
+        """Call a function in the worker and return its result. Raises LimitError or EngineError."""
         try:
             pickle.dump((module, function, arguments, limits.megabytes << 20), self.requests)
             self.requests.flush()
@@ -59,7 +67,7 @@ class Worker:
             # The C++ runtime aborts, or the loader exits, when even throwing bad_alloc needs memory.
             if status in (-signal.SIGABRT, 127):
                 raise limits.out_of_memory() from None
-            raise EngineError(f"the worker's process {_ending(status)}") from None
+            raise EngineError(f"the worker's process {_describe_exit(status)}") from None
         peak_memory.note_child(self.peak_bytes)
         if outcome == "memory":
             raise limits.out_of_memory()
@@ -68,29 +76,28 @@ class Worker:
         return result
 
     def end(self) -> None:
-        """Any thread may call this."""
+        """Send a kill signal to the worker and its children. Any thread may call this."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
     def kill(self) -> None:
+        """End the worker, wait for it, and close its pipes."""
         self.end()
         self.process.wait()
-        _all.discard(self)
+        _live_workers.discard(self)
         self.replies.close()
         with suppress(OSError):
             self.requests.close()
 
 
-def _ending(status: int) -> str:
-    return (
-        f"was ended by signal {-status} ({signal.strsignal(-status)})"
-        if status < 0
-        else f"ended with status {status}"
-    )
+def _describe_exit(status: int) -> str:
+    if status < 0:
+        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"ended with status {status}"
 
 
 class Pool:
-    """Threads may share it. `prepare` is done once in each new worker."""
+    """Keeps workers for reuse, and may be shared by threads. `prepare` is called once on each new worker."""
 
     def __init__(self, prepare: Callable[[Worker], object] = id) -> None:
         self.idle: list[Worker] = []
@@ -99,9 +106,10 @@ class Pool:
 
     @contextmanager
     def worker(self) -> Iterator[Worker]:
-        """Any error or interruption kills it, and its children."""
-        old = self._take()
-        self._busy.add(worker := old or Worker())
+        """Lend out a worker. An error or an interruption in the block kills it and its children."""
+        old = self._take_idle()
+        worker = old or Worker()
+        self._busy.add(worker)
         try:
             if self._is_stopped:
                 raise EngineError("the work was stopped")
@@ -115,21 +123,26 @@ class Pool:
             self._busy.discard(worker)
         self.idle.append(worker)
 
-    def _take(self) -> Worker | None:
-        with suppress(IndexError):
-            while (worker := self.idle.pop()) not in _all or worker.process.poll() is not None:
-                if worker in _all:
-                    worker.kill()
-            return worker
-        return None
+    def _take_idle(self) -> Worker | None:
+        while True:
+            try:
+                worker = self.idle.pop()  # another thread may take the last one, so there is no test first
+            except IndexError:
+                return None
+            if worker not in _live_workers:  # it was killed, or belongs to the process that forked this one
+                continue
+            if worker.process.poll() is None:
+                return worker
+            worker.kill()
 
     def stop(self) -> None:
-        while worker := self._take():
+        """Kill the idle workers."""
+        while worker := self._take_idle():
             worker.kill()
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        """Ends all work at once, and refuses more, while the threads that wait for it come to an end."""
+        """End all work at once, and refuse more during the block, in which the waiting threads can finish."""
         self._is_stopped = True
         try:
             for worker in list(self._busy):
@@ -140,34 +153,36 @@ class Pool:
             self.stop()
 
 
-_all: set[Worker] = set()
-_engines = Pool()
+_live_workers: set[Worker] = set()
+_engine_pool = Pool()
 
 
 def start_early(preload: str) -> None:
-    """Start a worker now, so that it is ready by the time the model is read."""
-    if not _all:
-        _engines.idle.append(Worker(preload))
+    """Start a worker now, so that it is ready by the time the input is read."""
+    if not _live_workers:
+        _engine_pool.idle.append(Worker(preload))
 
 
 def call(module: str, function: str, arguments: tuple[object, ...], limits: Limits) -> Any:
-    with _engines.worker() as worker:
+    """Call a function in one of the engines' workers, within `limits`."""
+    with _engine_pool.worker() as worker:
         return worker.ask(module, function, arguments, limits)
 
 
 @atexit.register
 def stop_all() -> None:
-    for worker in list(_all):
+    """Kill every worker that this process has started."""
+    for worker in list(_live_workers):
         worker.kill()
 
 
 def _disown() -> None:
-    """A forked child must neither talk to its parent's workers nor keep their pipes open."""
-    for worker in _all:
+    """Forget the workers after a fork. A child must neither talk to them nor keep their pipes open."""
+    for worker in _live_workers:
         with Path(os.devnull).open("r+b") as nothing:
             os.dup2(nothing.fileno(), worker.requests.fileno(), inheritable=False)
         worker.process.returncode = 0
-    _all.clear()
+    _live_workers.clear()
 
 
 os.register_at_fork(after_in_child=_disown)

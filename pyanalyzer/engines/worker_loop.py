@@ -1,4 +1,4 @@
-"""What runs inside the worker process. It imports little, so that it starts fast."""
+"""The main loop of a worker process. It imports little, so that it starts fast."""
 
 import os
 import pickle
@@ -19,6 +19,7 @@ _scratch_folders: set[str] = set()
 
 def serve(*preload: str) -> None:
     """Answer each request, a function with its arguments, until the parent goes away."""
+    # Replies take over standard output, so anything that a task prints goes to standard error.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -47,7 +48,7 @@ def serve(*preload: str) -> None:
 
 
 def _listen(source: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
-    """The pipe closes however the parent dies; then the worker ends itself and its children."""
+    """Queue the requests. When the parent dies and the pipe closes, end the worker and its children."""
     try:
         while True:
             requests.put(pickle.load(source))
@@ -58,7 +59,10 @@ def _listen(source: BinaryIO, requests: "queue.SimpleQueue[Any]") -> None:
 
 
 def run_command(command: list[str], scratch: str) -> tuple[int, str]:
-    """Run a program in a folder that is this worker's to remove, should the parent die."""
+    """Run a program in the folder `scratch`, and return its exit status and its standard error.
+
+    Should the parent die meanwhile, the worker removes the folder.
+    """
     import subprocess
 
     _scratch_folders.add(scratch)

@@ -12,7 +12,7 @@ from pyanalyzer.datalog.program import assemble, read_unit
 from pyanalyzer.datalog.program_slice import make_job
 from pyanalyzer.engines import souffle_engine
 from pyanalyzer.engines.export import export_program
-from pyanalyzer.engines.joins import join_orders
+from pyanalyzer.engines.join_plans import join_orders
 from pyanalyzer.engines.solver import Solver
 
 PAIRS = ".decl e(a: number, b: number) e(1, 1). e(1, 2). e(2, 1). e(3, 7).\n.decl out(x: number)\n"

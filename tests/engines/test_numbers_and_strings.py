@@ -110,23 +110,26 @@ def test_a_condition_protects_a_computation(engine):
         ".decl m(x: number) m({most} - 2). m(A + 1) :- m(A), A < {most}. out(A + 1) :- m(A).",
     ],
 )
-def test_a_guard_that_can_fire_stays(engine, rule):
+def test_a_guard_catches_each_overflow(engine, rule):
     with pytest.raises(InputError, match=r"outside the|division by zero"):
         solve(engine, NUMBERS + rule.format(most=RANGE[engine]), n=[(0, 0), (RANGE[engine], 1)])
 
 
 @pytest.mark.parametrize(
-    "rule",
+    ("rule", "expected"),
     [
-        "out(0). out(max(K + 1, B)) :- out(K), n(K, B).",
-        "out(0). out(K + 1) :- out(K), K < 100.",
-        "out(A * B + A - 7 / B) :- n(A, B), B > 0.",
-        ".decl m(x: number) m(K) :- n(A, _), K = count : { n(B, _), B < A }. out(0). out(K + 1) :- out(K), m(K).",
+        ("out(0). out(max(K + 1, B)) :- out(K), n(K, B).", {0, 1}),
+        ("out(0). out(K + 1) :- out(K), K < 100.", set(range(101))),
+        ("out(A * B + A - 7 / B) :- n(A, B), B > 0.", {53}),
     ],
 )
-def test_bounded_arithmetic_needs_no_guard_and_no_aggregate(rule):
-    text = ClingoText(make_job(program_of(NUMBERS + rule), Given(n=[(0, 0), (9, 5)]), ["out"]))
-    assert not text.faults and "#max" not in text.program()
+def test_guards_let_arithmetic_in_range_through(engine, rule, expected):
+    assert solve(engine, NUMBERS + rule, n=[(0, 0), (9, 5)]) == {(x,) for x in expected}
+
+
+def test_max_of_two_needs_no_aggregate_on_clingo():
+    job = make_job(program_of(NUMBERS + "out(max(A, B)) :- n(A, B)."), Given(n=[(9, 5)]), ["out"])
+    assert "#max" not in ClingoText(job).program()
 
 
 @pytest.mark.parametrize("kind", ["number", "Bytes"])

@@ -18,10 +18,18 @@ from pyanalyzer.engines.export import export_program
 from pyanalyzer.engines.solver import Solver
 
 SEEDS = range(60)
+QUICK_SEEDS = range(8)
+
+
+def seeds(numbers=SEEDS):
+    """Run a test on each seed, all but the first few only among the slow tests."""
+    cases = [seed if seed in QUICK_SEEDS else pytest.param(seed, marks=pytest.mark.slow) for seed in numbers]
+    return pytest.mark.parametrize("seed", cases)
 
 
 @cache
 def sample(seed):
+    """Return a random program as text and as checked rules, its derived relations, and their true rows."""
     text, strata = random_program(Random(seed))
     return text, program_of(text), [name for names in strata for name in names], evaluate(text, strata)
 
@@ -35,11 +43,21 @@ def questions(seed):
     _, program, names, expected = sample(seed)
     random = Random(seed)
     for name in names[-2:]:
-        yield from [(name, max(expected[name], key=expected[name].get))] if expected[name] else []
+        if expected[name]:
+            yield name, max(expected[name], key=expected[name].get)
         yield name, tuple(random.choice([*DOMAIN, None]) for _ in program.relations[name].columns)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+def test_the_random_programs_are_accepted_and_derive_rows():
+    """The other tests would prove nothing on programs that are refused, or whose relations are empty."""
+    has_rows = []
+    for seed in SEEDS[:12]:
+        _, program, names, _ = sample(seed)  # raises if the program is refused
+        has_rows += map(bool, Solver("clingo").solve(program, Given(), names).values())
+    assert sum(has_rows) >= len(has_rows) / 2
+
+
+@seeds()
 def test_rows(engine, seed):
     text, program, names, expected = sample(seed)
     found = Solver(engine).solve(program, Given(), names)
@@ -48,7 +66,7 @@ def test_rows(engine, seed):
     }, text
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@seeds()
 def test_bound_arguments_give_the_same_rows(engine, seed):
     text, program, names, expected = sample(seed)
     random, starts = Random(seed), {a for a, _ in expected["f"]}
@@ -69,9 +87,7 @@ def test_bound_arguments_give_the_same_rows(engine, seed):
             assert set(found) == wanted, f"{goal}\n{text}"
 
 
-@pytest.mark.parametrize(
-    "seed", [seed for seed in SEEDS[::2] if "sum T" not in random_program(Random(seed))[0]]
-)
+@seeds([seed for seed in SEEDS[::2] if "sum T" not in random_program(Random(seed))[0]])
 def test_plain_souffle_runs_the_export(souffle, seed, tmp_path):
     """Plain Soufflé aborts on a sum of values that are computed from an outer variable."""
     text, program, names, expected = sample(seed)
@@ -113,7 +129,7 @@ def check_absence(absence, rules, tables):
             check_absence(miss.failed, rules, tables)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@seeds()
 def test_proofs_replay_and_are_shortest(engine, seed):
     text, program, _, expected = sample(seed)
     for name, pattern in questions(seed):
@@ -126,7 +142,7 @@ def test_proofs_replay_and_are_shortest(engine, seed):
             check_absence(root, rules_of(text), expected)
 
 
-@pytest.mark.parametrize("seed", SEEDS[::2])
+@seeds(SEEDS[::2])
 def test_engines_explain_alike(souffle, seed):
     program = sample(seed)[1]
     for question in questions(seed):

@@ -1,4 +1,14 @@
-"""Shortest proofs. The engine lists every rule instance below a row; a search picks among them."""
+"""Find the shortest proofs of rows.
+
+An *instance* of a rule gives a value to each of its variables, so that its body holds. Extra rules make
+the engine list every instance that could support the rows in question. For `path(A, C) :- path(A, B),
+edge(B, C).`:
+
+    instances(A, B, C) :- needed_path(A, C), path(A, B), edge(B, C).
+    needed_path(A, B)  :- instances(A, B, C).
+
+`shortest_proofs` then picks one instance for each row.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +16,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pyanalyzer.datalog.explain.questions import Extension, Subject
-from pyanalyzer.datalog.explain.search import Search, Traced
+from pyanalyzer.datalog.explain.shortest_proofs import ShortestProofs, TracedRule
 from pyanalyzer.datalog.explain.steps import Fact, Proof
 from pyanalyzer.datalog.program_slice import relevant_rules
-from pyanalyzer.datalog.strata import dependencies, reachable, recursive_groups
+from pyanalyzer.datalog.strata import dependencies, reachable, recursive_components
 from pyanalyzer.datalog.syntax import Atom, Rows, Rule, positive_atoms, variables
 
 INSTANCES = "#instances"
@@ -18,55 +28,69 @@ _FEW_ROWS = 50_000
 
 
 def prove(subject: Subject, questions: Sequence[Fact]) -> list[Proof | None]:
-    """For each question, the proof of least height among the rows that match it."""
-    rules, stored = relevant_rules(subject.program, subject.facts, [name for name, _ in questions])
-    written = {(rule.place, rule.id, rule.head.relation) for rule in rules}
+    """Return, for each question, the proof of least height among the rows that match it, or None."""
+    program = subject.program
+    rules, stored = relevant_rules(program, subject.facts, [name for name, _ in questions])
+    relevant = {(rule.place, rule.id, rule.head.relation) for rule in rules}
     derived = {rule.head.relation for rule in rules}
+    in_full = _components_listed_in_full(rules, stored)
     extension = Extension()
-    traced: list[Traced] = []
-    whole = _listed_whole(rules, stored)
 
     def needed(atom: Atom) -> Atom:
-        if atom.relation in whole:
-            return Atom(extension.declare(f"#needed {min(whole[atom.relation])}", ()), ())
-        name = extension.declare(f"#needed {atom.relation}", subject.program.relations[atom.relation].kinds)
+        """Return the atom which says that a proof of `atom` is needed."""
+        if atom.relation in in_full:
+            return Atom(extension.declare(f"#needed {min(in_full[atom.relation])}", ()), ())
+        name = extension.declare(f"#needed {atom.relation}", program.relations[atom.relation].kinds)
         return replace(atom, relation=name)
 
-    found = []
+    answers = []
     for number, question in enumerate(questions):
         pattern = subject.pattern(question)
-        name = extension.declare(f"#found {number}", subject.program.relations[question[0]].kinds)
-        found.append(replace(pattern.head, relation=name))
-        extension.add(pattern, found[-1], pattern.body)
-        extension.add(pattern, needed(pattern.head), [found[-1]])
-    for rule in subject.program.rules_for(derived):
-        if (rule.place, rule.id, rule.head.relation) in written and not rule.is_fact:
-            plain = subject.plain(rule)
-            names = list(dict.fromkeys(variables([plain.head, *plain.body], into_aggregates=False)))
-            guard = needed(plain.head)
-            instances = extension.record(f"{INSTANCES} {len(traced)}", plain, names, [guard, *plain.body])
-            traced.append(Traced(rule, plain, instances))
-            for atom in positive_atoms(plain.body):
-                if atom.relation in derived and atom.relation not in whole.get(rule.head.relation, ()):
-                    extension.add(plain, needed(atom), [instances])
-    rows = extension.run(subject, [atom.relation for atom in (*found, *(each.instances for each in traced))])
-    search = Search(subject.wording, traced, rows, {name: stored(name) for name in derived})
-    matches = (
-        [(name, row) for row in rows[atom.relation]] for (name, _), atom in zip(questions, found, strict=True)
-    )
-    return [
-        search.proof(min(facts, key=lambda f: (search.height(f), f))) if facts else None for facts in matches
-    ]
+        kinds = program.relations[pattern.head.relation].kinds
+        answer = replace(pattern.head, relation=extension.declare(f"#found {number}", kinds))
+        extension.add(pattern, head=answer, body=pattern.body)
+        extension.add(pattern, head=needed(pattern.head), body=[answer])
+        answers.append(answer.relation)
+
+    traced: list[TracedRule] = []
+    # The rules are taken as written, since slicing drops negations that a proof must show.
+    for rule in program.rules_for(derived):
+        if rule.is_fact or (rule.place, rule.id, rule.head.relation) not in relevant:
+            continue
+        normal = subject.normalise(rule)
+        names = list(dict.fromkeys(variables([normal.head, *normal.body], into_aggregates=False)))
+        guard = needed(normal.head)
+        instances = extension.record(f"{INSTANCES} {len(traced)}", normal, names, [guard, *normal.body])
+        traced.append(TracedRule(rule, normal, instances))
+        for atom in positive_atoms(normal.body):
+            if atom.relation in derived and atom.relation not in in_full.get(rule.head.relation, ()):
+                extension.add(normal, head=needed(atom), body=[instances])
+
+    rows = extension.run(subject, [*answers, *(each.instances.relation for each in traced)])
+    shortest = ShortestProofs(subject.wording, traced, rows, stored={name: stored(name) for name in derived})
+    proofs: list[Proof | None] = []
+    for (name, _), answer_relation in zip(questions, answers, strict=True):
+        facts = [(name, row) for row in rows[answer_relation]]
+        best = min(facts, key=lambda fact: (shortest.height(fact), fact), default=None)
+        proofs.append(None if best is None else shortest.proof(best))
+    return proofs
 
 
-def _listed_whole(rules: Sequence[Rule], stored: Callable[[str], Rows]) -> dict[str, set[str]]:
-    """The recursions whose every instance is listed: on few rows, that is cheaper than a second walk."""
-    groups = recursive_groups(rules)
+def _components_listed_in_full(rules: Sequence[Rule], stored: Callable[[str], Rows]) -> dict[str, set[str]]:
+    """Pick the recursions whose every instance is listed, needed or not.
+
+    On few rows, that is cheaper than a second traversal to find the needed ones.
+    """
+    components = recursive_components(rules)
     wide = {rule.head.relation for rule in rules if len(rule.head.args) > 1}
     used = {name for rule in rules for name in rule.uses}
     if sum(len(stored(name)) for name in used) > _FEW_ROWS:
         return {}
     # Listing more than is needed would ask more of the relations below, and those may be closures.
     uses = dependencies(rules)
-    closures = {name for name in wide if groups[name]}
-    return {name: group for name, group in groups.items() if group and not reachable(uses, group) & closures}
+    closures = {name for name in wide if components[name]}
+    return {
+        name: component
+        for name, component in components.items()
+        if component and not reachable(uses, component) & closures
+    }

@@ -1,4 +1,14 @@
-"""Why a row does not hold: for each rule that could give it, how far that rule gets."""
+"""Explain why a row does not hold: for each rule that could derive it, find how far that rule gets.
+
+Each prefix of the rule's body becomes a relation, a *stage*. To refute `out(1)` under `out(A) :- edge(A,
+B), !blocked(B).`:
+
+    stage0(A)    :- A = 1.
+    stage1(A, B) :- A = 1, edge(1, B).
+
+The condition after the last stage that has a row is the one that fails. If it is a negation, the row that
+it forbids, the *blocker*, is proved. If it is an atom, that atom is refuted in the next round.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +19,7 @@ from typing import NamedTuple
 from pyanalyzer.datalog.explain.proofs import prove
 from pyanalyzer.datalog.explain.questions import Extension, Subject
 from pyanalyzer.datalog.explain.steps import Absence, Bindings, Fact, Miss, Proof, Test, fact_of
-from pyanalyzer.datalog.join_order import binds, needs, schedule
+from pyanalyzer.datalog.join_order import binds, needs, order_steps
 from pyanalyzer.datalog.syntax import (
     Atom,
     Comparison,
@@ -23,27 +33,29 @@ from pyanalyzer.datalog.syntax import (
 )
 
 MOST_FOLLOWED = 8
-"""Per round, so that an explanation stays readable."""
+"""The most missing rows that one round explains, so that an explanation stays readable."""
 
 
 class _Attempt(NamedTuple):
-    """`stages[k]` holds the ways to meet the first k `conditions`."""
+    """A rule's attempt to derive a missing row. `stages[k]` has the ways to meet the first k conditions."""
 
     absence: Absence
     written: Rule
-    plain: Rule
+    normal: Rule
     conditions: Sequence[Literal]
     stages: Sequence[Atom]
 
 
-class _Stop(NamedTuple):
+class _Progress(NamedTuple):
+    """The number of conditions that an attempt has met, and one way to meet them."""
+
     attempt: _Attempt
     met: int
     bindings: Bindings
 
 
 def likely_blockers(subject: Subject, question: Fact) -> list[Fact]:
-    """The rows that the question's only rule forbids. To prove them along with it saves a run.
+    """List the rows that the question's only rule negates. To prove them along with it saves a run.
 
     If the question holds then they do not, and cost nothing.
     """
@@ -51,10 +63,10 @@ def likely_blockers(subject: Subject, question: Fact) -> list[Fact]:
     rules = [rule for rule in subject.program.rules if rule.head.relation == name]
     if len(rules) != 1 or name in subject.program.inputs:
         return []
-    plain = subject.plain(rules[0])
-    pairs = zip(plain.head.args, row, strict=True)
+    normal = subject.normalise(rules[0])
+    pairs = zip(normal.head.args, row, strict=True)
     given = {arg.name: cell for arg, cell in pairs if isinstance(arg, Variable) and cell is not None}
-    negated = [x for x in plain.body if isinstance(x, Atom) and x.negated]
+    negated = [x for x in normal.body if isinstance(x, Atom) and x.negated]
     return [fact_of(atom, given) for atom in negated if needs(atom) <= given.keys()]
 
 
@@ -80,106 +92,108 @@ def refute(
         if not absences:
             return
         seen.update(each.fact for each in absences)
-        absences = _one_round(subject, absences, known)
+        absences = _refute_one_level(subject, absences, known)
 
 
-def _one_round(
+def _refute_one_level(
     subject: Subject, absences: Sequence[Absence], proofs: dict[Fact, Proof | None]
 ) -> list[Absence]:
+    """Fill in the misses of `absences`, and return the missing rows that are worth explaining next."""
     extension = Extension()
-    attempts = [
-        attempt
-        for absence in absences
-        for rule in subject.program.rules
-        if rule.head.relation == absence.relation and not rule.is_fact
-        if (attempt := _attempt(subject, extension, absence, rule))
-    ]
+    attempts = []
+    for absence in absences:
+        for rule in subject.program.rules:
+            if rule.head.relation != absence.relation or rule.is_fact:
+                continue
+            if attempt := _attempt(subject, extension, absence, rule):
+                attempts.append(attempt)
     rows = extension.run(subject, [stage.relation for attempt in attempts for stage in attempt.stages])
-    stops = sorted(filter(None, (_stop(attempt, rows) for attempt in attempts)), key=lambda stop: -stop.met)
-    failing = [stop.attempt.conditions[stop.met] for stop in stops]
-    blockers = [
-        fact_of(x, stop.bindings)
-        for x, stop in zip(failing, stops, strict=True)
-        if isinstance(x, Atom) and x.negated
-    ]
+    progresses = [progress for attempt in attempts if (progress := _progress(attempt, rows))]
+    progresses.sort(key=lambda progress: -progress.met)
+
+    blockers = []
+    for progress in progresses:
+        failed = progress.attempt.conditions[progress.met]
+        if isinstance(failed, Atom) and failed.negated:
+            blockers.append(fact_of(failed, progress.bindings))
     if unproved := [fact for fact in blockers if fact not in proofs]:
         proofs.update(zip(unproved, prove(subject, unproved), strict=True))
+
     misses: dict[Absence, list[Miss]] = {absence: [] for absence in absences}
-    for stop in stops:
-        misses[stop.attempt.absence].append(_miss(subject, stop, proofs))
+    for progress in progresses:
+        misses[progress.attempt.absence].append(_miss(subject, progress, proofs))
+    to_follow = []
     for absence, found in misses.items():
         absence.misses = found
-    # A rule that fails at once tells little, unless that is all there is to it.
-    near = (miss for found in misses.values() for miss in found if miss.met or len(found) == 1)
-    return [miss.failed for miss in near if isinstance(miss.failed, Absence)]
+        for miss in found:
+            # A rule that fails at once tells little, unless it is the only one.
+            if isinstance(miss.failed, Absence) and (miss.met or len(found) == 1):
+                to_follow.append(miss.failed)
+    return to_follow
 
 
 def _attempt(subject: Subject, extension: Extension, absence: Absence, rule: Rule) -> _Attempt | None:
-    plain = subject.plain(rule)
-    kinds = subject.program.relations[absence.relation].kinds
-    given = [
-        (arg, cell, kind)
-        for arg, cell, kind in zip(plain.head.args, absence.fact[1], kinds, strict=True)
-        if cell is not None
-    ]
-    if any(isinstance(arg, Constant) and arg.value != cell for arg, cell, _ in given):
-        return None
-    start = [
-        Comparison("=", arg, Constant(cell, kind), kind, subject.place(absence.fact))
-        for arg, cell, kind in given
-        if isinstance(arg, Variable)
-    ]
+    """Add the stages of a rule to `extension`. Returns None if its head cannot match the missing row."""
+    normal = subject.normalise(rule)
+    name, row = absence.fact
+    start = []
+    for arg, cell, kind in zip(normal.head.args, row, subject.program.relations[name].kinds, strict=True):
+        if cell is None:
+            continue
+        if isinstance(arg, Variable):
+            start.append(Comparison("=", arg, Constant(cell, kind), kind, subject.place(absence.fact)))
+        elif isinstance(arg, Constant) and arg.value != cell:
+            return None
     bound = set(variables(start))
-    conditions = _in_telling_order(plain.body, bound, subject.program.derived)
-    stages = [extension.record(f"#stage {len(extension.relations)}", plain, sorted(bound), start)]
-    # With the values in their place, only the stored rows that have them go to the engine.
-    values = {each.left: each.right for each in start}
-    filled = [
-        replace(x, args=tuple(values.get(arg, arg) for arg in x.args)) if isinstance(x, Atom) else x
-        for x in conditions
-    ]
-    for count, condition in enumerate(conditions[:-1], 1):
+    conditions = _order_for_explaining(normal.body, bound, subject.program.derived)
+    values = {equality.left: equality.right for equality in start}
+    prefix: list[Literal] = list(start)
+
+    def add_stage() -> Atom:
+        return extension.record(f"#stage {len(extension.relations)}", normal, sorted(bound), prefix)
+
+    stages = [add_stage()]
+    for condition in conditions[:-1]:
         bound |= binds(condition, bound) or set()
-        stages.append(
-            extension.record(
-                f"#stage {len(extension.relations)}", plain, sorted(bound), [*start, *filled[:count]]
-            )
-        )
-    return _Attempt(absence, rule, plain, conditions, stages)
+        if isinstance(condition, Atom):
+            # With the values in their place, only the stored rows that have them go to the engine.
+            condition = replace(condition, args=tuple(values.get(arg, arg) for arg in condition.args))
+        prefix.append(condition)
+        stages.append(add_stage())
+    return _Attempt(absence, rule, normal, conditions, stages)
 
 
-def _in_telling_order(body: Sequence[Literal], given: set[str], derived: Container[str]) -> list[Literal]:
-    """Given facts go first and negations late, so that the miss is one the rule nearly made.
+def _order_for_explaining(body: Sequence[Literal], given: set[str], derived: Container[str]) -> list[Literal]:
+    """Order a body so that the miss is one that the rule nearly made: given facts first, negations late.
 
     Computations go last, after all that may protect them.
     """
     body = sorted(body, key=lambda x: isinstance(x, Atom) and x.relation in derived)
-    plain = [literal for literal in body if not is_computed([literal])]
-    positive = [literal for literal in plain if not (isinstance(literal, Atom) and literal.negated)]
+    uncomputed = [literal for literal in body if not is_computed([literal])]
+    positive = [literal for literal in uncomputed if not (isinstance(literal, Atom) and literal.negated)]
     ordered: list[Literal] = []
-    for candidates in (positive, plain, body):
-        steps, given = schedule([literal for literal in candidates if literal not in ordered], given)
+    for candidates in (positive, uncomputed, body):
+        steps, given = order_steps([literal for literal in candidates if literal not in ordered], given)
         ordered += steps
     return ordered
 
 
-def _stop(attempt: _Attempt, rows: Mapping[str, Rows]) -> _Stop | None:
+def _progress(attempt: _Attempt, rows: Mapping[str, Rows]) -> _Progress | None:
+    """Find the last stage that has a row."""
     for met, stage in reversed(list(enumerate(attempt.stages))):
         if rows[stage.relation]:
-            return _Stop(
-                attempt, met, dict(zip(variables(stage.args), min(rows[stage.relation]), strict=True))
-            )
+            bindings = dict(zip(variables(stage.args), min(rows[stage.relation]), strict=True))
+            return _Progress(attempt, met, bindings)
     return None
 
 
-def _miss(subject: Subject, stop: _Stop, proofs: Mapping[Fact, Proof | None]) -> Miss:
-    attempt, count, bindings = stop
-    *met, text = (
-        subject.wording.literal(each, attempt.plain, bindings) for each in attempt.conditions[: count + 1]
-    )
-    condition = attempt.conditions[count]
+def _miss(subject: Subject, progress: _Progress, proofs: Mapping[Fact, Proof | None]) -> Miss:
+    attempt, bindings = progress.attempt, progress.bindings
+    condition = attempt.conditions[progress.met]
+    met = [subject.wording.literal(x, attempt.normal, bindings) for x in attempt.conditions[: progress.met]]
+    text = subject.wording.literal(condition, attempt.normal, bindings)
     if isinstance(condition, Comparison):
-        return Miss(attempt.written, met, text, Test(text, holds=False))
+        return Miss(attempt.written, met, failed_text=text, failed=Test(text, holds=False))
     fact = fact_of(condition, bindings)
     blocker = proofs[fact] if condition.negated else None
-    return Miss(attempt.written, met, text, blocker or Absence(subject.wording, fact))
+    return Miss(attempt.written, met, failed_text=text, failed=blocker or Absence(subject.wording, fact))

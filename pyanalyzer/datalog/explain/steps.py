@@ -1,4 +1,8 @@
-"""The parts of an explanation, in terms of names."""
+"""The steps of which an explanation is made.
+
+A `Proof` is a row that holds, and its premises are proofs, absences and tests. An `Absence` is a row that
+does not hold, with a `Miss` for each rule that could have derived it. A `Test` is a comparison.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pyanalyzer.datalog.printer import show, written_name
 from pyanalyzer.datalog.program import Program
@@ -19,25 +23,32 @@ Bindings = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class ProofWording:
+    """Words rows and literals for the user, with names in place of ids."""
+
     program: Program
     name_of: Callable[[str, int], str]
+    """Gives the name for a kind and an id."""
 
     def cell(self, value: Any, kind: str) -> Any:
-        return (
-            self.name_of(kind, value)
-            if isinstance(value, int) and kind in self.program.types.named
-            else value
-        )
+        """Return the name of an id, or any other value as it is."""
+        if isinstance(value, int) and kind in self.program.types.named:
+            return self.name_of(kind, value)
+        return value
 
     def row(self, fact: Fact) -> Row:
-        return tuple(map(self.cell, fact[1], self.program.relations[fact[0]].kinds))
+        """Return the row of a fact, with names."""
+        name, row = fact
+        return tuple(map(self.cell, row, self.program.relations[name].kinds))
 
     def atom(self, fact: Fact) -> str:
-        return f"{fact[0]}({', '.join(map(_spelled, self.row(fact)))})"
+        """Print a fact as an atom."""
+        name, _ = fact
+        return f"{name}({', '.join(map(_spelled, self.row(fact)))})"
 
     def words(self, fact: Fact) -> str:
-        """The first sentence of the relation's comment, with the row in place of its `columns`."""
-        relation = self.program.relations[fact[0]]
+        """Return the first sentence of the relation's comment, with the row in place of its `columns`."""
+        name, _ = fact
+        relation = self.program.relations[name]
         cells = {
             column.name: _spelled(cell) for column, cell in zip(relation.columns, self.row(fact), strict=True)
         }
@@ -45,12 +56,12 @@ class ProofWording:
         return re.sub(r"`(\w+)`", lambda found: cells.get(found[1], found[1]), sentence)
 
     def literal(self, literal: Literal, rule: Rule, bindings: Bindings) -> str:
+        """Print a literal of `rule`, with the value in place of each variable that has one."""
+
         def spell(name: str) -> str:
-            return (
-                _spelled(self.cell(bindings[name], rule.kinds[name]))
-                if name in bindings
-                else written_name(name)
-            )
+            if name in bindings:
+                return _spelled(self.cell(bindings[name], rule.kinds[name]))
+            return written_name(name)
 
         return show(literal, spell)
 
@@ -60,8 +71,12 @@ def _spelled(cell: Any) -> str:
 
 
 def fact_of(atom: Atom, bindings: Bindings) -> Fact:
+    """Fill in the variables of an atom. An argument with no known value becomes None."""
+
     def value(term: Term) -> Any:
-        return bindings.get(term.name) if isinstance(term, Variable) else getattr(term, "value", None)
+        if isinstance(term, Variable):
+            return bindings.get(term.name)
+        return term.value if isinstance(term, Constant) else None
 
     return atom.relation, tuple(map(value, atom.args))
 
@@ -75,7 +90,9 @@ class Test:
 
 
 @dataclass(eq=False)
-class _AboutRow:
+class _RowStep:
+    """A step that is about one row, which it shows with names."""
+
     wording: ProofWording = field(repr=False)
     fact: Fact = field(repr=False)
 
@@ -100,8 +117,8 @@ class _AboutRow:
 
 
 @dataclass(eq=False, repr=False)
-class Absence(_AboutRow):
-    """No row matches. `misses` is None where nobody asked why, and empty if no rule could give one."""
+class Absence(_RowStep):
+    """A row that does not hold. `misses` is None if nobody asked why, and empty if no rule could give it."""
 
     misses: Sequence[Miss] | None = None
     holds = False
@@ -120,34 +137,46 @@ class Miss:
     failed: Proof | Absence | Test
 
 
-class Derivations(Protocol):
-    def instance(self, fact: Fact) -> tuple[Rule, Rule, Bindings] | None:
-        """The rule as written and with plain arguments, and its variables; None for a given row."""
+class RuleInstance(NamedTuple):
+    """A rule, as written and normalised, with a value for each variable."""
 
-    def proof(self, fact: Fact) -> Proof: ...
+    written: Rule
+    normal: Rule
+    bindings: Bindings
+
+
+class Derivations(Protocol):
+    """Knows how each row was derived."""
+
+    def instance(self, fact: Fact) -> RuleInstance | None:
+        """Return the instance that proves a fact, or None for a given row."""
+
+    def proof(self, fact: Fact) -> Proof:
+        """Return the proof of a fact, which is the same object each time."""
 
     def spine(self, fact: Fact) -> Iterator[Fact]:
-        """`fact`, its deepest premise, that one's deepest premise, and so on."""
+        """Yield `fact`, its deepest premise, that one's deepest premise, and so on."""
 
 
 @dataclass(eq=False, repr=False)
-class Proof(_AboutRow):
+class Proof(_RowStep):
     """A row that holds. Its premises are made when first read, so a long proof costs little."""
 
     derivations: Derivations
     holds = True
 
     @cached_property
-    def _instance(self) -> tuple[Rule, Rule, Bindings] | None:
+    def _instance(self) -> RuleInstance | None:
         return self.derivations.instance(self.fact)
 
     @property
     def rule(self) -> Rule | None:
-        """None for a row that is given."""
-        return self._instance and self._instance[0]
+        """The rule that derives the row, or None if the row is given."""
+        return self._instance.written if self._instance else None
 
     @property
     def bindings(self) -> dict[str, Any]:
+        """The value of each variable that is written in the rule."""
         if not self._instance:
             return {}
         _, rule, values = self._instance
@@ -155,18 +184,19 @@ class Proof(_AboutRow):
 
     @cached_property
     def premises(self) -> list[Proof | Absence | Test]:
-        """One per condition of the rule, in written order."""
+        """A step for each condition of the rule, in written order."""
         if not self._instance:
             return []
-        written, rule, values = self._instance
-        return [
-            Test(self.wording.literal(literal, rule, values), holds=True)
-            if isinstance(literal, Comparison)
-            else Absence(self.wording, fact_of(literal, values))
-            if literal.negated
-            else self.derivations.proof(fact_of(literal, values))
-            for literal in rule.body[: len(written.body)]
-        ]
+        written, normal, values = self._instance
+        premises: list[Proof | Absence | Test] = []
+        for literal in normal.body[: len(written.body)]:
+            if isinstance(literal, Comparison):
+                premises.append(Test(self.wording.literal(literal, normal, values), holds=True))
+            elif literal.negated:
+                premises.append(Absence(self.wording, fact_of(literal, values)))
+            else:
+                premises.append(self.derivations.proof(fact_of(literal, values)))
+        return premises
 
 
 Step = Proof | Absence | Test | Miss
