@@ -1,7 +1,10 @@
-"""Find the conditions by which one version of a rule asks for more than another.
+"""Find the conditions that one version of a rule has and another lacks.
 
-An instance of a rule can only derive a row that the other version lacks where one of those conditions
-fails. For a rule about pairs, that is often a few instances out of millions.
+    p(A, B) :- edge(A, B).
+    p(X, Y) :- edge(X, Y), !blocked(Y).
+
+Here the extra condition of the second is `!blocked(B)`. The first can only derive a row that the second
+lacks where that condition fails. For a pairwise relation, that is often a few instances out of millions.
 """
 
 from __future__ import annotations
@@ -26,21 +29,23 @@ from pyanalyzer.datalog.syntax import (
 Substitution = dict[str, Term]
 
 
-def further_conditions(rule: Rule, other: Rule, shared: Container[str]) -> Rule | None:
-    """`other` in the variables of `rule`, less the conditions that both have. None if they do not line up.
+def extra_conditions(rule: Rule, other: Rule, shared: Container[str]) -> Rule | None:
+    """Return `other` in the variables of `rule`, without the conditions that both have.
 
-    Only a relation in `shared` means the same in both. Any way to line the variables up is sound.
+    Returns None if the two cannot be aligned. Only a relation in `shared` means the same in both. Any way
+    to align the variables is sound, so the first that fits is taken.
     """
     if any(isinstance(item, Aggregate) for item in walk([other.head, *other.body])):
         return None
-    substitution = _extended({}, other.head, rule.head)
+    substitution = _match_atom({}, other.head, rule.head)
     if substitution is None:
         return None
     own = [atom for atom in positive_atoms(rule.body) if atom.relation in shared]
     for atom in positive_atoms(other.body):
         for candidate in sorted(own, key=lambda each: each != atom):
-            if (wider := _extended(substitution, atom, candidate)) is not None:
-                substitution = wider
+            extended = _match_atom(substitution, atom, candidate)
+            if extended is not None:
+                substitution = extended
                 break
     bound = set(variables(rule.body, into_aggregates=False))
     kinds = dict(rule.kinds)
@@ -52,27 +57,27 @@ def further_conditions(rule: Rule, other: Rule, shared: Container[str]) -> Rule 
         else:
             substitution[name] = Variable(f"{name}#other")
             kinds[f"{name}#other"] = kind
-    lined_up = map_rule(other, lambda x: substitution[x.name] if isinstance(x, Variable) else x)
-    if lined_up.head != rule.head:
+    aligned = map_rule(other, lambda x: substitution[x.name] if isinstance(x, Variable) else x)
+    if aligned.head != rule.head:
         return None
-    further = [
-        x for x in lined_up.body if x not in rule.body or (isinstance(x, Atom) and x.relation not in shared)
+    extra = [
+        x for x in aligned.body if x not in rule.body or (isinstance(x, Atom) and x.relation not in shared)
     ]
-    return replace(lined_up, body=tuple(further), kinds=kinds)
+    return replace(aligned, body=tuple(extra), kinds=kinds)
 
 
-def _extended(substitution: Substitution, atom: Atom, target: Atom) -> Substitution | None:
-    """With the variables that make `atom` into `target`, if there is a way."""
+def _match_atom(substitution: Substitution, atom: Atom, target: Atom) -> Substitution | None:
+    """Extend a substitution so that it turns `atom` into `target`. Returns None if that cannot be done."""
     if atom.relation != target.relation:
         return None
-    wider = dict(substitution)
+    extended = dict(substitution)
     for term, wanted in zip(atom.args, target.args, strict=True):
         if isinstance(term, Variable) and isinstance(wanted, Variable | Constant):
-            if wider.setdefault(term.name, wanted) != wanted:
+            if extended.setdefault(term.name, wanted) != wanted:
                 return None
         elif term != wanted:
             return None
-    return wider
+    return extended
 
 
 def linked_groups(literals: Sequence[Literal], bound: Container[str]) -> list[list[Literal]]:

@@ -11,7 +11,7 @@ from pyanalyzer.audit.findings import ModelChange, RowChange, SearchReport
 from pyanalyzer.audit.risk import INVARIANT_PREFIX
 from pyanalyzer.audit.rule_edits import INVARIANTS, SIZES
 from pyanalyzer.audit.search import Searcher
-from pyanalyzer.audit.search_space import GOAL, Question, Space, with_sizes
+from pyanalyzer.audit.search_space import GOAL, SearchQuestion, SearchSpace, with_sizes
 from pyanalyzer.core.rulebook import home_of, load_rules
 from pyanalyzer.datalog.printer import show
 from pyanalyzer.datalog.program import Program
@@ -29,24 +29,28 @@ def break_invariants(
     paths = [*rules, home_of(rules) / INVARIANTS]
     program = with_sizes(load_rules(operators, profile, paths))
     names = [name for name in program.relations if name.startswith(INVARIANT_PREFIX)]
-    helpers = program.relations.keys() - load_rules(operators, profile).relations.keys()
-    own = reachable({name: program.uses.get(name, set()) & helpers for name in {*names, *helpers}}, names)
-    stating = [rule for rule in program.rules if rule.head.relation in own and not rule.is_fact]
-    space, searcher = Space(operators, [program], stating), Searcher(nodes, Limits(seconds))
+    added = program.relations.keys() - load_rules(operators, profile).relations.keys()
+    # The invariants' own relations are the violations, and the helpers that are there only for those.
+    helpers_of = {name: program.uses.get(name, set()) & added for name in {*names, *added}}
+    own = reachable(helpers_of, names)
+    invariant_rules = [rule for rule in program.rules if rule.head.relation in own and not rule.is_fact]
+    space = SearchSpace(operators, [program], focus=invariant_rules)
+    searcher = Searcher(nodes, Limits(seconds))
     goals = [
         Rule(Atom(GOAL, ()), (Atom(name, (Wildcard(),) * len(program.relations[name].columns)),))
         for name in names
     ]
-    outcome = searcher.find(Question(space, program.extended([Relation(GOAL, ())], goals)))
+    outcome = searcher.find(SearchQuestion(space, program.extended([Relation(GOAL, ())], goals)))
     search = SearchReport("violation", operators, outcome.bounds, outcome.cleared, outcome.stopped)
     if outcome.stopped:
         return search
     if outcome.tables is None:
         try:
-            search.unexercised = _unexercised(searcher, space, program, stating)
+            search.unexercised = _unexercised(searcher, space, program, invariant_rules)
         except LimitError as error:
             search.stopped = str(error)
         return search
+    # An ordinary run on the graph confirms the violation, and gives its rows.
     example = Example(operators, outcome.tables)
     reasoner = load(example.model, rules=paths, profile=profile, engine="clingo").reasoner
     found = {name: rows for name in names if (rows := reasoner.ask(name).rows)}
@@ -65,16 +69,18 @@ def break_invariants(
     return search
 
 
-def _unexercised(searcher: Searcher, space: Space, program: Program, rules: Sequence[Rule]) -> list[str]:
-    """The conditions of the invariants' `rules` that no graph meets, and those about sizes.
+def _unexercised(
+    searcher: Searcher, space: SearchSpace, program: Program, rules: Sequence[Rule]
+) -> list[str]:
+    """List the conditions of the invariants' `rules` that no graph meets, and those about sizes.
 
     A rule with such a condition cannot fire in the search, whether its invariant holds or not.
     """
     own = {rule.head.relation for rule in rules}
     probes: dict[str, list[Rule]] = {}
     for rule in rules:
-        counted = [atom for atom in atoms([*rule.body, *rule.head.args]) if atom not in rule.body]
-        for atom in (*positive_atoms(rule.body), *counted):
+        in_aggregates = [atom for atom in atoms([*rule.body, *rule.head.args]) if atom not in rule.body]
+        for atom in (*positive_atoms(rule.body), *in_aggregates):
             if atom.relation not in own:
                 cells = tuple(cell if isinstance(cell, Constant) else Wildcard() for cell in atom.args)
                 condition = Atom(atom.relation, cells)

@@ -1,4 +1,7 @@
-"""The edits between two sets of rules for one format, and the relations that they bear on."""
+"""List the edits between two sets of rules, and work out which relations they bear on.
+
+Rules are compared in canonical form, so renaming a variable or reordering a body is no edit.
+"""
 
 from __future__ import annotations
 
@@ -18,10 +21,10 @@ from pyanalyzer.batch.digests import Rules, digest, file_digest
 from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN
 from pyanalyzer.core.rulebook import home_of, operator_tables
 from pyanalyzer.datalog.canonical import canonical
-from pyanalyzer.datalog.magic_sets import pairwise_relations
+from pyanalyzer.datalog.pairwise import pairwise_relations
 from pyanalyzer.datalog.printer import show, show_rule, signature
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.strata import reachable, unstratified
+from pyanalyzer.datalog.strata import find_unstratified, reachable
 from pyanalyzer.datalog.syntax import Rule, atoms, positive_atoms
 from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import read_text
@@ -31,36 +34,54 @@ INVARIANTS = "logic/invariants"
 SIZES = ("value_shape", "value_dim", "value_dim_name", "value_dim_bound", "value_bytes", "value_most_bytes")
 """The given relations whose rows depend on the sizes that the user sets."""
 _PROFILES = "logic/profiles/"
+_SIMILAR_ENOUGH = 0.6
+"""A removed and an added rule count as one altered rule if more than this share of their text matches."""
 # Only a request to plan gives these rows, so a model as it is loaded does not show what depends on them.
-_OF_A_PLAN = ("plan_setting", "placement", "arena_size", "memory_neighbour", "listed_in_place", "listed_view")
+_PLAN_INPUTS = (
+    "plan_setting",
+    "placement",
+    "arena_size",
+    "memory_neighbour",
+    "listed_in_place",
+    "listed_view",
+)
 # Compiled patterns read the relations that are declared beside these, in whatever files that is.
 _READ_BY_PATTERNS = ("operands", "legal_match", "candidate", "value_shape")
 
 
 @dataclass(frozen=True)
 class RuleEdit:
+    """One rule, row, declaration, input file or pattern that was added, removed or altered."""
+
     kind: str
     name: str
     """A rule's id, a row, or the name of a relation or a pattern."""
     relation: str
     old: str | None
     new: str | None
+    """`old` and `new` are its text or digest on each side, and None on a side that lacks it."""
     place: str = field(compare=False)
     rules: tuple[Rule | None, Rule | None] = field(default=(None, None), compare=False)
 
     @property
     def action(self) -> str:
-        return "added" if self.old is None else "removed" if self.new is None else "altered"
+        """The word for the edit in a report."""
+        if self.old is None:
+            return "added"
+        return "removed" if self.new is None else "altered"
 
     def operator(self, program: Program) -> str | None:
-        """The one that a row of a table is about."""
-        rule, relation = self.rules[0] or self.rules[1], program.relations.get(self.relation)
-        cells = zip(relation.columns, rule.row(), strict=False) if rule and rule.is_fact and relation else ()
+        """Return the operator that an edited row of a table is about, if there is one."""
+        old, new = self.rules
+        rule, relation = old or new, program.relations.get(self.relation)
+        if rule is None or relation is None or not rule.is_fact:
+            return None
+        cells = zip(relation.columns, rule.row(), strict=False)
         return next((str(cell) for column, cell in cells if column.name == "op"), None)
 
     @property
     def hinges_on(self) -> set[str]:
-        """The edit is not put to the test where one of these relations has no rows."""
+        """The relations that must have rows for a model to put the edit to the test."""
         old, new = self.rules
         if old and new:
             before, after = ({(x.relation, show(x)) for x in atoms(each.body)} for each in (old, new))
@@ -69,11 +90,13 @@ class RuleEdit:
 
     @property
     def key(self) -> str:
-        """The same in every format's rules, and in every process."""
+        """A digest that identifies the edit, in every format's rules and in every process."""
         return digest(self.kind, self.relation, self.old, self.new, self.kind == PATTERN and self.name)
 
 
 class Difference:
+    """The edits between the old and the new rules for one format, and the relations that depend on them."""
+
     def __init__(self, operators: str, sides: Sequence[Side], old: Rules, new: Rules) -> None:
         self.operators, self.sides, self.old, self.new = operators, sides, old, new
         self.programs = old.program, new.program
@@ -82,15 +105,23 @@ class Difference:
             for name, relation in old.program.relations.items()
             if name in new.program.relations and new.program.relations[name].kinds == relation.kinds
         }
-        self.edits = [*self._declarations(), *self._rules(), *self._files(), *self._patterns()]
+        """The relations that both sides declare, with columns of the same kinds."""
+        self.edits = [
+            *self._declaration_edits(),
+            *self._rule_edits(),
+            *self._file_edits(),
+            *self._pattern_edits(),
+        ]
         self.edited = {edit.relation for edit in self.edits}
 
     @cached_property
     def uses(self) -> dict[str, set[str]]:
+        """For each relation, those that it reads on either side."""
         return {name: self.old.uses[name] | self.new.uses[name] for name in {*self.old.uses, *self.new.uses}}
 
     @cached_property
     def users(self) -> dict[str, set[str]]:
+        """For each relation, those that read it on either side."""
         users = defaultdict(set)
         for name, used in self.uses.items():
             for each in used:
@@ -99,20 +130,18 @@ class Difference:
 
     @cached_property
     def downstream(self) -> set[str]:
-        """The edited relations, and all that depends on them, our own parts included."""
+        """The edited relations and all that depends on them, including results such as a plan."""
         return reachable(self.users, self.edited)
 
     @cached_property
     def frontier(self) -> set[str]:
-        """If both sides agree on these, they agree on everything."""
-        lone = reachable(
-            {name: self.users[name] for name in self.users if name not in self.common}, self.edited
-        )
-        return lone & self.common
+        """The common relations nearest to the edits. If the sides agree on these, they agree on all."""
+        users_of_one_sided = {name: users for name, users in self.users.items() if name not in self.common}
+        return reachable(users_of_one_sided, self.edited) & self.common
 
     @cached_property
     def pairwise(self) -> set[str]:
-        """Those that are too large to derive whole. One that is only there to be unfolded may be too."""
+        """The relations that are too large to derive in full, and the `inline` ones that read those."""
         found: set[str] = set()
         for program in self.programs:
             rules = [rule for rule in program.rules if not rule.is_fact]
@@ -125,13 +154,14 @@ class Difference:
         return found
 
     def upstream(self, relation: str) -> list[RuleEdit]:
+        """Return the edits on which a relation depends."""
         sources = reachable(self.uses, [relation])
         return [edit for edit in self.edits if edit.relation in sources]
 
     @cached_property
     def of_plans(self) -> set[str]:
         """The relations whose rows depend on a plan that is being made or checked."""
-        return reachable(self.users, _OF_A_PLAN)
+        return reachable(self.users, _PLAN_INPUTS)
 
     @cached_property
     def of_sizes(self) -> set[str]:
@@ -154,77 +184,87 @@ class Difference:
         return set(filter(self.risk, self.downstream))
 
     def risk(self, relation: str) -> str | None:
+        """Return the direction of change that is a risk for a relation, if it has one."""
         return risky_direction(relation, self.programs)
 
     def risks_of(self, edit: RuleEdit) -> set[str]:
-        """The risky relations that depend on `edit`."""
+        """Return the risky relations that depend on `edit`."""
         return reachable(self.users, [edit.relation]) & self.risky
 
     def bears_on_risk(self, edit: RuleEdit) -> bool:
-        """Whether a risky relation, a plan or a rewrite depends on `edit`."""
+        """Say whether a risky relation, a plan or a rewrite depends on `edit`."""
         judged = {*self.risky, PLAN, MATCHES, PRUNED, REWRITTEN}
         return not judged.isdisjoint(reachable(self.users, [edit.relation]))
 
     def hybrid(self, applied: Collection[RuleEdit]) -> Program | None:
-        """The old rules with some of the edits. A relation that only one side has keeps all its rules."""
+        """Apply only some of the edits to the old rules. Returns None if that makes no valid program.
+
+        A relation that only one side has keeps all its rules.
+        """
         old, new = self.programs
-        if old.relations.keys() & new.relations.keys() - self.common:
+        if old.relations.keys() & (new.relations.keys() - self.common):
             return None
-        pairs = [
-            edit.rules
-            for edit in self.edits
-            if (edit in applied if edit.relation in self.common else edit.old is None)
-        ]
-        gone = {id(rule) for rule, _ in pairs}
-        rules = [*(rule for rule in old.rules if id(rule) not in gone), *(rule for _, rule in pairs if rule)]
-        if unstratified([rule for rule in rules if not rule.is_fact]):
+        removed, added = set(), []
+        for edit in self.edits:
+            applies = edit in applied if edit.relation in self.common else edit.old is None
+            if applies:
+                before, after = edit.rules
+                removed.add(id(before))
+                if after:
+                    added.append(after)
+        rules = [*(rule for rule in old.rules if id(rule) not in removed), *added]
+        if find_unstratified([rule for rule in rules if not rule.is_fact]):
             return None
-        unread = {x.relation for x in self.edits if x.kind == FILE and x not in applied}
+        with_old_file = {edit.relation for edit in self.edits if edit.kind == FILE and edit not in applied}
         directives = [
-            *(x for x in old.directives if x.relation in unread or x.relation not in new.relations),
-            *(x for x in new.directives if x.relation not in unread),
+            *(x for x in old.directives if x.relation in with_old_file or x.relation not in new.relations),
+            *(x for x in new.directives if x.relation not in with_old_file),
         ]
         return replace(new, relations={**old.relations, **new.relations}, rules=rules, directives=directives)
 
-    def _declarations(self) -> Iterator[RuleEdit]:
-        def spelled(program: Program, name: str) -> str | None:
-            relation = program.relations.get(name)
-            return f".decl {signature(relation)}{' .input' * (name in program.inputs)}" if relation else None
+    def _declaration_edits(self) -> Iterator[RuleEdit]:
+        def declaration(program: Program, name: str) -> str | None:
+            if name not in program.relations:
+                return None
+            text = f".decl {signature(program.relations[name])}"
+            return f"{text} .input" if name in program.inputs else text
 
         old, new = self.programs
         for name, relation in {**old.relations, **new.relations}.items():
             if name not in self.common or (name in old.inputs) != (name in new.inputs):
-                place = self._shown(relation.place)
-                yield RuleEdit(DECLARATION, name, name, spelled(old, name), spelled(new, name), place)
+                place = self._shown_place(relation.place)
+                yield RuleEdit(DECLARATION, name, name, declaration(old, name), declaration(new, name), place)
 
-    def _shown(self, place: object) -> str:
+    def _shown_place(self, place: object) -> str:
         return self.sides[1].shown(self.sides[0].shown(str(place)))
 
-    def _rules(self) -> Iterator[RuleEdit]:
-        # Most rules are written alike, and are never put into canonical form.
-        written = [{show_rule(rule, str): rule for rule in each.rules} for each in self.programs]
-        heads = {
-            written[side][text].head.relation
-            for side in (0, 1)
-            for text in written[side].keys() - written[1 - side].keys()
-        }
-        for relation in sorted(heads):
+    def _rule_edits(self) -> Iterator[RuleEdit]:
+        # Most rules are written alike on both sides, and need not be put into canonical form.
+        old_heads, new_heads = (
+            {show_rule(rule, spell=str): rule.head.relation for rule in program.rules}
+            for program in self.programs
+        )
+        for relation in sorted({relation for _, relation in old_heads.items() ^ new_heads.items()}):
             old, new = (
-                {canonical(rule): rule for rule in each.rules if rule.head.relation == relation}
-                for each in self.programs
+                {canonical(rule): rule for rule in program.rules if rule.head.relation == relation}
+                for program in self.programs
             )
-            for before, after in _paired(
-                [old[x] for x in old if x not in new], [new[x] for x in new if x not in old]
-            ):
+            removed = [rule for text, rule in old.items() if text not in new]
+            added = [rule for text, rule in new.items() if text not in old]
+            for before, after in _pair_up(removed, added):
                 rule = after or before
                 assert rule is not None
-                kind, name = (ROW, show_rule(rule)) if rule.is_fact else (RULE, rule.id)
-                old_text, new_text = (show_rule(each) if each else None for each in (before, after))
                 yield RuleEdit(
-                    kind, name, relation, old_text, new_text, self._shown(rule.place), (before, after)
+                    kind=ROW if rule.is_fact else RULE,
+                    name=show_rule(rule) if rule.is_fact else rule.id,
+                    relation=relation,
+                    old=show_rule(before) if before else None,
+                    new=show_rule(after) if after else None,
+                    place=self._shown_place(rule.place),
+                    rules=(before, after),
                 )
 
-    def _files(self) -> Iterator[RuleEdit]:
+    def _file_edits(self) -> Iterator[RuleEdit]:
         def content(rules: Rules, name: str) -> str:
             files = [file_digest(path) for relation, path in rules.users_inputs if relation == name]
             inputs = [x for x in rules.program.directives if x.action == "input" and x.relation == name]
@@ -234,38 +274,39 @@ class Difference:
             {name: content(each, name) for name, _ in each.users_inputs} for each in (self.old, self.new)
         )
         for name in sorted(name for name in old.keys() & new.keys() if old[name] != new[name]):
-            yield RuleEdit(FILE, name, name, old[name], new[name], "")
+            yield RuleEdit(FILE, name, name, old[name], new[name], place="")
 
-    def _patterns(self) -> Iterator[RuleEdit]:
-        """What compiled rules do not show: constants and replacements."""
+    def _pattern_edits(self) -> Iterator[RuleEdit]:
+        """Yield edits to what a pattern's compiled rules do not show: its constants and its replacement."""
         old, new = self.old.pattern_digests, self.new.pattern_digests
         for name in sorted({*old, *new}):
             if old.get(name) != new.get(name):
-                yield RuleEdit(PATTERN, name, "candidate", old.get(name), new.get(name), "")
+                yield RuleEdit(PATTERN, name, "candidate", old.get(name), new.get(name), place="")
 
 
-def _paired(removed: list[Rule], added: list[Rule]) -> Iterator[tuple[Rule | None, Rule | None]]:
-    """A rule is altered if it keeps the id that it was given, or most of its text."""
+def _pair_up(removed: list[Rule], added: list[Rule]) -> Iterator[tuple[Rule | None, Rule | None]]:
+    """Pair each removed rule with the added one that keeps its written id or most of its text, if any."""
 
-    def likeness(pair: tuple[Rule, Rule]) -> float:
+    def similarity(pair: tuple[Rule, Rule]) -> float:
         before, after = pair
-        is_named = not re.fullmatch(rf"{re.escape(before.head.relation)}\.\d+", before.id)
-        return SequenceMatcher(None, show_rule(before), show_rule(after)).ratio() + (
-            is_named and before.id == after.id
-        )
+        score = SequenceMatcher(None, show_rule(before), show_rule(after)).ratio()
+        has_generated_id = re.fullmatch(rf"{re.escape(before.head.relation)}\.\d+", before.id)
+        if before.id == after.id and not has_generated_id:
+            score += 1
+        return score
 
     pairs = product([x for x in removed if not x.is_fact], [x for x in added if not x.is_fact])
-    taken: set[int] = set()
-    for pair in sorted(pairs, key=likeness, reverse=True):
-        if likeness(pair) > 0.6 and taken.isdisjoint(map(id, pair)):
-            taken.update(map(id, pair))
+    paired: set[int] = set()
+    for pair in sorted(pairs, key=similarity, reverse=True):
+        if similarity(pair) > _SIMILAR_ENOUGH and paired.isdisjoint(map(id, pair)):
+            paired.update(map(id, pair))
             yield pair
-    yield from ((rule, None) for rule in removed if id(rule) not in taken)
-    yield from ((None, rule) for rule in added if id(rule) not in taken)
+    yield from ((rule, None) for rule in removed if id(rule) not in paired)
+    yield from ((None, rule) for rule in added if id(rule) not in paired)
 
 
 def differences(old: Side, new: Side) -> list[Difference]:
-    """One for each format. The patterns are compiled only if they, or what they read, have changed."""
+    """Compare two sides for each format. Patterns are compiled only if they or what they read changed."""
     plain = [difference(table, old.without_patterns(), new.without_patterns()) for table in operator_tables()]
     old_files, new_files = _pattern_files(old), _pattern_files(new)
     words = {
@@ -277,7 +318,7 @@ def differences(old: Side, new: Side) -> list[Difference]:
 
 
 def _reaches_patterns(found: Difference, words: set[str]) -> bool:
-    """Whether a pattern may read an edited relation. `words` are those in the patterns' own rule files."""
+    """Say whether a pattern may read an edited relation. `words` are those in the patterns' rule files."""
     relations = found.programs[1].relations
     files = {relations[name].place.file for name in _READ_BY_PATTERNS if name in relations}
     read = words | {name for name, relation in relations.items() if relation.place.file in files}
@@ -299,7 +340,7 @@ def _digests(files: Iterable[Path]) -> list[tuple[str, str]]:
 
 
 def edits_of_searches(old: Side, new: Side) -> Iterator[RuleEdit]:
-    """Edits to the invariants and to the graphs of a search. No model shows them."""
+    """Yield the edits to the invariants and to the graphs of a search. No model shows them."""
     homes = [home_of(side.paths) for side in (old, new)]
     before, after = (_digests(sorted(home.glob(f"{INVARIANTS}/*.dl"))) for home in homes)
     if before != after:
@@ -310,30 +351,26 @@ def edits_of_searches(old: Side, new: Side) -> Iterator[RuleEdit]:
         yield from difference(FORMATS.default.name, *map(Side.without_patterns, sides)).edits
     programs = [dict(_digests(home.glob("logic/**/*.lp"))) for home in homes]
     for name in sorted({name for name, _ in programs[0].items() ^ programs[1].items()} - {Path(CHOICE).name}):
-        yield RuleEdit(FILE, name, "", programs[0].get(name), programs[1].get(name), "")
+        yield RuleEdit(FILE, name, "", programs[0].get(name), programs[1].get(name), place="")
 
 
 def edits_of_other_profiles(old: Side, new: Side) -> Iterator[RuleEdit]:
-    """Edits to the profiles that neither side uses. Nothing tries these, but they are a change."""
-    files = [
+    """Yield the edits to the profiles that neither side uses. Nothing tries these, but they are a change."""
+    old_digests, new_digests = (
         {path.stem: file_digest(path) for path in home_of(side.paths).glob(f"{_PROFILES}*.dl")}
         for side in (old, new)
-    ]
-    for name in sorted(
-        {name for name, _ in files[0].items() ^ files[1].items()} - {old.profile, new.profile}
-    ):
-        sides = (
-            replace(side, profile=name if name in own else "default", patterns=())
-            for side, own in zip((old, new), files, strict=True)
-        )
-        yield from (
-            edit
-            for edit in difference(FORMATS.default.name, *sides).edits
-            if edit.place.startswith(_PROFILES)
-        )
+    )
+    changed = {name for name, _ in old_digests.items() ^ new_digests.items()}
+    for name in sorted(changed - {old.profile, new.profile}):
+        before = replace(old, profile=name if name in old_digests else "default", patterns=())
+        after = replace(new, profile=name if name in new_digests else "default", patterns=())
+        for edit in difference(FORMATS.default.name, before, after).edits:
+            if edit.place.startswith(_PROFILES):
+                yield edit
 
 
 def difference(operators: str, old: Side, new: Side) -> Difference:
+    """Compare two sides with the operator tables of one format."""
     return _difference(operators, (old, new), old.rules(operators), new.rules(operators))
 
 

@@ -1,4 +1,4 @@
-"""The two sets of rules: each a profile, a folder, or a git revision of one."""
+"""Find the two sides of an audit, the old and the new rules: each a profile, a folder or a git revision."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ PATTERNS = "patterns"
 
 @dataclass(frozen=True)
 class Side:
+    """One set of rules: a profile, with the user's rule files and patterns. `label` is what was typed."""
+
     label: str
     profile: str
     paths: tuple[str, ...] = ()
@@ -28,22 +30,26 @@ class Side:
     copy: str = ""
     """Where the files of a revision were put."""
     has_files: bool = False
+    """Whether any rules or patterns were found at its path."""
 
     def rules(self, operators: str) -> Rules:
+        """Load the rules with the operator tables of one format."""
         try:
             return rules_for(operators, self.profile, self.paths, self.patterns)
         except InputError as error:
             raise InputError(f"{self.label}: {self.shown(str(error))}") from None
 
     def shown(self, text: str) -> str:
-        """With paths as the user knows them."""
+        """Shorten the paths in a text to those that the user knows."""
         return text.replace(f"{self.copy or Path.cwd()}/", "")
 
     def without_patterns(self) -> Side:
+        """Return this side with no patterns, which loads faster."""
         return replace(self, patterns=())
 
 
 def resolve_both(old: str, new: str, profile: str, scratch: Path) -> tuple[Side, Side]:
+    """Turn what the user typed into two sides. The files of a revision are put into `scratch`."""
     sides = _resolve(old, new, profile, scratch), _resolve(new, old, profile, scratch)
     # Otherwise a wrong path would pass for no change.
     if not any(side.has_files for side in sides) and not (_is_profile(old) and _is_profile(new)):
@@ -52,35 +58,41 @@ def resolve_both(old: str, new: str, profile: str, scratch: Path) -> tuple[Side,
 
 
 def _resolve(text: str, other: str, profile: str, scratch: Path) -> Side:
-    """A revision with no `:PATH` is one of what the `other` side names."""
-    if _is_at_hand(text):
-        return Side(text, text) if _is_profile(text) else _side(text, Path(text).absolute(), profile)
+    """Turn a text into a side. A revision with no `:PATH` takes its path from the `other` side."""
+    if _is_path_or_profile(text):
+        return Side(text, text) if _is_profile(text) else _side_at(text, Path(text).absolute(), profile)
     revision, _, target = text.partition(":")
     if not target:
-        target = other if _is_at_hand(other) else other.partition(":")[2] or "."
+        target = other if _is_path_or_profile(other) else other.partition(":")[2] or "."
     if _is_profile(target):
         profile, target = target, "."
     path = Path(target).resolve()
     folder = next(each for each in (path, *path.parents) if each.is_dir())
     try:
-        top = Path(os.fsdecode(_git(folder, "rev-parse", "--show-toplevel").rstrip(b"\n")))
-        tree = _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}").decode().strip()
+        repository = Path(os.fsdecode(_git(folder, "rev-parse", "--show-toplevel").rstrip(b"\n")))
+        tree = (
+            _git(repository, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+            .decode()
+            .strip()
+        )
     except InputError as error:
         raise InputError(f"{text} is no folder, profile or git revision ({error})") from None
     copy = scratch / tree
-    _extract(top, tree, copy)
-    inner = copy / path.relative_to(top)
+    _extract(repository, tree, copy)
+    inner = copy / path.relative_to(repository)
     if not (inner.exists() or path.exists()):
         raise InputError(f"{revision} has no rules at {target}")
-    return replace(_side(text, inner, profile), copy=str(copy)) if inner.exists() else Side(text, profile)
+    if not inner.exists():
+        return Side(text, profile)
+    return replace(_side_at(text, inner, profile), copy=str(copy))
 
 
-def _is_at_hand(text: str) -> bool:
+def _is_path_or_profile(text: str) -> bool:
     return Path(text).exists() or text in profiles()
 
 
 def _is_profile(text: str) -> bool:
-    """A folder of models may be called ge too."""
+    """Say whether a text means a profile. A folder of that name wins only if it holds rules."""
     return text in profiles() and not _has_rules(Path(text))
 
 
@@ -88,15 +100,16 @@ def _has_rules(path: Path) -> bool:
     return path.is_file() or is_home(path) or any(path.glob("*.dl"))
 
 
-def _side(label: str, path: Path, profile: str) -> Side:
-    """A folder with no rules adds none, as before a project's first rule."""
-    has_rules = _has_rules(path)
-    own = [str(path / PATTERNS)] * (path / PATTERNS).is_dir()
-    paths = (str(path),) * (has_rules and path.resolve() != HOME)
-    return Side(label, profile, paths, ("all", *own), has_files=has_rules or bool(own))
+def _side_at(label: str, path: Path, profile: str) -> Side:
+    """Make the side for a path. A folder with no rules adds none, as before a project's first rule."""
+    has_rules, has_patterns = _has_rules(path), (path / PATTERNS).is_dir()
+    paths = (str(path),) if has_rules and path.resolve() != HOME else ()
+    patterns = ("all", str(path / PATTERNS)) if has_patterns else ("all",)
+    return Side(label, profile, paths, patterns, has_files=has_rules or has_patterns)
 
 
 def _git(folder: Path, *arguments: str, input: bytes = b"") -> bytes:
+    """Run git in a folder and return its output. Raises InputError if it fails."""
     try:
         done = subprocess.run(["git", *arguments], cwd=folder, input=input, capture_output=True, check=False)
     except FileNotFoundError:
@@ -106,32 +119,35 @@ def _git(folder: Path, *arguments: str, input: bytes = b"") -> bytes:
     return done.stdout
 
 
-def _extract(top: Path, tree: str, copy: Path) -> None:
-    """Only objects are read, so the working tree and the index stay as they are."""
-    left = set()
-    for entry in filter(None, _git(top, "ls-tree", "-r", "-z", tree).split(b"\0")):
+def _extract(repository: Path, tree: str, copy: Path) -> None:
+    """Copy the rule files of a git tree, and the files that they name, into the folder `copy`.
+
+    Only objects are read, so the working tree and the index stay as they are.
+    """
+    unextracted = set()
+    for entry in filter(None, _git(repository, "ls-tree", "-r", "-z", tree).split(b"\0")):
         about, _, name = entry.partition(b"\t")
         path = Path(os.fsdecode(name))
         if about.split()[1] == b"blob" and ".." not in path.parts and b"\n" not in name:
-            left.add(path)
-    wanted = [x for x in left if x.suffix in (".dl", ".lp", ".facts") or x.parent.name == PATTERNS]
+            unextracted.add(path)
+    wanted = [x for x in unextracted if x.suffix in (".dl", ".lp", ".facts") or x.parent.name == PATTERNS]
     while wanted:
         # Rules include and read files of any name.
         quoted = set[str]()
-        for path, data in _contents(top, tree, wanted):
+        for path, data in _contents(repository, tree, wanted):
             (copy / path).parent.mkdir(parents=True, exist_ok=True)
             (copy / path).write_bytes(data)
             if path.suffix == ".dl" or b".decl" in data:
                 quoted.update(Path(os.fsdecode(x)).name for x in re.findall(rb'"([^"\n]*)"', data))
-        left.difference_update(wanted)
-        wanted = [path for path in left if path.name in quoted]
+        unextracted.difference_update(wanted)
+        wanted = [path for path in unextracted if path.name in quoted]
 
 
-def _contents(top: Path, tree: str, paths: Sequence[Path]) -> Iterator[tuple[Path, bytes]]:
-    """A link stands for the file that it leads to in the same revision."""
+def _contents(repository: Path, tree: str, paths: Sequence[Path]) -> Iterator[tuple[Path, bytes]]:
+    """Yield the bytes of each file in a git tree. A link stands for its target in the same tree."""
     names = b"".join(os.fsencode(f"{tree}:{path.as_posix()}\n") for path in paths)
     replies = BytesIO(
-        _git(top, "cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", input=names)
+        _git(repository, "cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", input=names)
     )
     for path in paths:
         kind, _, size = replies.readline().rstrip().rpartition(b" ")

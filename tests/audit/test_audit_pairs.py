@@ -49,8 +49,14 @@ def in_several_rounds(monkeypatch):
     monkeypatch.setattr(pairs, "_MOST_LISTED", 10**9)
 
 
+def first_is_quick(cases):
+    """Mark every case but the first as slow."""
+    first, *others = cases
+    return [first, *(pytest.param(case, marks=pytest.mark.slow) for case in others)]
+
+
 def changes_agree(*sides):
-    """Returns whether any pair changes."""
+    """Check the changed pairs on both example models, and return whether there are any."""
     is_changed = False
     for path in (EXAMPLE, GE_EXAMPLE):
         reasoners = [pyanalyzer.load(path, rules=x.paths, profile=x.profile).reasoner for x in sides]
@@ -75,13 +81,14 @@ def side(path=None, text=None, profile="default"):
     return Side("rules", profile, (str(path),) if path else (), patterns=())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", [*(x for x in FAULTS if x[-1] in FAULTY), *REFACTORINGS[3:]])
 def test_an_edit_of_our_rules(tmp_path, edit):
     is_changed = changes_agree(side(), side(edited(tmp_path, edit)))
     assert not (is_changed and edit in REFACTORINGS)
 
 
-@pytest.mark.parametrize("rule", ADDED)
+@pytest.mark.parametrize("rule", first_is_quick(ADDED))
 def test_an_added_rule(tmp_path, rule):
     assert changes_agree(side(), side(tmp_path / "my.dl", rule))
 
