@@ -1,4 +1,4 @@
-"""Searches on the reuse rules, and audits of one edited rule beside a full batch run, as whole commands."""
+"""Time searches on the reuse rules, and audits of one edited rule beside a batch run, as whole commands."""
 
 import json
 import shutil
@@ -17,6 +17,7 @@ EDITS = ("live.control", "parameter.carried", "lasts.output", "clobber.write")
 
 
 def timed(label, *command):
+    """Run a command, and print its time unless the label is empty."""
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-m", "pyanalyzer", *map(str, command)], capture_output=True, text=True
@@ -37,7 +38,8 @@ def main(options, scratch):
     ):
         timed(f"search to 6 nodes, {label}", "audit", "default", edited(scratch / label, edit), "--search", 6)
     timed("search to 6 nodes, the invariants", "rules", "search", 6)
-    (zoo := scratch / "zoo").mkdir()
+    zoo = scratch / "zoo"
+    zoo.mkdir()
     index = json.loads((options.models / "index.json").read_text())
     config = [
         f'[models."{unpacked(options.models, name, zoo).name}".dims]\n'

@@ -1,4 +1,4 @@
-"""Liveness over a zoo, beside a loop over onnx-ir. Each time is that of a whole command."""
+"""Time liveness over a zoo of models, beside a loop over onnx-ir. Each time is that of a whole command."""
 
 import multiprocessing
 import re
@@ -27,7 +27,7 @@ def dead_nodes(path):
 
 
 def fill(zoo, sources, count):
-    """The copies differ in their doc string, so no tool can take one for another."""
+    """Fill a folder with copies of models. Their doc strings differ, so no tool can reuse a result."""
     import onnx
 
     zoo.mkdir()
@@ -46,8 +46,9 @@ def timed(*command):
 
 
 def ours(zoo, run, jobs, *more, fresh=True):
-    """Seconds, and the megabytes of the parent process."""
-    shutil.rmtree(run, ignore_errors=True) if fresh else None
+    """Run a batch, and return its seconds and the peak megabytes of the parent process."""
+    if fresh:
+        shutil.rmtree(run, ignore_errors=True)
     seconds, output = timed("-c", PEAK, "batch", zoo, "-o", run, "--analysis", "liveness", "-j", jobs, *more)
     return seconds, int(re.search(r"VmHWM:\s*(\d+)", output)[1]) // 1024
 

@@ -16,6 +16,7 @@ ENGINES = ["clingo", "souffle"] if souffle_engine.is_available() else ["clingo"]
 
 
 def arguments(description, repeats=7):
+    """Parse the options that most benchmarks take, and print what is measured."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("models", type=Path, help="a folder of NAME.onnx or NAME.onnx.xz files")
     parser.add_argument("--repeats", type=int, default=repeats)
@@ -25,6 +26,7 @@ def arguments(description, repeats=7):
 
 
 def unpacked(folder, name, scratch):
+    """Return the path of a model, after decompressing it into `scratch` if need be."""
     plain = folder / f"{name}.onnx"
     if plain.exists():
         return plain
@@ -34,7 +36,7 @@ def unpacked(folder, name, scratch):
 
 
 def chain(length, dead_ends=True):
-    """With `dead_ends`, every fourth node is one."""
+    """Make a model that is one chain of additions. With `dead_ends`, every fourth node is dead."""
     nodes, last = [], "x"
     for i in range(length):
         nodes.append(helper.make_node("Add", [last, "x"], [f"v{i}"]))
@@ -44,7 +46,7 @@ def chain(length, dead_ends=True):
 
 
 def race(contestants, repeats):
-    """Median seconds of each function, taking turns after a warm-up. One that raises gets its error."""
+    """Return the median seconds of each function, run in turns after a warm-up. Skips any that raises."""
     times = {name: [] for name in contestants}
     failures = {}
     for _ in range(repeats + 1):
@@ -64,10 +66,10 @@ def race(contestants, repeats):
 
 
 def report(label, seconds):
-    """Each engine's time is followed by how many times faster it is than the best peer."""
-    best = min((value for name, value in seconds.items() if name not in ENGINES), default=None)
-    cells = [
-        f"{name} {value:.3f}" + (f" ({best / value:.1f}x)" if best and name in ENGINES else "")
-        for name, value in seconds.items()
-    ]
+    """Print a row of times. Each engine's is followed by how many times faster it is than the best peer."""
+    best_peer = min((value for name, value in seconds.items() if name not in ENGINES), default=None)
+    cells = []
+    for name, value in seconds.items():
+        speedup = f" ({best_peer / value:.1f}x)" if best_peer and name in ENGINES else ""
+        cells.append(f"{name} {value:.3f}{speedup}")
     print(f"{label:<28}{'  '.join(cells)}", flush=True)

@@ -10,6 +10,7 @@ FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
 
 
 def constant(value):
+    """Return a value's contents as an array, or None if it is not a constant."""
     tensor = ir.convenience.get_const_tensor(value)
     return None if tensor is None else tensor.numpy()
 
@@ -19,6 +20,7 @@ def rank(value):
 
 
 def either(tag, *values):
+    """Match any one of `values`. `tag` names the choice for onnxscript."""
     return OrValue(values, tag_var=tag)
 
 
@@ -32,23 +34,24 @@ def is_over_last_axis(value):
     return node.attributes.get_int("keepdims", 1) == 1 and axes is not None and axes.tolist() == [-1]
 
 
-def rms_norm(op, x, scale, small):
-    root = op.Sqrt(op.Add(mean(op, op.Pow(x, 2.0), "average"), small))
+def rms_norm(op, x, scale, epsilon):
+    root = op.Sqrt(op.Add(mean(op, op.Pow(x, 2.0), "average"), epsilon))
     normal = either(
         "quotient", op.Mul(x, either("inverse", op.Reciprocal(root), op.Div(1.0, root))), op.Div(x, root)
     )
     return op.Mul(scale, either("cast", op.Cast(normal), normal))
 
 
-def layer_norm(op, x, scale, bias, small):
+def layer_norm(op, x, scale, bias, epsilon):
     centred = op.Sub(x, mean(op, x, "average"))
-    deviation = op.Sqrt(op.Add(mean(op, op.Pow(centred, 2.0), "variance"), small))
+    deviation = op.Sqrt(op.Add(mean(op, op.Pow(centred, 2.0), "variance"), epsilon))
     return op.Add(op.Mul(op.Div(centred, deviation), scale), bias)
 
 
-def is_norm(context, scale, small, average, variance=None, **_):
+def is_norm(context, scale, epsilon, average, variance=None, **_):
+    """Say whether a match has a vector scale and a constant epsilon, and averages over the last axis."""
     means = [average, variance or average]
-    return rank(scale) == 1 and constant(small) is not None and all(map(is_over_last_axis, means))
+    return rank(scale) == 1 and constant(epsilon) is not None and all(map(is_over_last_axis, means))
 
 
 def gelu(op, x):
@@ -65,15 +68,17 @@ def is_float(context, x, **_):
 
 
 def is_inner(context, **_):
+    """Say whether the matched result is not an output of the graph."""
     return not context.output_values[0].is_graph_output()
 
 
 def forward(op, x, **_):
+    """Replace a match by its input."""
     return x
 
 
 def rules():
-    """By the name that each has in the library."""
+    """Return the rules by their names in the library. Each has a pattern, a replacement and a condition."""
     table = {
         "identity": (lambda op, x: op.Identity(x), forward, is_inner),
         "noop_cast": (
@@ -127,13 +132,15 @@ def rules():
         "gelu_tanh": (gelu_tanh, lambda op, x: op.Gelu(x, approximate="tanh"), is_float),
         "rms_norm": (
             rms_norm,
-            lambda op, x, scale, small, **_: op.RMSNormalization(x, scale, epsilon=float(constant(small))),
+            lambda op, x, scale, epsilon, **_: op.RMSNormalization(
+                x, scale, epsilon=float(constant(epsilon))
+            ),
             is_norm,
         ),
         "layer_norm": (
             layer_norm,
-            lambda op, x, scale, bias, small, **_: op.LayerNormalization(
-                x, scale, bias, epsilon=float(constant(small))
+            lambda op, x, scale, bias, epsilon, **_: op.LayerNormalization(
+                x, scale, bias, epsilon=float(constant(epsilon))
             ),
             is_norm,
         ),

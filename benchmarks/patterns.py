@@ -1,4 +1,4 @@
-"""Rewriting with twenty patterns, from file to file in one process, beside onnxscript's rewriter."""
+"""Time rewriting with twenty patterns, from file to file in one process, beside onnxscript's rewriter."""
 
 import tempfile
 from collections import Counter
@@ -18,7 +18,7 @@ NAMES = list(rules())
 
 
 def with_onnxscript(source, target, commute=False):
-    """Its conditions need types and ranks, which this model does not declare."""
+    """Rewrite with onnxscript. Its conditions need types and ranks, so shapes are inferred first."""
     model = ir.from_proto(onnx.shape_inference.infer_shapes(onnx.load(source)))
     rewriter.RewriteRuleSet(list(rules().values()), commute=commute).apply_to_model(model)
     common.RemoveUnusedNodesPass()(model)
@@ -33,7 +33,8 @@ def operators(path):
     return Counter(node.op_type for node in onnx.load(path).graph.node)
 
 
-def compared(label, source, scratch, repeats):
+def compare(label, source, scratch, repeats):
+    """Time each tool on one model, and check that all leave the same operators."""
     tools = {"onnxscript": with_onnxscript, "commuting": partial(with_onnxscript, commute=True)} | {
         engine: partial(with_pyanalyzer, engine) for engine in ENGINES
     }
@@ -52,11 +53,13 @@ def main(options, scratch):
         # Both tools start from an opset that has the fused operators.
         graph = pyanalyzer.load(unpacked(options.models, name, scratch)).rewrite("mish", opset=24)
         graph.save(source)
-        compared(name, source, scratch, options.repeats)
+        compare(name, source, scratch, options.repeats)
+        if not name.startswith("llama"):
+            continue
         outputs = [each.name for each in graph.to_onnx().graph.output]
-        for layers in (40, 20) if name.startswith("llama") else ():
+        for layers in (40, 20):
             graph.prune(keep=outputs[1 : 1 + 2 * layers]).save(cut)
-            compared(f"{name}, {layers} layers", cut, scratch, options.repeats)
+            compare(f"{name}, {layers} layers", cut, scratch, options.repeats)
 
 
 if __name__ == "__main__":

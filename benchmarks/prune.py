@@ -1,4 +1,4 @@
-"""Pruning, file to file in one process, beside onnx-ir and onnx-graphsurgeon."""
+"""Time pruning, from file to file in one process, beside onnx-ir and onnx-graphsurgeon."""
 
 import tempfile
 from functools import partial
@@ -35,6 +35,7 @@ def with_pyanalyzer(engine, source, target, keep):
 
 
 def compare(label, source, keep, scratch, repeats, peers=True):
+    """Time each tool on one model, and check that all leave the same number of nodes."""
     tools = {"onnx-ir": with_onnx_ir, "graphsurgeon": with_graphsurgeon} if peers else {}
     tools |= {engine: partial(with_pyanalyzer, engine) for engine in ENGINES}
     targets = {name: scratch / f"by-{name}.onnx" for name in tools}
@@ -59,7 +60,7 @@ def main(options, scratch):
     for length in (20_000, 200_000):
         onnx.save(chain(length), scratch / "chain.onnx")
         times.append(
-            compare(f"chain of {length:,}", scratch / "chain.onnx", [], scratch, options.repeats, False)
+            compare(f"chain of {length:,}", scratch / "chain.onnx", [], scratch, options.repeats, peers=False)
         )
     print(
         "ten times the nodes:",

@@ -1,7 +1,8 @@
-"""What a proof costs beside the query it explains, and a bound closure beside a liveness run."""
+"""Time a proof beside the query that it explains, and a bound closure beside a liveness run."""
 
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -11,24 +12,25 @@ import pyanalyzer
 
 
 def fresh(graph):
-    """The same loaded model, with nothing derived yet."""
+    """Return the same loaded model, with nothing derived yet."""
     return replace(graph, session=graph.session.changed())
 
 
 def compare(label, source, base, others, repeats):
+    """Print the time of the question `base`, and that of each of the `others` as a multiple of it."""
+
+    def ask_on(get_graph, ask):
+        return ask(get_graph())
+
     for engine in ENGINES:
-        graph = pyanalyzer.load(source, engine=engine)
-        loaded = {
-            name: lambda ask=ask, graph=graph: ask(fresh(graph)) for name, ask in {"": base, **others}.items()
-        }
-        from_file = {
-            name: lambda ask=ask, engine=engine: ask(pyanalyzer.load(source, engine=engine))
-            for name, ask in {"": base, **others}.items()
-        }
-        for how, contestants in (("loaded", loaded), ("from file", from_file)):
-            seconds = race(contestants, repeats)
-            ratios = "  ".join(f"{name} {seconds[name] / seconds['']:.1f}x" for name in others)
-            print(f"{label}, {engine}, {how}: {seconds['']:.3f}  {ratios}", flush=True)
+        load = partial(pyanalyzer.load, source, engine=engine)
+        for how, get_graph in (("loaded", partial(fresh, load())), ("from file", load)):
+            questions = {"base": base, **others}
+            seconds = race(
+                {name: partial(ask_on, get_graph, ask) for name, ask in questions.items()}, repeats
+            )
+            ratios = "  ".join(f"{name} {seconds[name] / seconds['base']:.1f}x" for name in others)
+            print(f"{label}, {engine}, {how}: {seconds['base']:.3f}  {ratios}", flush=True)
 
 
 def query(goal):
@@ -44,10 +46,8 @@ def main(options, scratch):
     onnx.save(chain(5000, dead_ends=False), source)
     for name, atom in {"why": 'live_node("v0")', "why not": 'dead_node("v0")'}.items():
         compare(f"5,000 nodes, query {atom}", source, query(atom), {name: why(atom)}, options.repeats)
-    llama, atom = (
-        unpacked(options.models, "llama80_legacy", scratch),
-        'live_node("/m/model/embed_tokens/Gather")',
-    )
+    llama = unpacked(options.models, "llama80_legacy", scratch)
+    atom = 'live_node("/m/model/embed_tokens/Gather")'
     compare("llama80_legacy, query", llama, query(atom), {"why": why(atom)}, options.repeats)
     onnx.save(chain(100_000, dead_ends=False), source)
     closures = {

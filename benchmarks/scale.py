@@ -1,4 +1,4 @@
-"""Every request, from the file, on graphs of each shape, size and format. Rows are printed as they come."""
+"""Time every request, from the file, on synthetic graphs of each shape, size and format."""
 
 import argparse
 import subprocess
@@ -17,8 +17,9 @@ LIMITS = {"max_seconds": 300, "max_memory": 8192}
 
 
 def requests(format, nodes, source, scratch):
-    """Each as a call of the API and as a command. `check` takes what `plan` wrote."""
-    port, out, plan = ":0" * (format == "ge"), scratch / f"out{source.suffix}", scratch / "plan.json"
+    """Return each request as an API call and as a command's arguments. `check` reads what `plan` wrote."""
+    port = ":0" if format == "ge" else ""
+    out, plan = scratch / f"out{source.suffix}", scratch / "plan.json"
     late, early, first = nodes[-1].name + port, nodes[1].name + port, nodes[0].name
     atom, page = f'live_node("{first}")', scratch / "page.html"
     found = {
@@ -40,6 +41,7 @@ def requests(format, nodes, source, scratch):
 
 
 def seconds(name, call, arguments, source, engine, as_command):
+    """Time one request, as a whole command or through the API."""
     start = time.perf_counter()
     if as_command:
         limits = [f"--{key.replace('_', '-')}={value}" for key, value in LIMITS.items()]
@@ -55,17 +57,19 @@ def seconds(name, call, arguments, source, engine, as_command):
 def main(options, scratch):
     for format, count, shape in product(options.formats, options.nodes, options.shapes):
         suffix, write = WRITERS[format]
-        write(nodes := nodes_of(shape, count), source := scratch / f"{format}{count}{shape}{suffix}")
+        nodes, source = nodes_of(shape, count), scratch / f"{format}{count}{shape}{suffix}"
+        write(nodes, source)
+        runs = 3 if count < 1000 else 1  # the least of three is warm
         for engine in options.engines:
             print(f"{format} {count} {shape} {engine}:", end="")
             for name, (call, arguments) in requests(format, nodes, source, scratch).items():
+                if options.requests and name not in options.requests:
+                    continue
                 try:
-                    if name in (options.requests or [name]):
-                        runs = range(3 if count < 1000 else 1)  # the least of three is warm
-                        times = [
-                            seconds(name, call, arguments, source, engine, options.commands) for _ in runs
-                        ]
-                        print(f" {name} {min(times):.2f}", end="", flush=True)
+                    times = [
+                        seconds(name, call, arguments, source, engine, options.commands) for _ in range(runs)
+                    ]
+                    print(f" {name} {min(times):.2f}", end="", flush=True)
                 except pyanalyzer.AnalyzerError as error:
                     print(f" {name} FAILS ({str(error)[:120]})", end="", flush=True)
             print()

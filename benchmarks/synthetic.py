@@ -1,4 +1,4 @@
-"""One random graph of a given shape and size, written in each format."""
+"""Make a random graph of a given shape and size, and write it in each format."""
 
 import json
 import random
@@ -21,7 +21,7 @@ OPS = {
 
 
 class Node(NamedTuple):
-    """An If has two branches, each a list of nodes that reads the If's input as `x`."""
+    """A node whose one output has its name. An If has two branches, each a list of nodes."""
 
     op: str
     name: str
@@ -30,17 +30,20 @@ class Node(NamedTuple):
 
 
 def _chain(draw, source, count, prefix):
-    """With skips, a SiLU now and then, and a dead end at every tenth node."""
+    """Make a chain with skip connections, a SiLU now and then, and a dead end at every tenth node."""
     nodes, names = [], [source]
     for i in range(count - 1):
         op = "Mul" if nodes and nodes[-1].op == "Sigmoid" else draw.choice(list(OPS))
         other = names[-2:][0] if op == "Mul" else draw.choice(names[-8:])
-        nodes.append(Node(op, f"{prefix}{i}", (names[-1], other)[: 1 + (op in ("Add", "Mul"))]))
-        names += [nodes[-1].name] * (i % 10 != 9)
+        inputs = (names[-1], other) if op in ("Add", "Mul") else (names[-1],)
+        nodes.append(Node(op, f"{prefix}{i}", inputs))
+        if i % 10 != 9:
+            names.append(nodes[-1].name)
     return [*nodes, Node("Relu", f"{prefix}end", (names[-1],))]
 
 
 def _nest(draw, source, depth, count, prefix):
+    """Make a chain that ends in an If, whose first branch is nested likewise, `depth` times over."""
     nodes = _chain(draw, source, count, f"{prefix}_{depth}_")
     if depth:
         name, last = f"{prefix}_if{depth}", nodes[-1].name
@@ -50,7 +53,7 @@ def _nest(draw, source, depth, count, prefix):
 
 
 def nodes_of(shape, count):
-    """The last one gives the output."""
+    """Make about `count` nodes in one of the SHAPES. The last node gives the output."""
     draw = random.Random(count)
     if shape == "deep":
         return _chain(draw, "x", count, "n")
@@ -62,10 +65,8 @@ def nodes_of(shape, count):
             )
         return nodes
     towers = [_chain(draw, "x", 4, f"t{tower}_") for tower in range(count // 5)]
-    nodes, ends = (
-        [node for level in zip(*towers, strict=True) for node in level],
-        [x[-1].name for x in towers],
-    )
+    nodes = [node for level in zip(*towers, strict=True) for node in level]
+    ends = [tower[-1].name for tower in towers]
     for i in range(len(towers) - 1):
         nodes.append(Node("Add", f"sum{i}", (ends[2 * i], ends[2 * i + 1])))
         ends.append(f"sum{i}")
@@ -108,13 +109,15 @@ def _ge_op(name, op, inputs=(), more=""):
 def _ge_graphs(nodes, name):
     slot = 'attr {{ key: "_parent_node_index" value {{ i: {} }} }}'.format
     is_inner, inner = name != "main", []
-    text = _ge_op(nodes[0].inputs[0], "Data", more=slot(1) * is_inner)
+    text = _ge_op(nodes[0].inputs[0], "Data", more=slot(1) if is_inner else "")
     for node in nodes:
         names = [f"{node.name}_{side}" for side in range(len(node.branches))]
         more = "".join(f'subgraph_name: "{each}" ' for each in names)
-        text += _ge_op(node.name, node.op, node.inputs * (1 + bool(names)), more)
+        inputs = (*node.inputs, *node.inputs) if node.branches else node.inputs  # a condition, then the data
+        text += _ge_op(node.name, node.op, inputs, more)
         inner += map(_ge_graphs, node.branches, names)
-    result = f'input: "{nodes[-1].name}:0" input_desc {{ {slot(0) * is_inner} }}'
+    result_slot = slot(0) if is_inner else ""
+    result = f'input: "{nodes[-1].name}:0" input_desc {{ {result_slot} }}'
     text += f'op {{ name: "out" type: "NetOutput" {result} }}'
     return "".join([f'graph {{ name: "{name}"\n{text}}}\n', *inner])
 
@@ -152,7 +155,7 @@ def _torch_graph(nodes):
 
 
 def write_torch(nodes, path):
-    """Only what pyanalyzer reads: torch would take many minutes to export the largest."""
+    """Write only the parts that pyanalyzer reads, since torch would take many minutes on the largest."""
     signature = {"input_specs": [{"user_input": {}}], "output_specs": [{"user_output": {}}]}
     module = {"graph": _torch_graph(nodes), "signature": signature, "module_call_graph": []}
     document = {"graph_module": module, "range_constraints": {}, "schema_version": {"major": 8}}
