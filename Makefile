@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLE := facts/examples/classifier.onnxtxt
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-slow test-all lint docs
 
 demo: $(VENV)/.verify
 	$(BIN)/pyanalyzer analyze $(EXAMPLE)
@@ -12,7 +12,12 @@ demo: $(VENV)/.verify
 	$(BIN)/pyanalyzer prune $(EXAMPLE) -o build/pruned.onnx --verify
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+test-slow: $(VENV)/.test
+	$(BIN)/pytest -q -n auto -m slow
+
+test-all: test test-slow
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

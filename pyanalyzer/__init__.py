@@ -36,19 +36,23 @@ __all__ = [
     "open_run",
     "run_batch",
 ]
-_HOMES = {
-    **dict.fromkeys(("Graph", "load"), "graph"),
-    **dict.fromkeys(("RunAgain", "Split", "infers"), "analyses.shapes.functions"),
-    **dict.fromkeys(("open_run", "run_batch"), "batch.api"),
-    "audit_rules": "audit.api",
+_MODULE_OF = {
+    "Graph": "pyanalyzer.graph",
+    "RunAgain": "pyanalyzer.analyses.shapes.functions",
+    "Split": "pyanalyzer.analyses.shapes.functions",
+    "audit_rules": "pyanalyzer.audit.api",
+    "infers": "pyanalyzer.analyses.shapes.functions",
+    "load": "pyanalyzer.graph",
+    "open_run": "pyanalyzer.batch.api",
+    "run_batch": "pyanalyzer.batch.api",
 }
 
 
 def __getattr__(name: str) -> Any:
-    """The API is imported on first use, so that `--help` and the engines' workers start fast."""
-    if name not in _HOMES:
+    """Import a public name on first use, so that `--help` and the engines' workers start fast."""
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'pyanalyzer' has no attribute {name!r}")
-    return getattr(import_module(f"pyanalyzer.{_HOMES[name]}"), name)
+    return getattr(import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:

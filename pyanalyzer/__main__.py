@@ -1,3 +1,5 @@
+"""Run the command line as `python -m pyanalyzer`."""
+
 from pyanalyzer.cli.main import main
 
 main()

@@ -2,7 +2,7 @@
 
 
 class AnalyzerError(Exception):
-    """Base of all the others."""
+    """The base of pyanalyzer's errors. A command that ends with one exits with its `exit_status`."""
 
     exit_status = 3
 
@@ -24,7 +24,7 @@ class UnverifiedError(AnalyzerError):
 
 
 class WriteError(AnalyzerError, OSError):
-    """The system did not take an output, as on a full disk."""
+    """An output could not be written, as on a full disk."""
 
 
 class LimitError(AnalyzerError):

@@ -1,55 +1,35 @@
-"""The Python API."""
+"""The Python API: `load`, and the `Graph` that it returns. The work is done in `operations`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from operator import methodcaller
-from os import PathLike as OsPath
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.analyses.memory.checker import under_test, verdict_on
 from pyanalyzer.analyses.memory.messages import Verdict
-from pyanalyzer.analyses.memory.plan_files import read_plan
-from pyanalyzer.analyses.memory.replanner import with_safe_plan
-from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest
+from pyanalyzer.analyses.memory.plan import MemoryPlan
+from pyanalyzer.analyses.memory.request import PlanRequest
 from pyanalyzer.analyses.memory.reuse import can_reuse
-from pyanalyzer.analyses.prune.cutter import Cutting
-from pyanalyzer.analyses.prune.pruner import Changes, Pruning
-from pyanalyzer.analyses.registry import COMPUTATIONS
-from pyanalyzer.analyses.shapes import results as shape_results
-from pyanalyzer.analyses.shapes.functions import collect_functions
+from pyanalyzer.analyses.prune.pruner import Changes
+from pyanalyzer.analyses.shapes.results import shape_report, shape_table
 from pyanalyzer.analyses.verify.options import VerifyOptions
-from pyanalyzer.core import rulebook
-from pyanalyzer.core.edits import Edits
-from pyanalyzer.core.history import Round, Step
-from pyanalyzer.core.input_files import files_of_functions, files_of_program
-from pyanalyzer.core.model import Model
-from pyanalyzer.core.reasoner import Reasoner
-from pyanalyzer.core.schedule import Schedule
-from pyanalyzer.core.session import Session
-from pyanalyzer.core.settings import Settings
+from pyanalyzer.core.rulebook import NODE
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.registry import FORMATS
-from pyanalyzer.formats.tables.folder import write_folder
+from pyanalyzer.operations import editing, loading, memory, reporting, saving
+from pyanalyzer.operations.state import GraphState
 from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
-from pyanalyzer.report.summary import quick_plan, summarise
 from pyanalyzer.util.arguments import checked, listed
-from pyanalyzer.util.files import PathLike, is_same_entry, recording_reads, refuse_to_replace
+from pyanalyzer.util.files import PathLike
 from pyanalyzer.util.gc_pause import collector_paused
-from pyanalyzer.util.messages import suggestion
 
 if TYPE_CHECKING:
     import onnx
     import pandas as pd
 
-    from pyanalyzer.analyses.memory.plan import MemoryPlan
     from pyanalyzer.analyses.patterns.matches import Matches
     from pyanalyzer.analyses.patterns.rewriter import Rewrites
 
@@ -75,189 +55,188 @@ def load(
 ) -> Graph:
     """Open a model's file, a fact folder, a CSV of buffers, a model in memory, or a dict of relations.
 
-    `dims` sizes named dimensions, `shapes` whole inputs, and `bounds` says the most that a size can be.
-    `functions` are your own inference functions, or files of them; with `keep_going`, a node where
-    inference fails has unknown outputs. `schedule` is "any", or a file of streams and order.
-    `rules` names files or folders of your own rules. One run of
-    an engine may take `max_seconds`, and `max_memory` megabytes.
+    `dims` gives sizes to named dimensions, `shapes` to whole inputs, and `bounds` gives upper bounds.
+    `functions` are your own inference functions, or files of them. With `keep_going`, a node where
+    inference fails has unknown outputs. `schedule` is "any", or a file of streams and order. `rules` names
+    files or folders of your own rules. One run of an engine may take `max_seconds`, and `max_memory` MB.
     """
-    solver = Solver(engine, Limits(max_seconds, max_memory))
-    solver.start_early()
-    model = FORMATS.open(source)
-    rules, functions = listed(rules), listed(functions)
-    with recording_reads() as read:
-        program = rulebook.load_rules(model.operators, profile, rules)
-        order = Schedule.of(schedule)
-    for name in dims or ():
-        if name not in (known := model.dim_names()):
-            own = f"its dims are {', '.join(known)}" if known else "it has no named dims"
-            raise InputError(f"the model has no dim called {name!r}{suggestion(name, known)}; {own}")
-    settings = Settings(
-        dict(dims or {}),
-        dict(shapes or {}),
-        dict(bounds or {}),
-        collect_functions(functions),
-        keep_going,
-        order,
-        profile,
-        rules,
+    state = loading.load_state(
+        source,
+        Solver(engine, Limits(max_seconds, max_memory)),
+        dims=dims or {},
+        shapes=shapes or {},
+        bounds=bounds or {},
+        functions=listed(functions),
+        keep_going=keep_going,
+        schedule=schedule,
+        rules=listed(rules),
+        profile=profile,
     )
-    path = Path(source).absolute() if isinstance(source, str | OsPath) else None
-    others = read | files_of_functions(functions)
-    return Graph(
-        Session(Reasoner(model, program, solver), settings, FORMATS, COMPUTATIONS),
-        Source(model, path, others),
-    )
+    return Graph(state)
 
 
-def _kernels(in_place: bool | Names) -> list[str]:
-    if isinstance(in_place, bool):
-        return [ELEMENTWISE] * in_place
-    return list(dict.fromkeys([ELEMENTWISE, *listed(in_place)]))
+def state_of(graph: Graph) -> GraphState:
+    """Return what a graph holds. This is for the rest of pyanalyzer, and is no part of the public API."""
+    return graph._state
 
 
-class Source(NamedTuple):
-    """What was loaded, before any rewrite."""
-
-    model: Model
-    path: Path | None
-    other_files: Collection[Path] = ()
-    """The rules, the schedule and the functions that were loaded with it."""
-
-    def own_files(self) -> list[Path]:
-        """List the model's file, or its folder and the files in that."""
-        if self.path is None:
-            return []
-        return [self.path, *self.path.iterdir()] if self.path.is_dir() else [self.path]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
 class Graph:
-    """A model with its rules. It never changes: a rewrite returns another."""
+    """A model with its rules, as `load` returns it. It never changes: an edit returns another graph."""
 
-    session: Session
-    source: Source
-    history: Sequence[Step] = ()
-    """The steps that made it from what was loaded."""
-    plan_note: str | None = None
-    """What the edit that made it did with the model's own memory plan."""
-
-    @property
-    def reasoner(self) -> Reasoner:
-        return self.session.reasoner
-
-    @property
-    def settings(self) -> Settings:
-        return self.session.settings
+    def __init__(self, state: GraphState) -> None:
+        self._state = state
 
     def __repr__(self) -> str:
-        model = self.reasoner.model
-        return f"<pyanalyzer.Graph: {model.description}, {model.count(rulebook.NODE):,} nodes>"
+        model = self._state.model
+        return f"<pyanalyzer.Graph: {model.description}, {model.count(NODE):,} nodes>"
+
+    # Questions
+
+    @collector_paused()
+    def analyze(self) -> dict[str, Any]:
+        """Summarise every analysis, as `pyanalyzer analyze --json` does."""
+        return reporting.summary(self._state)
+
+    @collector_paused()
+    def report(self, patterns: object = None) -> Page:
+        """Show the analyses on one page, with the matches of `patterns`, or else of the format's library."""
+        return reporting.page(self._state, None if patterns is None else listed(patterns))
 
     @checked(InputError)
     @collector_paused()
     def query(self, goal: str) -> pd.DataFrame:
-        """The rows of a relation, or those that satisfy a rule body such as `node_op(N, "Cast")`."""
-        return self.reasoner.ask(goal).frame()
+        """Return the rows of a relation, or those that satisfy a rule body such as `node_op(N, "Cast")`."""
+        return self._state.reasoner.ask(goal).frame()
 
     @checked(InputError)
     @collector_paused()
     def why(self, atom: str, *, depth: int = DEPTH) -> Explanation:
-        """A shortest proof of an atom such as `live_node("x")`, or why it has none.
+        """Return a shortest proof of an atom such as `live_node("x")`, or the reason why it has none.
 
         `depth` says how many levels of absent rows to explain.
         """
-        return self.reasoner.why(atom, depth)
+        return self._state.reasoner.why(atom, depth)
 
-    @collector_paused()
-    def analyze(self) -> dict[str, Any]:
-        """A summary of every analysis, as `pyanalyzer analyze --json` prints it."""
-        return summarise(self.session, self._quick_plan)
-
-    @cached_property
-    def _quick_plan(self) -> MemoryPlan | InputError:
-        return quick_plan(self.session)
-
-    @collector_paused()
-    def report(self, patterns: object = None) -> Page:
-        """The analyses as one page, with the matches of `patterns`: by default, of the format's library."""
-        from pyanalyzer.analyses.memory.results import confirm
-        from pyanalyzer.analyses.patterns.library import library_of
-        from pyanalyzer.report.analysis import analysis_html
-
-        plan = None if isinstance(self._quick_plan, InputError) else self._quick_plan
-        if plan:
-            confirm(self.session.safe_reasoner, plan)
-        if patterns is None and library_of(self.reasoner.model.operators, self.settings.rules):
-            patterns = "all"
-        patterns = None if patterns is None else listed(patterns)
-        matches = None if patterns is None else self.match(patterns)
-        html = analysis_html(self._title, self.session.lenient.reasoner, self.analyze(), plan, matches)
-        return Page(html, self.files(patterns or ()))
-
-    @property
-    def _title(self) -> str:
-        return self.source.path.name if self.source.path else self.reasoner.model.description
+    # Dead code and patterns
 
     @checked(InputError)
     @collector_paused()
     def prune(
         self, keep: Names = (), *, drop: Names = (), start: Names = (), must_delete: bool = False
     ) -> Graph:
-        """Without dead code. `keep` names the values to have as outputs; `drop`, outputs to do without.
+        """Return the graph without its dead code. Its `changes` says what was removed.
 
-        With `start`, only those nodes go, and what then has no reader. If one of them must stay,
-        `must_delete` makes that a RewriteError.
+        `keep` names the values to have as outputs, and `drop` the outputs to do without. With `start`,
+        only those nodes go, and what then has no reader. If one of them must stay, `must_delete` makes
+        that a RewriteError.
         """
-        return self.pruned_by(self.prune_request(keep, drop, start, must_delete))
-
-    def prune_request(self, keep: Names, drop: Names, start: Names, must_delete: bool) -> Pruning | Cutting:
-        keep, drop, start = map(listed, (keep, drop, start))
-        if (start and (keep or drop)) or (must_delete and not start):
-            raise InputError("--from goes with --must-delete, and not with --keep or --drop")
-        return (
-            Cutting.of(self.reasoner, start, must_delete) if start else Pruning.of(self.session, keep, drop)
+        pruned = editing.prune(
+            self._state, keep=listed(keep), drop=listed(drop), start=listed(start), must_delete=must_delete
         )
+        return Graph(pruned)
 
-    def pruned_by(self, first: Pruning | Cutting) -> Graph:
-        rounds = [first]
-        while following := rounds[-1].next_round(pruned := self.session.on(rounds[-1].apply())):
-            rounds.append(following)
-
-        def changes() -> Changes:
-            return sum((each.changes() for each in rounds[1:]), first.changes())
-
-        model = pruned.model
-        redone = Round.of_one_edit("the removal of dead code by prune", lambda _: model)
-        return self._after(Step("prune", [redone], report=changes), pruned)
-
-    @cached_property
+    @property
     def changes(self) -> Changes:
         """What `prune` removed to make this graph."""
-        changes: Changes = self._report_of("prune")
+        changes: Changes = self._state.report_of("prune")
         return changes
 
-    def _report_of(self, command: str) -> Any:
-        last = self.history[-1] if self.history else None
-        if last is None or last.command != command or last.report is None:
-            raise InputError(f"this graph was not made by {command}()")
-        return last.report()
+    @checked(InputError)
+    @collector_paused()
+    def match(
+        self,
+        pattern: object,
+        *,
+        const_values: bool = True,
+        attributes: bool = True,
+        cross_subgraph: bool = True,
+        tolerance: float = 0.0,
+    ) -> Matches:
+        """Find the legal matches of one or more patterns: names from the library, paths or models."""
+        return reporting.matches(
+            self._state,
+            listed(pattern),
+            const_values=const_values,
+            attributes=attributes,
+            cross_subgraph=cross_subgraph,
+            tolerance=tolerance,
+        )
 
-    def _after(self, step: Step, result: Session) -> Graph:
-        """Make the graph that a change of nodes leads to, with a safe plan if this one holds a plan."""
-        settings = replace(self.settings, schedule=Schedule(), keep_going=True)
+    @checked(InputError)
+    @collector_paused()
+    def rewrite(
+        self,
+        pattern: object,
+        *,
+        opset: int | None = None,
+        outline: bool = False,
+        tolerance: float = 0.0,
+        max_rounds: int = 20,
+    ) -> Graph:
+        """Return the graph with the matches replaced, until none is left. Its `rewrites` lists them.
 
-        def reasoner_for(model: Model) -> Reasoner:
-            return self.session.changed(settings=settings).on(model).safe_reasoner
+        `opset` converts the model first. With `outline`, a match with no replacement becomes a function.
+        """
+        rewritten = editing.rewrite(
+            self._state,
+            listed(pattern),
+            opset=opset,
+            outline=outline,
+            tolerance=tolerance,
+            max_rounds=max_rounds,
+        )
+        return Graph(rewritten)
 
-        model, note = with_safe_plan(self.reasoner.model, result.model, reasoner_for)
-        return Graph(result.on(model), self.source, (*self.history, step), note)
+    @property
+    def rewrites(self) -> Rewrites:
+        """What `rewrite` did to make this graph."""
+        rewrites: Rewrites = self._state.report_of("rewrite")
+        return rewrites
+
+    @checked(InputError)
+    def verify(self, *, inputs: object = None, rtol: float | None = None, atol: float | None = None) -> str:
+        """Run this graph, written to a file, and the model as it was loaded. Return what was compared.
+
+        `inputs` is an .npz file, a folder of ONNX test data, a dict of arrays or a list of dicts; by default
+        they are generated. A float may differ by `atol + rtol * abs(original)`. Raises RewriteError if an
+        output differs, and UnverifiedError if one cannot be compared.
+        """
+        options = VerifyOptions(inputs=inputs, rtol=rtol, atol=atol)
+        return saving.verify_and_save(self._state, options, path=None).summary
+
+    # Shapes
+
+    @collector_paused()
+    def shapes(self) -> pd.DataFrame:
+        """Return each value's dtype, shape, bytes and most_bytes, each missing where it is unknown."""
+        return shape_table(self._state.session)
+
+    @collector_paused()
+    def inference_report(self) -> dict[str, Any]:
+        """Report how many shapes are known, why others are not, and which nodes do not fit their schemas."""
+        return shape_report(self._state.session)
+
+    @collector_paused()
+    def infer(self) -> Graph:
+        """Return the graph with the inferred shapes written into the model."""
+        return Graph(editing.with_inferred_shapes(self._state))
+
+    @checked(InputError)
+    @collector_paused()
+    def with_op(self, node: str, op: str) -> Graph:
+        """Return the graph with another operator at one node.
+
+        The node loses its attributes and attached functions, and what depends on it is inferred anew.
+        """
+        return Graph(editing.with_op(self._state, node, op))
+
+    # Memory
 
     @checked(InputError)
     @collector_paused()
     def can_reuse(self, value: str, other: str) -> Verdict:
-        """May `value` be written into the memory of `other`? The answer is true or false, with a `reason`."""
-        return can_reuse(self.reasoner, value, other)
+        """Say whether `value` may be written into the memory of `other`. The verdict has a `reason`."""
+        return can_reuse(self._state.reasoner, value, other)
 
     @checked(InputError)
     @collector_paused()
@@ -269,21 +248,13 @@ class Graph:
         capacity: int | None = None,
         in_place: bool | Names = False,
     ) -> PlanVerdict:
-        """Is the plan, or else the model's own, safe? The answer is true or false, with a `reason`.
+        """Say whether the plan, or else the model's own, is safe. The verdict has a `reason`.
 
         `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
         """
-        with recording_reads() as plan_files:
-            read = None if plan is None else read_plan(getattr(plan, "data", plan))
-        reasoner = under_test(
-            self.reasoner, read, PlanRequest(_kernels(in_place), alignment=alignment, capacity=capacity)
-        )
-        return PlanVerdict(
-            **vars(verdict_on(reasoner)),
-            title=self._title,
-            reasoner=reasoner,
-            protected=[*self.files(), *plan_files],
-        )
+        kernels = memory.in_place_kernels(in_place)
+        request = PlanRequest(in_place=kernels, alignment=alignment, capacity=capacity)
+        return memory.check(self._state, plan, request)
 
     @checked(InputError)
     @collector_paused()
@@ -298,31 +269,30 @@ class Graph:
         time_limit: float | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> MemoryPlan:
-        """The smallest safe arena that is found, once `check` has passed it.
+        """Return the plan with the smallest arena that is found, once `check` has passed it.
 
         `in_place` may name more kernels than the elementwise ones: operators, or "norms". The search ends
-        when `capacity` is settled. `time_limit` buys seconds of it; `progress` is told arena and bound.
+        when it is known whether `capacity` is enough, or after `time_limit` seconds. `progress` is called
+        with the arena and its lower bound whenever one of them improves.
         """
-        from pyanalyzer.analyses.memory.results import confirm, unchecked_plan
-
         request = PlanRequest(
-            _kernels(in_place), views, keep_order, False, alignment, capacity, time_limit, progress
+            in_place=memory.in_place_kernels(in_place),
+            views=views,
+            keep_order=keep_order,
+            alignment=alignment,
+            capacity=capacity,
+            seconds=time_limit,
+            progress=progress,
         )
-        plan = unchecked_plan(self.session.safe_reasoner, request, self.settings.schedule)
-        confirm(self.session.safe_reasoner, plan)
-        if self.reasoner is not self.session.safe_reasoner:
-            confirm(self.reasoner, plan)
-        return replace(plan, protected=self.files())
+        return memory.plan(self._state, request)
 
     @checked(InputError)
     @collector_paused()
     def reordered(self, *, in_place: bool | Names = True, views: bool = True) -> Graph:
-        """With its nodes in an order that lowers the peak, if one is found."""
-        from pyanalyzer.analyses.memory.results import unchecked_plan
-
-        request = PlanRequest(_kernels(in_place), views, runs_dead_nodes=True)
-        plan = unchecked_plan(self.session.safe_reasoner, request, self.settings.schedule)
-        return self._edited("reordered", Edits(order=plan.edits.order)) if plan.is_reordered else self
+        """Return the graph with its nodes in an order that lowers the peak, if one is found."""
+        request = PlanRequest(in_place=memory.in_place_kernels(in_place), views=views, runs_dead_nodes=True)
+        ordered = memory.reordered(self._state, request)
+        return self if ordered is self._state else Graph(ordered)
 
     @checked(InputError)
     @collector_paused()
@@ -336,176 +306,44 @@ class Graph:
         time_limit: float | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> tuple[Graph, MemoryPlan]:
-        """The graph in the best order found, and a plan that runs all its nodes as they then stand."""
-        from pyanalyzer.analyses.memory.results import confirm, for_written_model, unchecked_plan
-
+        """Return the graph in the best order found, and a plan that runs all its nodes in that order."""
         request = PlanRequest(
-            _kernels(in_place), views, False, True, alignment, capacity, time_limit, progress
+            in_place=memory.in_place_kernels(in_place),
+            views=views,
+            runs_dead_nodes=True,
+            alignment=alignment,
+            capacity=capacity,
+            seconds=time_limit,
+            progress=progress,
         )
-        plan, ordered = unchecked_plan(self.session.safe_reasoner, request, self.settings.schedule), self
-        if plan.is_reordered:
-            ordered = self._edited("reordered", Edits(order=plan.edits.order))
-            plan = for_written_model(plan, ordered.reasoner.model)
-        confirm(ordered.session.safe_reasoner, plan)
-        if ordered.reasoner is not ordered.session.safe_reasoner:
-            confirm(ordered.reasoner, plan)
-        return ordered, replace(plan, protected=self.files())
-
-    @checked(InputError)
-    @collector_paused()
-    def match(
-        self,
-        pattern: object,
-        *,
-        const_values: bool = True,
-        attributes: bool = True,
-        cross_subgraph: bool = True,
-        tolerance: float = 0.0,
-    ) -> Matches:
-        """The legal matches of a pattern or a list of them: names from the library, paths or ModelProtos."""
-        from pyanalyzer.analyses.patterns import api
-
-        return api.match(self.session, listed(pattern), (const_values, attributes, cross_subgraph), tolerance)
-
-    def with_patterns(self, patterns: Sequence[object]) -> Reasoner:
-        if not patterns:
-            return self.reasoner
-        from pyanalyzer.analyses.patterns import api
-
-        return api.matcher(self.session, patterns).reasoner
-
-    @checked(InputError)
-    @collector_paused()
-    def rewrite(
-        self,
-        pattern: object,
-        *,
-        opset: int | None = None,
-        outline: bool = False,
-        tolerance: float = 0.0,
-        max_rounds: int = 20,
-    ) -> Graph:
-        """With the matches replaced, until none is left. Its `rewrites` says what was done.
-
-        `opset` converts the model first. With `outline`, a match with no replacement becomes a function.
-        """
-        from pyanalyzer.analyses.patterns import api
-
-        model, step = api.rewrite(self.session, listed(pattern), opset, outline, tolerance, max_rounds)
-        return self._after(step, self.session.on(model))
+        ordered, plan = memory.reordered_with_plan(self._state, request)
+        graph = self if ordered is self._state else Graph(ordered)
+        return graph, plan
 
     @property
-    def rewrites(self) -> Rewrites:
-        """What `rewrite` did to make this graph."""
-        rewrites: Rewrites = self._report_of("rewrite")
-        return rewrites
+    def plan_note(self) -> str | None:
+        """What the edit that made this graph did with the model's own memory plan."""
+        return self._state.plan_note
 
-    @checked(InputError)
-    def verify(self, *, inputs: object = None, rtol: float | None = None, atol: float | None = None) -> str:
-        """Run this graph, written to a file, and the model as it was loaded. Returns what was compared.
-
-        `inputs` is an .npz file, a folder of ONNX test data, a dict of arrays or a list of dicts; by default
-        they are generated. A float may differ by `atol + rtol * abs(original)`. Raises RewriteError if an
-        output differs, and UnverifiedError if one cannot be compared.
-        """
-        summary, _ = self.verify_and_save(VerifyOptions(inputs, rtol, atol), None)
-        return summary
-
-    def verify_and_save(self, options: VerifyOptions, path: Path | None) -> tuple[str, list[str]]:
-        """Verify the very file that then becomes `path`. Returns what `verify` and `save` do."""
-        from pyanalyzer.analyses.verify.verifier import Verifier
-
-        if not self.history:
-            raise InputError("this graph was not made by prune() or rewrite(), so it has no original")
-        if path:
-            self.refuse_to_save(path, options.files())
-        runtime = self.session.format.runtime(self.source.model)
-        verifier = Verifier(
-            runtime, self.source.model, self.history, self.reasoner.model, self.settings, options
-        )
-        return verifier.verify(path)
-
-    @collector_paused()
-    def shapes(self) -> pd.DataFrame:
-        """Per value: dtype, shape, bytes and most_bytes, each missing where it is unknown."""
-        return shape_results.shape_table(self.session)
-
-    @collector_paused()
-    def inference_report(self) -> dict[str, Any]:
-        """Coverage, the causes of unknown shapes, failures, and the nodes that do not fit their schemas."""
-        return shape_results.shape_report(self.session)
-
-    @collector_paused()
-    def infer(self) -> Graph:
-        """With the inferred shapes written into the model."""
-        return self._edited("infer", Edits(types=shape_results.value_types(self.session)))
-
-    @checked(InputError)
-    @collector_paused()
-    def with_op(self, node: str, op: str) -> Graph:
-        """With another operator at one node. Its attributes and attached functions go, and the types
-        declared for what depends on it are inferred anew."""
-        result = shape_results.with_op(self.session, node, op)
-        model = result.model
-        redone = Round.of_one_edit(f"the change of {node!r} to {op}", lambda _: model)
-        return self._after(Step("with_op", [redone], is_exact=False), result)
-
-    def _edited(self, command: str, edits: Edits) -> Graph:
-        apply = methodcaller("edited", edits)
-        step = Step(command, [Round.of_one_edit(f"that of {command}()", apply)])
-        return Graph(self.session.on(apply(self.reasoner.model)), self.source, (*self.history, step))
-
-    def files(self, patterns: Sequence[object] = ()) -> list[Path]:
-        """List the files that this graph and `patterns` were read from, which no output may replace."""
-        files = [*self.source.own_files(), *self._files_beside_model()]
-        if patterns:
-            from pyanalyzer.analyses.patterns import api
-
-            files += api.pattern_files(self.session, patterns)
-        return files
-
-    def _files_beside_model(self) -> list[Path]:
-        read_by_steps = (file for step in self.history for file in step.files)
-        rules = files_of_program(self.reasoner.program)
-        return [*self.source.model.data_files(), *self.source.other_files, *rules, *read_by_steps]
-
-    def refuse_to_save(self, path: Path, other_inputs: Iterable[Path] = ()) -> None:
-        """Refuse a place for the model that is an input, or whose name says another format."""
-        self._refuse_to_replace_inputs(path, other_inputs)
-        self.reasoner.model.refuse_name(path)
-
-    def _refuse_to_replace_inputs(self, path: Path, other_inputs: Iterable[Path] = ()) -> None:
-        """A model may be edited in place, under the very name that it was loaded by."""
-        if path.exists():
-            is_in_place = self.source.path is not None and is_same_entry(path, self.source.path)
-            refuse_to_replace(
-                path, [*other_inputs, *(self._files_beside_model() if is_in_place else self.files())]
-            )
+    # Output
 
     @checked(InputError)
     @collector_paused()
     def save(self, path: PathLike) -> list[str]:
-        """Write the model in its own format, all at once. Returns notes on its weights and its plan."""
-        self.refuse_to_save(Path(path))
-        notes = self.reasoner.model.save(Path(path))
-        return [self.plan_note, *notes] if self.plan_note else notes
+        """Write the model in its own format, whole or not at all. Return notes on its weights and plan."""
+        return saving.save(self._state, Path(path))
 
     @checked(InputError)
     @collector_paused()
     def save_facts(self, folder: PathLike) -> None:
-        """Write a fact folder, which `load` accepts as a model.
-
-        It holds the shapes as they are inferred now.
-        """
-        if Path(folder).is_dir():
-            self._refuse_to_replace_inputs(Path(folder))
-        write_folder(self.reasoner.model, Path(folder), self.session.lenient.reasoner.rows)
+        """Write a fact folder, which `load` accepts as a model. It holds the shapes as inferred now."""
+        saving.save_facts(self._state, Path(folder))
 
     def to_onnx(self) -> onnx.ModelProto:
-        """A copy of the model. External weights still have their places beside the source file."""
-        proto: onnx.ModelProto = self.reasoner.model.in_memory("ONNX")
+        """Return a copy of the model. External weights still have their places beside the source file."""
+        proto: onnx.ModelProto = self._state.model.in_memory("ONNX")
         return proto
 
     def to_torch(self) -> Any:
-        """The ExportedProgram or GraphModule. It shares its weights and buffers with the loaded one."""
-        return self.reasoner.model.in_memory("torch")
+        """Return the ExportedProgram or GraphModule, which shares its weights with the loaded one."""
+        return self._state.model.in_memory("torch")

@@ -1,1 +1,4 @@
-"""The command line. Its modules import the rest late, so that `--help` answers at once."""
+"""The command line: a file per command, with what they share in options/ and output/.
+
+These modules import the rest of the program inside their functions, so that `--help` answers at once.
+"""

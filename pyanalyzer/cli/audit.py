@@ -2,52 +2,58 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from pyanalyzer.cli import display, options
-from pyanalyzer.cli.batch import Config, Jobs
-from pyanalyzer.cli.progress import show_count
+from pyanalyzer.cli.options import common
+from pyanalyzer.cli.options.parsers import chosen_format, parse_sizes
+from pyanalyzer.cli.output import text
+from pyanalyzer.cli.output.progress import show_count
+from pyanalyzer.cli.output.status import exit_with_answer
 from pyanalyzer.engines.limits import SEARCH_SECONDS
-from pyanalyzer.errors import AnalyzerError
 from pyanalyzer.util.files import refuse_to_replace
 
-_SIDE = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
+if TYPE_CHECKING:
+    from pyanalyzer.audit.api import Audit
+
+_RULES_HELP = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
 
 
 class AuditFormat(StrEnum):
+    """The ways to print an audit."""
+
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
 
 
 class FailOn(StrEnum):
+    """What makes the command exit with 1: any change of a result, or only a risky one."""
+
     CHANGE = "change"
     RISKY = "risky"
 
 
 def audit(
-    old: Annotated[str, Argument(metavar="OLD", help=_SIDE)],
+    old: Annotated[str, Argument(metavar="OLD", help=_RULES_HELP)],
     new: Annotated[str, Argument(metavar="NEW", help="Likewise.")],
-    paths: Annotated[
-        list[str] | None, Argument(metavar="[PATH]...", help="Models, folders and globs.")
-    ] = None,
+    paths: Annotated[common.Strings, Argument(metavar="[PATH]...", help="Models, folders and globs.")] = None,
     search: Annotated[int | None, Option(metavar="N", help="Also try all graphs of up to N nodes.")] = None,
-    search_seconds: options.SearchSeconds = SEARCH_SECONDS,
-    output: options.Examples = None,
+    search_seconds: common.SearchSeconds = SEARCH_SECONDS,
+    output: common.ExamplesOutput = None,
     fail_on: Annotated[FailOn, Option(help="What gives the status 1.")] = FailOn.CHANGE,
     format: Annotated[
         AuditFormat | None, Option(help="By default text; markdown is for a pull request.")
     ] = None,
-    config: Config = None,
-    dims: options.Dims = None,
-    jobs: Jobs = None,
+    config: common.ConfigFile = None,
+    dims: common.Dims = None,
+    jobs: common.Jobs = None,
     cache: Annotated[Path | None, Option(metavar="DIR", help="Keeps results between audits.")] = None,
-    profile: options.Profile = "default",
-    engine: options.Engine = "auto",
-    html: options.Html = None,
-    as_json: options.Json = False,
+    profile: common.Profile = "default",
+    engine: common.Engine = "auto",
+    html: common.Html = None,
+    as_json: common.Json = False,
 ) -> None:
     """Show what a change of rules does to models, which edit did it, and the smallest graph that shows it."""
     from pyanalyzer.audit import api
@@ -56,8 +62,8 @@ def audit(
 
     if html:
         refuse_to_replace(html, audit_inputs(old, new, paths or (), config))
-    form = options.chosen_format(format, as_json)
-    found = api.audit_rules(
+    chosen = chosen_format(format, as_json)
+    result = api.audit_rules(
         old,
         new,
         paths or (),
@@ -70,17 +76,25 @@ def audit(
         jobs=jobs,
         cache=cache,
         progress=Progress(show_count),
-        dims=options.sizes(dims, "--dim"),
+        dims=parse_sizes(dims, "--dim"),
     )
     if html:
-        display.save(found.report(), html)
-    if form == AuditFormat.JSON:
-        display.write_json(found.data)
+        text.save_and_tell(result.report(), html)
+    if chosen == AuditFormat.JSON:
+        text.print_json(result.data)
+    elif chosen == AuditFormat.MARKDOWN:
+        text.print_paragraph(result.markdown().rstrip())
     else:
-        text = found.markdown() if form == AuditFormat.MARKDOWN else str(found)
-        display.print_lines(text.rstrip().split("\n"))
+        text.print_paragraph(str(result).rstrip())
+    exit_with_answer(_passes(result, fail_on))
+
+
+def _passes(result: "Audit", fail_on: FailOn) -> bool | None:
+    """Say whether the change of rules passes, or return None if the audit could not settle that."""
     if fail_on == FailOn.RISKY:
-        fails, passes = found.is_risky, found.is_cleared
+        has_failed, is_complete = result.is_risky, result.is_cleared
     else:
-        fails, passes = found.has_effect, found.is_settled
-    raise Exit(1 if fails else 0 if passes else AnalyzerError.exit_status)
+        has_failed, is_complete = result.has_effect, result.is_settled
+    if has_failed:
+        return False
+    return True if is_complete else None

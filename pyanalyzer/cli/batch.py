@@ -1,22 +1,25 @@
 """The `batch` command."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from pyanalyzer.cli import display, options
-from pyanalyzer.cli.outputs import folder_to_write
-from pyanalyzer.cli.progress import show_count
+from pyanalyzer.cli.options import common
+from pyanalyzer.cli.options.destinations import folder_to_write
+from pyanalyzer.cli.options.parsers import parse_sizes
+from pyanalyzer.cli.output import text
+from pyanalyzer.cli.output.progress import show_count
+from pyanalyzer.cli.output.status import exit_with_answer
 from pyanalyzer.util.messages import counted
 
-Names = list[str] | None
-Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Dims and other options, per model.")]
-Jobs = Annotated[
-    int | None, Option("-j", "--jobs", metavar="N", help="Models at once; by default one per core.")
-]
-_MOST_SHOWN = 10
+if TYPE_CHECKING:
+    from pyanalyzer.batch.runner import Progress
+
+_MOST_FAILURES = 10
+"""How many failed models are listed."""
 
 
 def batch(
@@ -28,37 +31,46 @@ def batch(
         ),
     ],
     analyses: Annotated[
-        Names, Option("--analysis", metavar="liveness|shapes|plan", help="Run this analysis; repeatable.")
+        common.Strings,
+        Option("--analysis", metavar="liveness|shapes|plan", help="Run this analysis; repeatable."),
     ] = None,
-    relations: Annotated[Names, Option("--relation", metavar="NAME", help="Store this relation.")] = None,
-    rules: options.Rules = None,
-    patterns: Annotated[Names, Option("--pattern", metavar="PATTERN", help="Store its matches.")] = None,
-    write: Annotated[Names, Option(metavar="pruned|rewritten", help="Write these models too.")] = None,
-    config: Config = None,
-    dims: options.Dims = None,
-    bounds: options.Bounds = None,
-    keep_going: options.KeepGoing = False,
-    opset: options.Opset = None,
-    jobs: Jobs = None,
+    relations: Annotated[
+        common.Strings, Option("--relation", metavar="NAME", help="Store this relation.")
+    ] = None,
+    rules: common.Rules = None,
+    patterns: Annotated[
+        common.Strings, Option("--pattern", metavar="PATTERN", help="Store its matches.")
+    ] = None,
+    write: Annotated[
+        common.Strings, Option(metavar="pruned|rewritten", help="Write these models too.")
+    ] = None,
+    config: common.ConfigFile = None,
+    dims: common.Dims = None,
+    bounds: common.Bounds = None,
+    keep_going: common.KeepGoing = False,
+    opset: common.Opset = None,
+    jobs: common.Jobs = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
-    profile: options.Profile = "default",
-    engine: options.Engine = "auto",
+    profile: common.Profile = "default",
+    engine: common.Engine = "auto",
     max_seconds: Annotated[float | None, Option(metavar="N", help="Per model: 600 by default.")] = None,
     max_memory: Annotated[int | None, Option(metavar="MB", help="Per process: 4096 by default.")] = None,
-    as_json: options.Json = False,
+    as_json: common.Json = False,
 ) -> None:
     """Analyse many models into Parquet files. Run it again to finish, or to redo what has changed."""
     from pyanalyzer.batch.api import run_batch
     from pyanalyzer.batch.runner import Progress
 
-    given: dict[str, Any] = {
+    # An option that is left out here is taken from the config file.
+    model_options: dict[str, Any] = {
         "opset": opset,
         "max_seconds": max_seconds,
         "max_memory": max_memory,
         "keep_going": keep_going or None,
-        "dims": options.sizes(dims, "--dim") or None,
-        "bounds": options.sizes(bounds, "--bound") or None,
+        "dims": parse_sizes(dims, "--dim") or None,
+        "bounds": parse_sizes(bounds, "--bound") or None,
     }
+    given_options = {name: value for name, value in model_options.items() if value is not None}
     if scheduler:
         logging.disable()  # Dask logs a traceback for each broken connection; our error says it in one line
     progress = Progress(show_count)
@@ -76,18 +88,28 @@ def batch(
         jobs=jobs,
         scheduler=scheduler,
         progress=progress,
-        **{key: value for key, value in given.items() if value is not None},
+        **given_options,
     )
-    counts = {"models": progress.total, "worked_on": progress.worked_on, "failed": len(progress.failures)}
     if as_json:
-        display.write_json(
-            {**counts, "relations": run.relations, "failures": dict(sorted(progress.failures.items()))}
+        text.print_json(
+            {
+                "models": progress.total,
+                "worked_on": progress.worked_on,
+                "failed": len(progress.failures),
+                "relations": run.relations,
+                "failures": dict(sorted(progress.failures.items())),
+            }
         )
     else:
-        shown = sorted(progress.failures.items())[:_MOST_SHOWN]
-        display.print_lines(f"Failed {model}: {error}" for model, error in shown)
-        print(
-            f"{counted(progress.total, 'model')}: {progress.worked_on - counts['failed']:,} analysed, "
-            f"{progress.total - progress.worked_on:,} up to date, {counts['failed']:,} failed."
-        )
-    raise Exit(1 if progress.failures else 0)
+        text.print_lines(_outcome_lines(progress))
+    exit_with_answer(not progress.failures)
+
+
+def _outcome_lines(progress: "Progress") -> Iterator[str]:
+    for model, error in sorted(progress.failures.items())[:_MOST_FAILURES]:
+        yield f"Failed {model}: {error}"
+    failed = len(progress.failures)
+    analysed = progress.worked_on - failed
+    up_to_date = progress.total - progress.worked_on
+    models = counted(progress.total, "model")
+    yield f"{models}: {analysed:,} analysed, {up_to_date:,} up to date, {failed:,} failed."

@@ -1,6 +1,6 @@
-"""The `pyanalyzer` process: how signals and errors become exit statuses.
+"""The entry point of `pyanalyzer`, which turns signals and errors into exit statuses.
 
-It imports the rest late, since Ctrl-C may fall into those imports.
+The rest is imported inside the functions, so that Ctrl-C during those imports is handled too.
 """
 
 import gc
@@ -12,21 +12,25 @@ from collections.abc import Sequence
 
 from pyanalyzer.errors import AnalyzerError
 
+_SIGNAL_STATUS = 128
+"""Shells report a process that a signal ended as this plus the signal's number."""
+
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     # Leaving by an exception lets every `finally` remove its scratch files.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
+            signal.signal(number, lambda number, _: sys.exit(_SIGNAL_STATUS + number))
     gc.disable()  # a command is short, and the collector would scan its rows again and again
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        from pyanalyzer.cli.standard_output import name_standard_output
+        from pyanalyzer.cli.output.standard_output import name_standard_output
 
         name_standard_output()
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt as error:
-        sys.exit(_reported(error))
+        sys.exit(_report_error(error))
     finally:
         if signal.getsignal(signal.SIGINT) == signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Python's own shutdown would print a traceback
@@ -38,14 +42,14 @@ def run(arguments: Sequence[str]) -> int:
         with warnings.catch_warnings():
             return _run(arguments)
     except (KeyboardInterrupt, Exception) as error:
-        return _reported(error)
+        return _report_error(error)
 
 
 def _run(arguments: Sequence[str]) -> int:
-    from pyanalyzer.cli import display, progress
     from pyanalyzer.cli.app import app
+    from pyanalyzer.cli.output import progress, text
 
-    warnings.showwarning = lambda message, *_: display.tell(str(message))
+    warnings.showwarning = lambda message, *_: text.tell(str(message))
     try:
         with progress.shown():
             app(list(arguments), prog_name="pyanalyzer")
@@ -58,15 +62,16 @@ def _run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _reported(error: BaseException) -> int:
-    """Say what went wrong, and give the status."""
+def _report_error(error: BaseException) -> int:
+    """Say what went wrong, and return the exit status for it."""
     from pyanalyzer.util.messages import one_line, printable
 
     if _is_interrupt(error):
-        return 128 + signal.SIGINT
+        return _SIGNAL_STATUS + signal.SIGINT
     if isinstance(error, BrokenPipeError):
+        # Python flushes standard output as it exits, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return _SIGNAL_STATUS + signal.SIGPIPE
     if isinstance(error, AnalyzerError):
         print(f"pyanalyzer: {printable(error)}", file=sys.stderr)
         return error.exit_status
@@ -78,5 +83,9 @@ def _reported(error: BaseException) -> int:
 
 
 def _is_interrupt(error: BaseException | None) -> bool:
-    """A library that is interrupted while it loads raises an error of its own."""
-    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__context__))
+    """Say whether Ctrl-C caused an error. A library that is interrupted as it loads raises its own."""
+    while error is not None:
+        if isinstance(error, KeyboardInterrupt):
+            return True
+        error = error.__context__
+    return False

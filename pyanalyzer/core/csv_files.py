@@ -1,4 +1,7 @@
-"""CSV files as people save them: with or without a header, in any case, with commas, semicolons or tabs."""
+"""Read CSV files as people save them, and write CSV files that are safe to open in a spreadsheet.
+
+A file may have a header or none, in upper or lower case, and commas, semicolons or tabs between its cells.
+"""
 
 from __future__ import annotations
 
@@ -15,70 +18,111 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import read_text
 
 _SYNONYMS = ({"size", "bytes"}, {"name", "tensor", "id"})
-# Where semicolons or tabs are the custom, a spreadsheet starts a cell after those too.
-_CELL_START, _FORMULA = r"(?:^|(?<=[;\t\r\n]))", r"""(?=['" ]*[-=+@\t\r\n])"""
-_SUSPECT = re.compile(r"[-=+@\t\r\n]")
-"""Far quicker to look for."""
-_TO_GUARD, _GUARD = re.compile(_CELL_START + _FORMULA), re.compile(f"{_CELL_START}'{_FORMULA}")
+"""Groups of headings that mean the same column."""
+_MOST_DIGITS = 29
+
+# A spreadsheet runs a cell that starts with one of these characters as a formula, unless an apostrophe
+# comes first. Where semicolons or tabs are the custom, it also starts a cell after those.
+_FORMULA_CHARACTER = re.compile(r"[-=+@\t\r\n]")
+_CELL_START = r"(?:^|(?<=[;\t\r\n]))"
+_BEFORE_FORMULA = rf"""(?=['" ]*{_FORMULA_CHARACTER.pattern})"""
+_FORMULA_START = re.compile(_CELL_START + _BEFORE_FORMULA)
+_ESCAPING_APOSTROPHE = re.compile(f"{_CELL_START}'{_BEFORE_FORMULA}")
 
 
 def read_sheet(
     path: Path, columns: Sequence[str], required: int, by_position: int
 ) -> Iterator[tuple[Place, dict[str, str]]]:
-    """Each row by column. The first `required` must be filled; with no header, there are `by_position`."""
-    text = read_text(path)
-    first_line = re.search(r".*[^\s,;].*", text)
-    delimiter = max("\t;,", key=(first_line[0] if first_line else "").count)
-    rows = (
-        (line, cells)
-        for line, raw in quoted_records(text, path, delimiter, skipinitialspace=True)
-        if any(cells := [cell.strip() for cell in raw])
-    )
-    if (first := next(rows, None)) is None:
+    """Yield the place of each row of a CSV file, and its cells by column.
+
+    The first `required` of the `columns` must be filled in every row, and the very first holds a name.
+    A file with no header is taken to have the first `by_position` of them, in that order.
+    """
+    records = _records(path)
+    first = next(records, None)
+    if first is None:
         raise InputError(f"{path} is empty")
-    known = {word: column for words in _SYNONYMS for column in words & set(columns) for word in words}
-    names = [known.get(cell.lower(), cell.lower()) for cell in first[1]]
-    if not set(columns[:required]) <= set(names):
-        names = list(columns[:by_position])
-    elif twice := [column for column in columns if names.count(column) > 1]:
-        raise Place(str(path), first[0], delimiter.join(first[1])).error(f"two columns give the {twice[0]}")
-    elif (first := next(rows, None)) is None:
-        raise InputError(f"{path} has a header and no rows")
-    others = [name for name in names if name and name not in columns]
-    for line, cells in chain([first], rows):
-        place, row = Place(str(path), line, delimiter.join(cells)), dict(zip(names, cells, strict=False))
-        if any(cells[len(names) :]) or not all(map(row.get, columns[:required])):
+    required_columns = columns[:required]
+    headings = _header(*first, columns, required_columns)
+    if headings is None:
+        headings = list(columns[:by_position])
+    else:
+        first = next(records, None)
+        if first is None:
+            raise InputError(f"{path} has a header and no rows")
+    name_column = columns[0]
+    unknown_headings = [heading for heading in headings if heading and heading not in columns]
+    for place, cells in chain([first], records):
+        row = dict(zip(headings, cells, strict=False))
+        if any(cells[len(headings) :]) or not all(map(row.get, required_columns)):
             raise place.error(f"expected the columns {', '.join(columns[:by_position])}")
-        # Notes are harmless, but a number may be a size or an order under another name.
-        for name in (name for name in others if row.get(name, "").isdecimal()):
-            raise place.error(f"the column {name!r} is none of {', '.join(columns)}; rename or remove it")
-        if "'" in row[columns[0]]:
-            row[columns[0]] = _GUARD.sub("", row[columns[0]])
+        for name in unknown_headings:
+            # Notes are harmless, but a number may be a size or an order under another name.
+            if row.get(name, "").isdecimal():
+                raise place.error(f"the column {name!r} is none of {', '.join(columns)}; rename or remove it")
+        if "'" in row[name_column]:
+            row[name_column] = _ESCAPING_APOSTROPHE.sub("", row[name_column])
         yield place, row
+
+
+def _records(path: Path) -> Iterator[tuple[Place, list[str]]]:
+    """Yield the cells of each line that has any. The delimiter is the commonest one on the first line."""
+    text = read_text(path)
+    found = re.search(r".*[^\s,;].*", text)
+    first_line = found[0] if found else ""
+    delimiter = max("\t;,", key=first_line.count)
+    file = str(path)
+    for line, raw_cells in quoted_records(text, path, delimiter, skipinitialspace=True):
+        cells = [cell.strip() for cell in raw_cells]
+        if any(cells):
+            yield Place(file, line, delimiter.join(cells)), cells
+
+
+def _header(
+    place: Place, cells: Sequence[str], columns: Sequence[str], required_columns: Sequence[str]
+) -> list[str] | None:
+    """Return the column that each cell names, or None if these cells are no header."""
+    column_of = {}
+    for synonyms in _SYNONYMS:
+        for column in synonyms.intersection(columns):
+            column_of.update(dict.fromkeys(synonyms, column))
+    headings = [column_of.get(cell.lower(), cell.lower()) for cell in cells]
+    if not set(required_columns) <= set(headings):
+        return None
+    for column in columns:
+        if headings.count(column) > 1:
+            raise place.error(f"two columns give the {column}")
+    return headings
 
 
 def write_sheet(
     header: Sequence[str], rows: Iterable[Sequence[Any]], out: TextIO, ending: str = "\r\n"
 ) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Write rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     csv.writer(out, lineterminator=ending).writerows(
-        [_guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
+        [_escaped(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([header], rows)
     )
 
 
-def _guarded(text: str) -> str:
-    return _TO_GUARD.sub("'", text) if _SUSPECT.search(text) else text
+def _escaped(text: str) -> str:
+    if not _FORMULA_CHARACTER.search(text):  # the usual case, and far quicker to test
+        return text
+    return _FORMULA_START.sub("'", text)
 
 
 def whole_number(text: object, what: str, place: Place, lowest: int = 0) -> int:
+    """Parse a cell as a whole number, in decimal or hex. `what` names the cell in the error."""
     if type(text) is int and lowest <= text <= MOST_BYTES:
         return text
-    spelled = str(text).removesuffix(".0")
-    if not spelled.isdecimal() and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", spelled):
-        spelled = str(int(spelled, 16))
-    if not (
-        spelled.removeprefix("-").isdecimal() and len(spelled) < 30 and lowest <= int(spelled) <= MOST_BYTES
-    ):
-        least = f" of {lowest} or more" * (lowest >= -1)
-        raise place.error(f"the {what} {text!r} is not a whole number{least}")
-    return int(spelled)
+    digits = str(text).removesuffix(".0")
+    number = None
+    if digits.removeprefix("-").isdecimal() and len(digits) <= _MOST_DIGITS:
+        number = int(digits)
+    elif re.fullmatch("0[xX][0-9a-fA-F]{1,16}", digits):
+        number = int(digits, 16)
+    if number is not None and lowest <= number <= MOST_BYTES:
+        return number
+    message = f"the {what} {text!r} is not a whole number"
+    if lowest >= -1:  # a lower limit than that is only the range of the type
+        message += f" of {lowest} or more"
+    raise place.error(message)

@@ -14,21 +14,29 @@ from pyanalyzer.datalog.tables import input_path
 
 def files_of_program(program: Program) -> set[Path]:
     """List the files that hold a program's rules, and those that its `.input` lines name."""
-    named = rule_files(program)
-    files = {file for file in named if not _is_built_in(file)}
-    built_in = {HOME / file for file in named - files}
-    for place, directives in groupby(program.directives, key=lambda each: each.place.file):
-        if not _is_built_in(file := Path(place)):
-            files.update(input_path(each, file.parent) for each in directives if each.action == "input")
-    return built_in | {file.absolute() for file in files}
+    files = set()
+    for file in rule_files(program):
+        files.add(HOME / file if _is_built_in(file) else file.absolute())
+    for source, directives in groupby(program.directives, key=lambda each: each.place.file):
+        file = Path(source)
+        if _is_built_in(file):  # the rows of its `.input` lines come from the model, not from files
+            continue
+        for directive in directives:
+            if directive.action == "input":
+                files.add(input_path(directive, file.parent).absolute())
+    return files
 
 
 def _is_built_in(file: Path) -> bool:
-    """Our own rule files are named from HOME, and the model gives the rows of their `.input` lines."""
+    """Say whether a rule file ships with pyanalyzer. The paths of those are relative to HOME."""
     return file.parts[:1] in (("facts",), ("logic",)) and (HOME / file).is_file()
 
 
 def files_of_functions(sources: Iterable[object]) -> set[Path]:
     """List the files among the sources of inference functions: paths, and modules that have one."""
-    paths = (x if isinstance(x, str | os.PathLike) else getattr(x, "__file__", None) for x in sources)
-    return {Path(path).absolute() for path in paths if path}
+    files = set()
+    for source in sources:
+        path = source if isinstance(source, str | os.PathLike) else getattr(source, "__file__", None)
+        if path:
+            files.add(Path(path).absolute())
+    return files

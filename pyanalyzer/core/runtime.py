@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pyanalyzer.core.model import Model
 
 Values = Mapping[str, Any]
-"""By name. Each is an array, a list for a sequence, a dict for a map, or None for an empty optional."""
+"""Inputs or outputs by name. Each value is an array, a list for a sequence, a dict for a map, or None for an empty optional."""
 
 
 class RunError(Exception):
@@ -25,8 +25,9 @@ class Input(NamedTuple):
 
     name: str
     dtype: np.dtype[Any] | None
-    """None if it holds something other than tensors."""
+    """The type of its elements, or None if it holds something other than tensors."""
     shape: Sequence[int | str | None] | None
+    """Its dims, or None if its rank is unknown."""
     is_sequence: bool = False
     default: Callable[[], Any] | None = None
     """Reads the value that it has when the caller gives none."""
@@ -36,7 +37,7 @@ class LoadedModel(ABC):
     """A model that is ready to run."""
 
     is_seeded_alike = True
-    """False if its random nodes could not be told for sure to be those of the original."""
+    """Whether its random nodes surely have the same seeds as those of the original."""
 
     @abstractmethod
     def run(self, inputs: Values) -> Values:
@@ -47,6 +48,7 @@ class Runtime(ABC):
     """Runs one original model and those made from it, with their random nodes seeded alike."""
 
     name: str
+    """What messages call it."""
 
     @abstractmethod
     def inputs(self) -> list[Input]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -14,22 +14,38 @@ from pyanalyzer.util.files import PathLike
 
 @dataclass(frozen=True)
 class Settings:
+    """The options that a model was loaded with. Making one checks the sizes."""
+
     dims: Mapping[str, int] = field(default_factory=dict)
+    """The sizes of named dimensions."""
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The shapes of whole inputs."""
     bounds: Mapping[str, int] = field(default_factory=dict)
+    """Upper bounds on sizes that stay unknown."""
     functions: Sequence[Any] = ()
     """The user's own inference functions."""
     keep_going: bool = False
+    """Whether a node where inference fails gets unknown shapes instead of raising an error."""
     schedule: Schedule = field(default_factory=Schedule)
     profile: str = "default"
     rules: Sequence[PathLike] = ()
+    """The files and folders of the user's own rules."""
 
     def __post_init__(self) -> None:
-        sizes = [*self.dims.items(), *self.bounds.items()]
-        for name, size in [*sizes, *((name, size) for name, shape in self.shapes.items() for size in shape)]:
-            if not isinstance(size, Integral) or not 0 <= int(size) < 2**63:
-                raise InputError(f"the size of {name} must be a whole number from 0 to 2^63-1, not {size!r}")
+        for name, size in (*self.dims.items(), *self.bounds.items()):
+            _check_size(name, size)
+        for name, shape in self.shapes.items():
+            if not isinstance(shape, Collection):
+                raise InputError(f"shapes must give a list of sizes for {name}, not {shape!r}")
+            for size in shape:
+                _check_size(name, size)
 
     @property
     def says_nothing(self) -> bool:
+        """Whether the user gave nothing that could change an inferred shape."""
         return not (self.dims or self.shapes or self.bounds or self.functions)
+
+
+def _check_size(name: str, size: object) -> None:
+    if not isinstance(size, Integral) or not 0 <= int(size) < 2**63:
+        raise InputError(f"the size of {name} must be a whole number from 0 to 2^63-1, not {size!r}")

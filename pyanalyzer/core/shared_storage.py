@@ -20,13 +20,16 @@ class StoredRange(NamedTuple):
 
 
 def stored_pieces(ranges: Iterable[StoredRange]) -> list[Row]:
-    """Cut ranges that overlap at each other's ends. A range that overlaps no other gets no row."""
+    """Cut overlapping ranges into pieces at each other's ends, and return rows of value, piece and bytes.
+
+    Values that share bytes then share pieces. A range that overlaps no other gets no row.
+    """
     rows: list[Row] = []
     first_piece = 0
     for group in _overlapping(ranges):
         if len(group) == 1:
             continue
-        cuts = sorted({end for each in group for end in (each.start, each.end)})
+        cuts = sorted({each.start for each in group} | {each.end for each in group})
         for each in group:
             for index in range(bisect_left(cuts, each.start), bisect_left(cuts, each.end)):
                 rows.append((each.value, first_piece + index, cuts[index + 1] - cuts[index]))

@@ -1,4 +1,4 @@
-"""Reading users' files with clear errors, and writing results all at once or not at all."""
+"""Read users' files with clear errors, and write results whole or not at all."""
 
 import gzip
 import json
@@ -27,10 +27,12 @@ _files_read: ContextVar[set[Path]] = ContextVar("files_read")
 
 
 def uncompressed_name(path: Path) -> Path:
+    """Return the path without its .xz or .gz suffix, if it has one."""
     return path.with_suffix("") if path.suffix in _COMPRESSIONS else path
 
 
 def compressed(data: bytes, path: Path) -> bytes:
+    """Return the bytes to write to `path`: compressed if its name ends in .xz or .gz."""
     return _COMPRESSIONS[path.suffix].compress(data) if path.suffix in _COMPRESSIONS else data
 
 
@@ -48,7 +50,7 @@ def recording_reads() -> Iterator[set[Path]]:
 
 
 def read_bytes(path: Path) -> bytes:
-    """The content of a file, unpacked if its name ends in .xz or .gz."""
+    """Return the content of a file, unpacked if its name ends in .xz or .gz."""
     _files_read.get(set()).add(path.absolute())
     try:
         if path.stat().st_size > MOST_FILE_BYTES:
@@ -73,6 +75,7 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file, without any byte-order mark."""
     try:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -80,19 +83,22 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
-    with _parsing(path):
+    """Parse a JSON file. Raises InputError if it is not one."""
+    with _naming_parse_errors(path):
         return json.loads(read_text(path))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    with _parsing(path):
+    """Parse a TOML file. Raises InputError if it is not one."""
+    with _naming_parse_errors(path):
         table = tomllib.loads(read_text(path))
-        _check_size(table, 0)
+        _check_toml_limits(table, depth=0)
     return table
 
 
 @contextmanager
-def _parsing(path: Path) -> Iterator[None]:
+def _naming_parse_errors(path: Path) -> Iterator[None]:
+    """Turn the errors of the JSON and TOML parsers into InputErrors that name the file."""
     try:
         yield
     except json.JSONDecodeError as error:
@@ -105,27 +111,33 @@ def _parsing(path: Path) -> Iterator[None]:
         raise InputError(f"{path} holds a number of more than 64 bits") from None
 
 
-def _check_size(value: object, depth: int) -> None:
-    """tomllib takes dotted keys of any depth, and hex numbers of any length."""
+def _check_toml_limits(value: object, depth: int) -> None:
+    """Raise what the parser raises for too deep a nesting or too long a number.
+
+    tomllib itself accepts dotted keys of any depth, and hex numbers of any length.
+    """
     if depth > MOST_NESTING:
         raise RecursionError
     if isinstance(value, int) and value.bit_length() > 64:
         raise ValueError
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            _check_size(inner, depth + 1)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
+            _check_toml_limits(inner, depth + 1)
 
 
 def files_in(path: Path, pattern: str) -> list[Path]:
-    """The files of a folder that match `pattern`, or `path` itself if it is no folder."""
+    """List the files of a folder that match `pattern`, or `path` itself if it is no folder."""
     files = sorted(path.glob(pattern)) if path.is_dir() else [path]
     if not files:
-        raise InputError(f"there is no {pattern.rpartition('*')[2]} file in {path}")
+        _, _, suffix = pattern.rpartition("*")
+        raise InputError(f"there is no {suffix} file in {path}")
     return files
 
 
 def is_same_entry(one: Path, other: Path) -> bool:
-    """Whether both are the same name in the same folder. Two links to one file are not."""
+    """Say whether two paths are the same name in the same folder. Two links to one file are not."""
     return one.parent.resolve() / one.name == other.parent.resolve() / other.name
 
 
@@ -138,17 +150,28 @@ def refuse_to_replace(target: Path, needed: Iterable[Path]) -> None:
             raise InputError(
                 f"{target} holds the model, or another input that is in use; choose another name"
             )
-        if target.is_dir() and any(x.resolve().is_relative_to(target.resolve()) for x in (path, path.parent)):
+        if target.is_dir() and _holds(target, path):
             raise InputError(f"{target} holds {path.name}, an input that is in use; choose another folder")
+
+
+def _holds(folder: Path, path: Path) -> bool:
+    """Say whether a folder holds `path` or, if that is a link, the file that it leads to."""
+    folder = folder.resolve()
+    return path.resolve().is_relative_to(folder) or path.parent.resolve().is_relative_to(folder)
 
 
 def refuse_shared_outputs(targets: Iterable[Path]) -> None:
     """Refuse two outputs of one command that are the same file by any link. A device can take several."""
     seen: dict[object, Path] = {}
     for target in targets:
-        if target.exists() and not target.is_file():
+        key: object
+        if not target.exists():
+            key = os.path.realpath(target)
+        elif target.is_file():
+            status = target.stat()
+            key = (status.st_dev, status.st_ino)
+        else:
             continue
-        key = (target.stat().st_dev, target.stat().st_ino) if target.exists() else os.path.realpath(target)
         if key in seen:
             raise InputError(f"two outputs would go to one file, {seen[key]}; choose another name for one")
         seen[key] = target
@@ -156,7 +179,7 @@ def refuse_shared_outputs(targets: Iterable[Path]) -> None:
 
 @contextmanager
 def writing(what: object) -> Iterator[None]:
-    """Name the output in an error of the system, which names no file or only a scratch file."""
+    """Turn an OSError into a WriteError that names the output. The system names only a scratch file."""
     try:
         yield
     except (WriteError, BrokenPipeError):
@@ -169,7 +192,7 @@ def writing(what: object) -> Iterator[None]:
 
 
 def scratch_beside(target: Path) -> Path:
-    """An unused name in the folder of `target`, so that a rename onto it is atomic."""
+    """Return an unused name in the folder of `target`, so that a rename onto it is atomic."""
     if not target.parent.is_dir():
         raise InputError(f"cannot write {target}: the folder {target.parent} does not exist")
     return target.with_name(f".pyanalyzer-{secrets.token_hex(6)}")
@@ -177,7 +200,7 @@ def scratch_beside(target: Path) -> Path:
 
 @contextmanager
 def new_file(target: Path) -> Iterator[Path]:
-    """A path to write to, which replaces `target` if the block ends without an error."""
+    """Give a scratch path to write to, which replaces `target` if the block ends without an error."""
     if target.is_dir():
         raise InputError(f"cannot write {target}: it is a folder")
     if target.exists() and not target.is_file():  # /dev/null or a pipe must not be replaced
@@ -198,7 +221,7 @@ def new_file(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(target: Path) -> Iterator[Path]:
-    """A folder to fill, which replaces `target` and all it holds if the block ends without an error."""
+    """Give a scratch folder, which replaces `target` and all it holds if the block ends without an error."""
     target = target.resolve()
     with suppress(FileExistsError, NotADirectoryError):  # scratch_beside says what is wrong
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -212,6 +235,7 @@ def new_folder(target: Path) -> Iterator[Path]:
                 target.rename(old)
             scratch.rename(target)
     finally:
+        # If the block was interrupted between the two renames, put the old folder back.
         if old.exists() and not target.exists():
             old.rename(target)
         shutil.rmtree(scratch, ignore_errors=True)

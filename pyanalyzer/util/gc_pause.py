@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Rows hold no cycles, yet scanning them again and again takes a third of the time."""
+    """Turn the cycle collector off during the block.
+
+    Rows hold no cycles, yet the collector scans them again and again as more are made.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-_RTOL_BY_BYTES = {1: 0.125, 2: 2e-2}
 _RTOL = 1e-4
+"""The default relative tolerance for floats of four bytes or more."""
+_RTOL_BY_BYTES = {1: 0.125, 2: 2e-2}
+"""The same for narrower floats."""
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    """numpy does not count bfloat16 and the 8-bit floats as floats."""
+    """Say whether a type is a float, including bfloat16 and the 8-bit ones, which numpy leaves out."""
     return dtype.kind in "fc" or "float" in dtype.name
 
 
@@ -21,12 +23,16 @@ class Tolerance:
     """A float may differ by `atol + rtol * abs(old)`. None leaves the number to the defaults."""
 
     is_exact: bool
-    """Whether the defaults are 0."""
+    """Whether the defaults are 0, as for edits that must not change any rounding."""
     rtol: float | None = None
     atol: float | None = None
 
     def __str__(self) -> str:
-        given = [f"{name} {x:g}" for name, x in (("rtol", self.rtol), ("atol", self.atol)) if x is not None]
+        given = []
+        if self.rtol is not None:
+            given.append(f"rtol {self.rtol:g}")
+        if self.atol is not None:
+            given.append(f"atol {self.atol:g}")
         if given:
             return f"equal within {' and '.join(given)}"
         return "identical" if self.is_exact else "equal but for rounding"
@@ -50,8 +56,10 @@ def difference(old: Any, new: Any, tolerance: Tolerance) -> str | None:
     if isinstance(old, list) and isinstance(new, list):
         if len(old) != len(new):
             return f"it had {len(old):,} items and has {len(new):,}"
-        found = (difference(*pair, tolerance) for pair in zip(old, new, strict=True))
-        return next((f"in item {index}, {words}" for index, words in enumerate(found) if words), None)
+        for index, (old_item, new_item) in enumerate(zip(old, new, strict=True)):
+            if change := difference(old_item, new_item, tolerance):
+                return f"in item {index}, {change}"
+        return None
     if isinstance(old, dict) and isinstance(new, dict):
         if old.keys() != new.keys():
             return "it has other keys"
@@ -71,22 +79,25 @@ def _array_difference(old: Any, new: Any, tolerance: Tolerance) -> str | None:
     is_wrong = np.asarray(old != new)
     if not is_wrong.any():
         return None
-    if old.dtype.kind in "OUSb":
-        worst, size = int(is_wrong.argmax()), ""
+    amount = ""
+    if old.dtype.kind in "OUSb":  # strings and bools differ by no amount
+        worst = int(is_wrong.argmax())
     else:
         with np.errstate(all="ignore"):
             wide_old, wide_new = _widened(old), _widened(new)
             errors = np.abs(wide_new - wide_old)
             if is_float(old.dtype):
                 both_nan = np.isnan(wide_old) & np.isnan(wide_new)
-                is_wrong = is_wrong & ~both_nan & ~(errors <= tolerance.allowed_errors(wide_old, old.dtype))
+                is_close = errors <= tolerance.allowed_errors(wide_old, old.dtype)
+                is_wrong = is_wrong & ~both_nan & ~is_close
         if not is_wrong.any():
             return None
         worst = int(np.where(is_wrong, errors, -1).argmax())  # argmax takes a NaN for the largest
-        size = f", by up to {errors.flat[worst]:.3g}" if np.isfinite(errors.flat[worst]) else ""
+        if np.isfinite(errors.flat[worst]):
+            amount = f", by up to {errors.flat[worst]:.3g}"
     index = ",".join(map(str, np.unravel_index(worst, old.shape)))
     return (
-        f"{is_wrong.sum():,} of {old.size:,} elements differ{size} "
+        f"{is_wrong.sum():,} of {old.size:,} elements differ{amount} "
         f"([{index}] was {old.flat[worst]!s} and is {new.flat[worst]!s})"
     )
 
@@ -95,13 +106,13 @@ def _widened(array: Any) -> Any:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
-def count_elements(value: Any) -> tuple[int, int]:
-    """Count the elements that a comparison can learn from, and those that are NaN or infinite."""
-    if isinstance(value, list):
-        counts = [count_elements(item) for item in value]
-        return sum(usable for usable, _ in counts), sum(unusable for _, unusable in counts)
+def has_comparable_elements(value: Any) -> bool:
+    """Say whether a value has an element that a comparison can learn from: one not NaN or infinite."""
     if value is None:
-        return 0, 0
+        return False
+    if isinstance(value, list):
+        return any(has_comparable_elements(item) for item in value)
     array = np.array(list(value.values())) if isinstance(value, dict) else value
-    usable = int(np.isfinite(array).sum()) if is_float(array.dtype) else array.size
-    return usable, array.size - usable
+    if is_float(array.dtype):
+        return bool(np.isfinite(array).any())
+    return bool(array.size)

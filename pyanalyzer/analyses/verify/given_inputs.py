@@ -19,13 +19,18 @@ from pyanalyzer.util.messages import one_line, suggestion
 
 def read_input_sets(options: VerifyOptions, runtime: Runtime) -> list[Values]:
     """Return one set of inputs per run, in the types that the model takes."""
-    if options.path:
-        sets = runtime.read_inputs(options.path) if options.path.is_dir() else [_read_npz(options.path)]
+    if options.path and options.path.is_dir():
+        sets = runtime.read_inputs(options.path)
+    elif options.path:
+        sets = [_read_npz(options.path)]
+    elif isinstance(options.inputs, list | tuple):
+        sets = list(options.inputs)
     else:
-        sets = list(options.inputs) if isinstance(options.inputs, list | tuple) else [options.inputs]
+        sets = [options.inputs]
     if not sets or not all(isinstance(each, Mapping) for each in sets):
         raise InputError("the inputs must be a path, a dict of arrays by name, or a list of such dicts")
-    return [_checked(each, runtime.inputs(), str(options.path or "the dict of inputs")) for each in sets]
+    source = str(options.path or "the dict of inputs")
+    return [_checked(each, runtime.inputs(), source) for each in sets]
 
 
 def _read_npz(path: Path) -> Values:
@@ -39,6 +44,7 @@ def _read_npz(path: Path) -> Values:
 
 
 def _checked(values: Values, inputs: Sequence[Input], source: str) -> Values:
+    """Refuse unknown and missing inputs, and convert the rest. `source` is for messages."""
     by_name = {each.name: each for each in inputs}
     for name in values:
         if name not in by_name:

@@ -1,4 +1,4 @@
-"""What a user can say about a verification."""
+"""The options of a verification, and its result."""
 
 from __future__ import annotations
 
@@ -6,13 +6,24 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyanalyzer.errors import InputError
 
 
+class Verification(NamedTuple):
+    """The result of a verification that passed."""
+
+    summary: str
+    """A sentence that says what was compared."""
+    notes: list[str]
+    """What the user should be told about the saved file."""
+
+
 @dataclass(frozen=True)
 class VerifyOptions:
+    """The inputs and tolerances that a user gives for a verification. Making one checks them."""
+
     inputs: Any = None
     """An .npz file, a folder of test data, a dict of arrays or a list of dicts. None generates inputs."""
     rtol: float | None = None
@@ -27,6 +38,7 @@ class VerifyOptions:
 
     @property
     def path(self) -> Path | None:
+        """The file or folder of the inputs, or None if they are in memory or to be generated."""
         return Path(self.inputs) if isinstance(self.inputs, str | os.PathLike) else None
 
     def files(self) -> list[Path]:

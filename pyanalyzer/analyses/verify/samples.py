@@ -1,4 +1,4 @@
-"""Seeded random arrays that are chosen to expose faults."""
+"""Generate seeded random inputs that are likely to expose a wrong edit."""
 
 from __future__ import annotations
 
@@ -17,16 +17,21 @@ _WIDE_SCALE = 4
 
 
 class Style(Enum):
+    """The kind of numbers in the inputs of one run."""
+
     PLAIN = auto()
     """Floats of both signs, and integers 0 and 1, which suit any table."""
     POSITIVE = auto()
-    """For logarithms, divisors and sizes."""
+    """Positive numbers, which suit logarithms, divisors and sizes."""
     WIDE = auto()
     """Larger floats, which reach the limits of a Clip, and as wide integers as the model accepts."""
 
 
 def is_mask(input: Input) -> bool:
-    """Types do not tell a mask from a number, and a mask of other numbers drowns what it is added to."""
+    """Guess from its name whether an input is a mask, since its type does not say.
+
+    A mask must hold only 0 and 1. Other numbers would drown the values that it is added to.
+    """
     return "mask" in input.name.lower()
 
 
@@ -48,9 +53,10 @@ class Sampler:
     def __init__(self, run: int, style: Style) -> None:
         self.run, self.style = run, style
         self.random = np.random.default_rng(run)
-        self._switches = 0
+        self._lone_bits_drawn = 0
 
     def sample(self, input: Input, shape: Sequence[int], integers: range | None = None) -> Any:
+        """Draw a value for one input. `integers` is the range to take integers from, if not 0 and 1."""
         if input.is_sequence:
             return [self._array(input, shape, integers) for _ in range(_SEQUENCE_LENGTH)]
         return self._array(input, shape, integers)
@@ -58,7 +64,8 @@ class Sampler:
     def near(self, default: Any) -> Any:
         """Draw floats that differ from an input's default, and keep its signs and its scale."""
         factors = self.random.uniform(0.5, 1, default.shape)
-        return np.asarray(default * factors if default.any() else factors / 8).astype(default.dtype)
+        values = default * factors if default.any() else factors / 8
+        return np.asarray(values).astype(default.dtype)
 
     def _array(self, input: Input, shape: Sequence[int], integers: range | None) -> Any:
         dtype, count = input.dtype, int(np.prod(shape))
@@ -82,21 +89,26 @@ class Sampler:
     def _floats(self, count: int) -> Any:
         if self.style == Style.POSITIVE:
             return self.random.uniform(0.1, 1, count)
-        # A lone number is often a rate or a scale, and one near zero can ask for a huge result.
-        sizes = self.random.uniform(0.5, 2, 1) if count == 1 else np.abs(self.random.normal(size=count))
-        return sizes * (2 * self._bits(count) - 1) * (_WIDE_SCALE if self.style == Style.WIDE else 1)
+        if count == 1:
+            # A lone number is often a rate or a scale, and one near zero can ask for a huge result.
+            magnitudes = self.random.uniform(0.5, 2, 1)
+        else:
+            magnitudes = np.abs(self.random.normal(size=count))
+        signs = 2 * self._bits(count) - 1
+        scale = _WIDE_SCALE if self.style == Style.WIDE else 1
+        return magnitudes * signs * scale
 
     def _bits(self, count: int) -> Any:
         """Draw as many ones as zeros. A lone bit takes both values over the runs."""
         if count != 1:
             return self.random.permutation(np.arange(count) % 2)
-        # These are the rows of a Hadamard matrix, so any two of three switches meet in all four ways.
-        row = self._switches % 7 + 1
-        self._switches += 1
+        # These are the rows of a Hadamard matrix, so any two of three lone bits meet in all four ways.
+        row = self._lone_bits_drawn % 7 + 1
+        self._lone_bits_drawn += 1
         return np.array([1 - (row & self.run).bit_count() % 2])
 
     def _mask(self, shape: Sequence[int]) -> Any:
-        """No row is masked whole, since attention over nothing is NaN or mere rounding."""
+        """Draw a mask. No row is masked whole, since attention over nothing is NaN or mere rounding."""
         mask = np.ones(shape, int)
         if self.style != Style.POSITIVE:
             rest = mask[..., 1:] if shape[-1] > 1 else mask

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
 from pyanalyzer.core.runtime import Input
 from pyanalyzer.core.settings import Settings
 
-SETTINGS = 2
-"""How many settings of the open dims are run."""
 _MOST_ELEMENTS = 2**26
-_NO_NAME = (None, "", "?", "None")
+"""The most elements, over all inputs, that a fallback strategy may ask for."""
+_NO_NAME = ("", "?", "None")
+"""What exporters write for a dim that has no name."""
 _RANK_IF_UNKNOWN = 2
 
-# Each gives a size from the setting (0 or 1), the dim's number and its axis. The first gives every dim
-# a size of its own, which hides least. The others are for models that need more than they declare.
-_STRATEGIES: Sequence[Callable[[int, int, int], int]] = (
-    lambda setting, number, axis: (2 + number, 5 + 2 * number)[setting],
-    # Dims with different names, or none, that must agree between inputs.
-    lambda setting, number, axis: (2 + axis, 5 + 2 * axis)[setting],
-    # Images and signals that are halved several times.
-    lambda setting, number, axis: 32 * (axis + setting) if axis else 2 + setting,
-    # Square matrices, and dims that must agree across axes.
-    lambda setting, number, axis: (4, 6)[setting],
-)
+
+class SizeClass(Enum):
+    """Every verification runs at both, so that an edit cannot be right for one size by luck."""
+
+    SMALL = auto()
+    LARGE = auto()
 
 
-class Sizing(NamedTuple):
+class InputSizes(NamedTuple):
+    """One choice of sizes for the inputs of a model."""
+
     dims: Mapping[str, int]
     """The size of each dim that the model leaves open. One with no name is called INPUT[AXIS]."""
     shapes: Mapping[str, Sequence[int]]
@@ -38,39 +36,92 @@ class Sizing(NamedTuple):
         return ", ".join(f"{name}={size}" for name, size in self.dims.items())
 
 
-def sizings(inputs: Sequence[Input], settings: Settings, setting: int) -> Iterator[Sizing]:
-    """Yield the sizes to try for one setting, the best first. Those that the user gave stay as they are."""
+# A strategy gives an open dim its small and its large size, from its number among those dims and its axis.
+
+
+def _all_different(number: int, axis: int) -> tuple[int, int]:
+    """Give every dim a size of its own, which hides the fewest faults."""
+    return 2 + number, 5 + 2 * number
+
+
+def _equal_per_axis(number: int, axis: int) -> tuple[int, int]:
+    """Suit dims that must agree between inputs, though their names differ."""
+    return 2 + axis, 5 + 2 * axis
+
+
+def _multiples_of_32(number: int, axis: int) -> tuple[int, int]:
+    """Suit batches of images and signals that are halved several times."""
+    if axis == 0:
+        return 2, 3
+    return 32 * axis, 32 * (axis + 1)
+
+
+def _all_equal(number: int, axis: int) -> tuple[int, int]:
+    """Suit square matrices, and other dims that must agree across axes."""
+    return 4, 6
+
+
+_STRATEGIES = (_all_different, _equal_per_axis, _multiples_of_32, _all_equal)
+"""The first is the best. The others are fallbacks for models that need more than they declare."""
+
+
+def candidate_sizes(
+    inputs: Sequence[Input], settings: Settings, size_class: SizeClass
+) -> Iterator[InputSizes]:
+    """Yield the sizes to try, the best first. Those that the user gave stay as they are."""
     shapes = {each.name: _named_shape(each, settings) for each in inputs}
+    given = _given_dims(shapes, settings)
+    axes = _first_axes(shapes)
+    tried: list[dict[str, int]] = []
+    for strategy in _STRATEGIES:
+        dims = {}
+        for number, (name, axis) in enumerate(axes.items()):
+            small, large = strategy(number, axis)
+            size = small if size_class is SizeClass.SMALL else large
+            size = min(size, settings.bounds.get(name, size))
+            dims[name] = given.get(name, size)
+        sized_shapes = {}
+        for name, shape in shapes.items():
+            sized = [dims[dim] if isinstance(dim, str) else dim for dim in shape]
+            sized_shapes[name] = settings.shapes.get(name, sized)
+        is_too_large = sum(map(prod, sized_shapes.values())) > _MOST_ELEMENTS
+        if tried and (dims in tried or is_too_large):
+            continue
+        tried.append(dims)
+        yield InputSizes(dims, sized_shapes)
+
+
+def _named_shape(input: Input, settings: Settings) -> list[int | str]:
+    """Return an input's shape with a name for every open dim."""
+    shape = input.shape
+    if shape is None:
+        given = settings.shapes.get(input.name)
+        rank = _RANK_IF_UNKNOWN if given is None else len(given)
+        shape = [None] * rank
+    named: list[int | str] = []
+    for axis, dim in enumerate(shape):
+        if dim is None or (dim in _NO_NAME and dim not in settings.dims):
+            named.append(f"{input.name}[{axis}]")
+        else:
+            named.append(dim)
+    return named
+
+
+def _given_dims(shapes: Mapping[str, Sequence[int | str]], settings: Settings) -> dict[str, int]:
+    """Return the sizes that the user gave to open dims, by name or through the shape of an input."""
     given = dict(settings.dims)
-    for name in shapes.keys() & settings.shapes.keys():
-        pairs = zip(shapes[name], settings.shapes[name], strict=False)
-        given |= {dim: size for dim, size in pairs if isinstance(dim, str)}
+    for name, shape in shapes.items():
+        for dim, size in zip(shape, settings.shapes.get(name, ()), strict=False):
+            if isinstance(dim, str):
+                given[dim] = size
+    return given
+
+
+def _first_axes(shapes: Mapping[str, Sequence[int | str]]) -> dict[str, int]:
+    """Map each open dim to the axis on which it first appears."""
     axes: dict[str, int] = {}
     for shape in shapes.values():
         for axis, dim in enumerate(shape):
             if isinstance(dim, str):
                 axes.setdefault(dim, axis)
-    tried: list[dict[str, int]] = []
-    for strategy in _STRATEGIES:
-        dims = {}
-        for number, (name, axis) in enumerate(axes.items()):
-            size = strategy(setting, number, axis)
-            dims[name] = given.get(name, min(size, settings.bounds.get(name, size)))
-        sized = {
-            name: settings.shapes.get(name, [dims[dim] if isinstance(dim, str) else dim for dim in shape])
-            for name, shape in shapes.items()
-        }
-        if not tried or (dims not in tried and sum(map(prod, sized.values())) <= _MOST_ELEMENTS):
-            tried.append(dims)
-            yield Sizing(dims, sized)
-
-
-def _named_shape(input: Input, settings: Settings) -> list[int | str]:
-    shape = input.shape
-    if shape is None:
-        given = settings.shapes.get(input.name)
-        shape = [None] * (_RANK_IF_UNKNOWN if given is None else len(given))
-    return [
-        f"{input.name}[{axis}]" if dim is None or (dim in _NO_NAME and dim not in settings.dims) else dim
-        for axis, dim in enumerate(shape)
-    ]
+    return axes

@@ -5,24 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyanalyzer.analyses.verify.comparison import count_elements, is_float
+from pyanalyzer.analyses.verify.comparison import has_comparable_elements, is_float
 from pyanalyzer.analyses.verify.samples import Sampler, Style, integer_ranges
-from pyanalyzer.analyses.verify.sizes import SETTINGS, Sizing, sizings
+from pyanalyzer.analyses.verify.sizes import InputSizes, SizeClass, candidate_sizes
 from pyanalyzer.core.runtime import Input, LoadedModel, RunError, Values
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
 
 
 class Trial(NamedTuple):
-    """One run of the original."""
+    """One run of the original: its inputs, and the outputs that the edited model must give too."""
 
     inputs: Values
     expected: Values
-    setting: str
+    description: str
     """The sizes of the open dims in words, or where the inputs came from. Empty for a static model."""
 
 
 def given_trials(original: LoadedModel, input_sets: Sequence[Values]) -> list[Trial]:
+    """Run the original on each set of inputs that the user gave."""
     try:
         return [Trial(inputs, original.run(inputs), "the given inputs") for inputs in input_sets]
     except RunError as error:
@@ -30,40 +31,54 @@ def given_trials(original: LoadedModel, input_sets: Sequence[Values]) -> list[Tr
 
 
 def generated_trials(original: LoadedModel, inputs: Sequence[Input], settings: Settings) -> list[Trial]:
-    """Run each style of inputs at each setting of the open dims. Every setting needs a run that works."""
+    """Run the original on each style of generated inputs, at small sizes and at large ones."""
     required = [each for each in inputs if each.default is None]
     trials: list[Trial] = []
-    for setting in range(SETTINGS):
-        rejected = []
-        for sizing in sizings(required, settings, setting):
-            search = _TrialSearch(original, required, sizing)
-            if found := search.trials(first_run=setting * len(Style)):
-                trials += found
-                break
-            rejected.append(search)
-        else:
-            raise InputError(_advice(rejected[0], settings))
+    for index, size_class in enumerate(SizeClass):
+        trials += _trials_at(size_class, original, required, settings, first_run=index * len(Style))
     return [*trials, *_with_other_defaults(original, inputs, trials[0])]
 
 
-class _TrialSearch:
-    """The runs at one choice of sizes."""
+def _trials_at(
+    size_class: SizeClass,
+    original: LoadedModel,
+    inputs: Sequence[Input],
+    settings: Settings,
+    *,
+    first_run: int,
+) -> list[Trial]:
+    """Return the trials at the first sizes that the original accepts. Raises InputError if it takes none."""
+    failed_searches = []
+    for sizes in candidate_sizes(inputs, settings, size_class):
+        search = _TrialSearch(original, inputs, sizes)
+        if trials := search.trials(first_run):
+            return trials
+        failed_searches.append(search)
+    raise InputError(_advice(failed_searches[0], settings))
 
-    def __init__(self, original: LoadedModel, inputs: Sequence[Input], sizing: Sizing) -> None:
-        self.original, self.inputs, self.sizing = original, inputs, sizing
+
+class _TrialSearch:
+    """Looks for inputs of one choice of sizes that the original accepts."""
+
+    def __init__(self, original: LoadedModel, inputs: Sequence[Input], sizes: InputSizes) -> None:
+        self.original, self.inputs, self.sizes = original, inputs, sizes
         self.errors: list[RunError] = []
 
     def trials(self, first_run: int) -> list[Trial]:
+        """Return a trial for each style that works. The runs are numbered, and seeded, from `first_run`."""
         found: list[Trial] = []
         for run, style in enumerate(Style, first_run):
             sampler = Sampler(run, style)
-            values = {each.name: sampler.sample(each, self.sizing.shapes[each.name]) for each in self.inputs}
-            trial = self._tried(values)
+            values = {each.name: sampler.sample(each, self.sizes.shapes[each.name]) for each in self.inputs}
+            trial = self._try_inputs(values)
             if style == Style.POSITIVE and not trial and found:
-                trial = self._tried({**values, **self._integers_of(found[0])})
-            if style == Style.WIDE and (start := trial or next(iter(found), None)):
+                # Perhaps only the integers were refused, as indices into a small table are.
+                trial = self._try_inputs({**values, **self._integers_of(found[0])})
+            if style == Style.WIDE and (trial or found):
+                start = trial or found[0]
                 widened = self._with_wide_integers(start, sampler)
-                trial = trial if widened is start else widened
+                if widened is not start:
+                    trial = widened
             if trial:
                 found.append(trial)
         return found
@@ -72,26 +87,30 @@ class _TrialSearch:
         return {each.name: trial.inputs[each.name] for each in self.inputs if integer_ranges(each)}
 
     def _with_wide_integers(self, trial: Trial, sampler: Sampler) -> Trial:
-        """Widen one input at a time, since a model may take large token ids but only two segment ids."""
+        """Give each integer input the widest range that works.
+
+        They are tried one at a time, since a model may take large token ids but only two segment ids.
+        """
         for each in self.inputs:
             for integers in integer_ranges(each):
-                values = sampler.sample(each, self.sizing.shapes[each.name], integers)
-                wider = self._tried({**trial.inputs, each.name: values})
-                if wider and _usable_outputs(wider) >= _usable_outputs(trial):
+                values = sampler.sample(each, self.sizes.shapes[each.name], integers)
+                wider = self._try_inputs({**trial.inputs, each.name: values})
+                if wider and _comparable_outputs(wider) >= _comparable_outputs(trial):
                     trial = wider
                     break
         return trial
 
-    def _tried(self, inputs: Values) -> Trial | None:
+    def _try_inputs(self, inputs: Values) -> Trial | None:
+        """Run the original. If it rejects the inputs, record the error and return None."""
         try:
-            return Trial(inputs, self.original.run(inputs), str(self.sizing))
+            return Trial(inputs, self.original.run(inputs), str(self.sizes))
         except RunError as error:
             self.errors.append(error)
             return None
 
 
-def _usable_outputs(trial: Trial) -> int:
-    return sum(count_elements(value)[0] > 0 for value in trial.expected.values())
+def _comparable_outputs(trial: Trial) -> int:
+    return sum(has_comparable_elements(value) for value in trial.expected.values())
 
 
 def _with_other_defaults(original: LoadedModel, inputs: Sequence[Input], trial: Trial) -> list[Trial]:
@@ -106,20 +125,21 @@ def _with_other_defaults(original: LoadedModel, inputs: Sequence[Input], trial: 
         return []
     values = {**trial.inputs, **others}
     try:
-        return [Trial(values, original.run(values), trial.setting)]
+        return [Trial(values, original.run(values), trial.description)]
     except RunError:  # the defaults are scales or the like, which the rest of the model depends on
         return []
 
 
 def _advice(search: _TrialSearch, settings: Settings) -> str:
+    """Say that the original rejected the generated inputs, and which options would help."""
     options = ["real inputs with --inputs"]
     names = {dim for each in search.inputs for dim in each.shape or ()}
-    free = [dim for dim in search.sizing.dims if dim not in settings.dims]
+    free = [dim for dim in search.sizes.dims if dim not in settings.dims]
     if any(dim not in names for dim in free):
         options.insert(0, "shapes with --shape INPUT=N,N,...")
     if named := [dim for dim in free if dim in names]:
         options.insert(0, f"sizes that it accepts with --dim {named[0]}=N")
-    where = f" at {search.sizing}" if search.sizing.dims else ""
+    where = f" at {search.sizes}" if search.sizes.dims else ""
     return (
         f"cannot verify, as the original rejects the generated inputs{where}; "
         f"give {', or '.join(options)}. The runtime says: {search.errors[0]}"

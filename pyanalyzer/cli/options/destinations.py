@@ -1,4 +1,4 @@
-"""Refuse a place for results before the work, so that none is wasted."""
+"""Check the paths that a command will write to before it starts, so that no work is wasted."""
 
 import os
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def file_to_write(text: str | Path) -> Path:
+    """Parse the path of an output file, and refuse one that cannot be written."""
     path = Path(text)
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
@@ -22,14 +23,16 @@ def file_to_write(text: str | Path) -> Path:
 
 
 def page_to_write(text: str) -> Path:
+    """Parse the path of an HTML page, and refuse one that cannot be written."""
     refuse_page_name(Path(text))
     return file_to_write(text)
 
 
 def folder_to_write(text: str | Path) -> Path:
-    """Those above it are made as needed."""
+    """Parse the path of an output folder. The folders above it need not exist yet."""
     path = Path(text)
-    _require_writable(next(each for each in (path, *path.parents) if each.exists()), path)
+    nearest_existing = next(each for each in (path, *path.parents) if each.exists())
+    _require_writable(nearest_existing, path)
     return path
 
 
@@ -42,9 +45,14 @@ def _require_writable(folder: Path, target: Path) -> None:
         raise InputError(f"cannot write {target}: the folder {folder} is read-only")
 
 
-def require_place_for_model(graph: "Graph", path: Path, other_inputs: Iterable[Path] = ()) -> None:
-    if graph.reasoner.model.is_saved_as_folder:
+def check_model_destination(graph: "Graph", path: Path, other_inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path for a model that cannot be written, is an input, or has another format's suffix."""
+    from pyanalyzer.graph import state_of
+    from pyanalyzer.operations.saving import refuse_to_save
+
+    state = state_of(graph)
+    if state.model.is_saved_as_folder:
         folder_to_write(path)
     else:
         file_to_write(path)
-    graph.refuse_to_save(path, other_inputs)
+    refuse_to_save(state, path, other_inputs)

@@ -1,4 +1,4 @@
-"""Standard output, with errors that name it."""
+"""Make a failed write to standard output say that it was standard output that failed."""
 
 import io
 import os
@@ -10,6 +10,8 @@ from pyanalyzer.util.files import writing
 
 
 class _NamedOutput(io.FileIO):
+    """The file behind standard output. A failed write raises a WriteError that names it."""
+
     def write(self, data: Any) -> int:
         try:
             with writing("standard output"):

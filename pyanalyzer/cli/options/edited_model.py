@@ -1,0 +1,62 @@
+"""The options of a command that edits a model: where the result goes, and how it is verified."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from pyanalyzer.analyses.verify.options import VerifyOptions
+from pyanalyzer.cli.options.destinations import check_model_destination
+from pyanalyzer.cli.output import text
+from pyanalyzer.errors import InputError
+
+if TYPE_CHECKING:
+    from pyanalyzer.graph import Graph
+
+Output = Annotated[Path | None, Option("-o", "--output", metavar="OUT", help="Where to write the model.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and write nothing.")]
+Verify = Annotated[bool, Option("--verify", help="First run both models in onnxruntime and compare.")]
+Inputs = Annotated[
+    Path | None,
+    Option("--inputs", metavar="FILE.npz|DIR", help="Verify on these inputs, not generated ones."),
+]
+Rtol = Annotated[float | None, Option(metavar="X", help="Verify with this relative tolerance.")]
+Atol = Annotated[float | None, Option(metavar="X", help="Verify with this absolute tolerance.")]
+
+
+def verify_options(
+    verify: bool, *, inputs: Path | None, rtol: float | None, atol: float | None
+) -> VerifyOptions | None:
+    """Gather the options of verification, or return None if it was not asked for."""
+    options = VerifyOptions(inputs=inputs, rtol=rtol, atol=atol)
+    if verify:
+        return options
+    if options != VerifyOptions():
+        raise InputError("--inputs, --rtol and --atol go with --verify")
+    return None
+
+
+def destination(
+    graph: "Graph", output: Path | None, verification: VerifyOptions | None, *, dry_run: bool
+) -> Path | None:
+    """Return the checked path that the edited model goes to, or None in a dry run."""
+    if dry_run:
+        return None
+    if not output:
+        raise InputError("say where the model goes with -o OUT, or use --dry-run")
+    check_model_destination(graph, output, verification.files() if verification else ())
+    return output
+
+
+def verify_and_write(graph: "Graph", path: Path | None, verification: VerifyOptions | None) -> None:
+    """Verify the graph if that was asked for, and write it if there is a path."""
+    from pyanalyzer.graph import state_of
+    from pyanalyzer.operations.saving import verify_and_save
+
+    if verification:
+        result = verify_and_save(state_of(graph), verification, path)
+        text.tell(f"verified: {result.summary}")
+        if path:
+            text.tell_saved(path, result.notes)
+    elif path:
+        text.save_and_tell(graph, path)

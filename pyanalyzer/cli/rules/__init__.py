@@ -1,0 +1,1 @@
+"""The subcommands of `pyanalyzer rules`, which need no model."""

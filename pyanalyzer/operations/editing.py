@@ -1,0 +1,110 @@
+"""Make an edited graph, and record the step in its history so that verification can replay it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyanalyzer.analyses.memory.replanner import with_safe_plan
+from pyanalyzer.analyses.prune.cutter import Cutting
+from pyanalyzer.analyses.prune.pruner import Changes, Pruning
+from pyanalyzer.analyses.shapes import results as shape_results
+from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.history import Round, Step
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.schedule import Schedule
+from pyanalyzer.core.session import Session
+from pyanalyzer.errors import InputError
+from pyanalyzer.operations.state import GraphState
+
+
+def prune(
+    state: GraphState,
+    *,
+    keep: Sequence[str],
+    drop: Sequence[str],
+    start: Sequence[str],
+    must_delete: bool,
+    will_list_changes: bool = False,
+) -> GraphState:
+    """Remove dead code, round after round, until none is left.
+
+    A caller that is going to ask what was removed saves a run of the engine by setting `will_list_changes`.
+    """
+    if (start and (keep or drop)) or (must_delete and not start):
+        raise InputError("--from goes with --must-delete, and not with --keep or --drop")
+    first: Pruning | Cutting
+    if start:
+        first = Cutting.of(state.reasoner, start, must_delete)
+    else:
+        first = Pruning.of(state.session, keep, drop)
+    if will_list_changes:
+        first.changes()  # the same run of the engine finds the edits
+    pruned = state.session.on(first.apply())
+    later_rounds = []
+    following = first.next_round(pruned)
+    while following:
+        later_rounds.append(following)
+        pruned = state.session.on(following.apply())
+        following = following.next_round(pruned)
+
+    def changes() -> Changes:
+        return sum((each.changes() for each in later_rounds), first.changes())
+
+    rounds = _one_round("the removal of dead code by prune", pruned.model)
+    return _after_changing_nodes(state, Step("prune", rounds, report=changes), pruned)
+
+
+def rewrite(
+    state: GraphState,
+    patterns: Sequence[object],
+    *,
+    opset: int | None,
+    outline: bool,
+    tolerance: float,
+    max_rounds: int,
+) -> GraphState:
+    """Replace the matches of patterns, until none is left."""
+    from pyanalyzer.analyses.patterns import api
+
+    model, step = api.rewrite(state.session, patterns, opset, outline, tolerance, max_rounds)
+    return _after_changing_nodes(state, step, state.session.on(model))
+
+
+def with_op(state: GraphState, node: str, op: str) -> GraphState:
+    """Give one node another operator."""
+    changed = shape_results.with_op(state.session, node, op)
+    rounds = _one_round(f"the change of {node!r} to {op}", changed.model)
+    return _after_changing_nodes(state, Step("with_op", rounds, is_exact=False), changed)
+
+
+def with_inferred_shapes(state: GraphState) -> GraphState:
+    """Write the inferred types and shapes into the model."""
+    return edited(state, "infer", Edits(types=shape_results.value_types(state.session)))
+
+
+def edited(state: GraphState, command: str, edits: Edits) -> GraphState:
+    """Apply edits that neither add nor remove a node. `command` names the method that asked for them."""
+
+    def apply(model: Model) -> Model:
+        return model.edited(edits)
+
+    step = Step(command, [Round.of_one_edit(f"that of {command}()", apply)])
+    return GraphState(state.session.on(apply(state.model)), state.source, (*state.history, step))
+
+
+def _one_round(description: str, result: Model) -> list[Round]:
+    """Describe a step as a single edit, which is replayed by taking its result."""
+    return [Round.of_one_edit(description, lambda _: result)]
+
+
+def _after_changing_nodes(state: GraphState, step: Step, result: Session) -> GraphState:
+    """Record a step that changed nodes. If the model holds a memory plan, the new one gets a safe plan."""
+    settings = replace(state.settings, schedule=Schedule(), keep_going=True)
+
+    def reasoner_for(model: Model) -> Reasoner:
+        return state.session.changed(settings=settings).on(model).safe_reasoner
+
+    model, plan_note = with_safe_plan(state.model, result.model, reasoner_for)
+    return GraphState(result.on(model), state.source, (*state.history, step), plan_note)
