@@ -1,3 +1,5 @@
+"""Fixtures and settings that all tests share."""
+
 import os
 import tempfile
 
@@ -18,11 +20,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture(params=["clingo", "souffle"])
 def engine(request):
+    """Run a test once with each engine."""
     return request.getfixturevalue("souffle") if request.param == "souffle" else "clingo"
 
 
 @pytest.fixture
 def souffle():
+    """Give the name of the Soufflé engine, or skip the test if it is not installed."""
     if not souffle_engine.is_available():
         pytest.skip("Soufflé with 64-bit numbers is not installed")
     return "souffle"
@@ -30,13 +34,14 @@ def souffle():
 
 @pytest.fixture
 def in_tmp(tmp_path, monkeypatch):
+    """Run a test in an empty folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
 @pytest.fixture
 def load(tmp_path):
-    """Loads a GE graph from the texts of its nodes."""
+    """Give a function that loads a GE graph from the texts of its nodes."""
 
     def loaded(*ops, inner=(), **options):
         graphs = {"main": ops, **dict(inner)}

@@ -6,6 +6,7 @@ lines. A `python` block is run. A block whose info string has `file=NAME` is sav
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -15,28 +16,43 @@ from support import ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMAND_AND_OUTPUT = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+SLOW_PAGES = {
+    "audit.md",
+    "batch.md",
+    "inference.md",
+    "patterns.md",
+    "planning.md",
+    "torch.md",
+    "walkthrough.md",
+}
 
 
-def run_block(language, text, folder):
-    """Yields each command with the output that is shown and the output that it gives."""
+def needs_a_shell(command):
+    """Say whether a command is more than one call of pyanalyzer with plain arguments."""
+    unquoted = re.sub(r"'[^']*'", "", command)
+    return not command.startswith("pyanalyzer ") or re.search(r"[|&;<>$*`]", unquoted)
+
+
+def output_of(command, folder):
+    """Run a command, in this process if it can be, and return its results and messages."""
+    without_redirection = command.removesuffix(" > /dev/null")
+    if not needs_a_shell(without_redirection):
+        _program, *arguments = shlex.split(without_redirection)
+        if without_redirection != command:
+            return cli(*arguments, cwd=folder).stderr
+        return cli(*arguments, cwd=folder, merge_streams=True).stdout
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    if language == "python":
-        subprocess.run([sys.executable, "-c", text], cwd=folder, check=True)
-    for command, shown in re.findall(
-        r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text if language == "console" else "", re.M
-    ):
-        options = {"cwd": folder, "env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        yield command, shown, subprocess.run(command, shell=True, text=True, **options).stdout
-
-
-def run_page(page, folder):
-    (folder / "facts").symlink_to(ROOT / "facts")
-    for language, file, text in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if file:
-            (folder / file).parent.mkdir(exist_ok=True)
-            (folder / file).write_text(text, encoding="utf-8")
-        else:
-            yield from run_block(language, text, folder)
+    done = subprocess.run(
+        command,
+        shell=True,
+        text=True,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    return done.stdout
 
 
 def fits(shown, printed):
@@ -44,16 +60,30 @@ def fits(shown, printed):
     return re.fullmatch(pattern, printed)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if "```console" in page.read_text(encoding="utf-8")],
-    ids=lambda page: page.name,
-)
+def pages_with_examples():
+    """Yield the pages to run. One with a Python program is slow, since that gets a process of its own."""
+    for page in PAGES:
+        text = page.read_text(encoding="utf-8")
+        if "```console" in text:
+            is_slow = page.name in SLOW_PAGES or "```python\n" in text
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] if is_slow else [])
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples(page, tmp_path):
     if page.name == "torch.md":
         pytest.importorskip("executorch")
-    for command, shown, printed in run_page(page, tmp_path):
-        assert fits(shown, printed), f"$ {command}\n{printed}"
+    (tmp_path / "facts").symlink_to(ROOT / "facts")
+    for language, file, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if file:
+            (tmp_path / file).parent.mkdir(exist_ok=True)
+            (tmp_path / file).write_text(text, encoding="utf-8")
+        elif language == "python":
+            subprocess.run([sys.executable, "-c", text], cwd=tmp_path, check=True)
+        elif language == "console":
+            for command, shown in COMMAND_AND_OUTPUT.findall(text):
+                printed = output_of(command, tmp_path)
+                assert fits(shown, printed), f"$ {command}\n{printed}"
 
 
 def test_the_relation_reference_is_current():

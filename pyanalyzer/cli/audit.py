@@ -15,7 +15,7 @@ from pyanalyzer.engines.limits import SEARCH_SECONDS
 from pyanalyzer.util.files import refuse_to_replace
 
 if TYPE_CHECKING:
-    from pyanalyzer.audit.api import Audit
+    pass
 
 _RULES_HELP = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
 
@@ -86,15 +86,10 @@ def audit(
         text.print_paragraph(result.markdown().rstrip())
     else:
         text.print_paragraph(str(result).rstrip())
-    exit_with_answer(_passes(result, fail_on))
-
-
-def _passes(result: "Audit", fail_on: FailOn) -> bool | None:
-    """Say whether the change of rules passes, or return None if the audit could not settle that."""
     if fail_on == FailOn.RISKY:
         has_failed, is_complete = result.is_risky, result.is_cleared
     else:
         has_failed, is_complete = result.has_effect, result.is_settled
     if has_failed:
-        return False
-    return True if is_complete else None
+        exit_with_answer(False)
+    exit_with_answer(True if is_complete else None)

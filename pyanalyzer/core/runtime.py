@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from pyanalyzer.core.model import Model
 
 Values = Mapping[str, Any]
-"""Inputs or outputs by name. Each value is an array, a list for a sequence, a dict for a map, or None for an empty optional."""
+"""Inputs or outputs by name.
+
+Each is an array, a list for a sequence, a dict for a map, or None for an empty optional.
+"""
 
 
 class RunError(Exception):

@@ -34,11 +34,7 @@ def prune(
     """
     if (start and (keep or drop)) or (must_delete and not start):
         raise InputError("--from goes with --must-delete, and not with --keep or --drop")
-    first: Pruning | Cutting
-    if start:
-        first = Cutting.of(state.reasoner, start, must_delete)
-    else:
-        first = Pruning.of(state.session, keep, drop)
+    first = Cutting.of(state.reasoner, start, must_delete) if start else Pruning.of(state.session, keep, drop)
     if will_list_changes:
         first.changes()  # the same run of the engine finds the edits
     pruned = state.session.on(first.apply())

@@ -2,17 +2,14 @@
 
 import csv
 import json
-import os
-import pty
 import re
 import shutil
 import subprocess
-from contextlib import suppress
 from xml.etree import ElementTree
 
 import onnx
 import pytest
-from support import COMMAND, cli, model
+from support import cli, model
 
 import pyanalyzer
 from pyanalyzer.core.csv_files import read_sheet, write_sheet
@@ -50,16 +47,6 @@ def folder(tmp_path_factory):
     return folder
 
 
-def rest_of(terminal):
-    """What a terminal gets until its other end is closed."""
-    output = b""
-    with suppress(OSError):
-        while piece := os.read(terminal, 4096):
-            output += piece
-    os.close(terminal)
-    return output
-
-
 DEAD = f"dead_node({quote(named('spare'))})"
 AUDIT = ["audit", "my.dl", "default", "m.onnx", "-j", "1"]
 
@@ -83,17 +70,15 @@ AUDIT = ["audit", "my.dl", "default", "m.onnx", "-j", "1"]
         ["match", "m.onnx", "all"],
         ["match", "m.onnx", "silu", "--why-not", named("first")],
         ["rewrite", "m.onnx", "all", "--dry-run", "--full"],
-        ["batch", "=*.onnx", "-o", "run", "-j", "1"],
+        pytest.param(["batch", "=*.onnx", "-o", "run", "-j", "1"], marks=pytest.mark.slow),
         ["rules", "run", "show.dl", "-D", "-"],
-        AUDIT,
+        pytest.param(AUDIT, marks=pytest.mark.slow),
     ],
     ids=lambda arguments: " ".join(each for each in arguments if len(each) < 20),
 )
 def test_on_a_terminal(folder, arguments):
-    ours, theirs = pty.openpty()
-    with subprocess.Popen([*COMMAND, *arguments], cwd=folder, stdout=theirs, stderr=theirs):
-        os.close(theirs)
-        output = rest_of(ours).decode().replace("\r", "")
+    done = cli(*arguments, cwd=folder, on_terminal=True)
+    output = done.stdout + done.stderr
     assert "[bold]x[" in output and not ACTIVE.search(output) and "Traceback" not in output
 
 
@@ -140,6 +125,7 @@ def test_in_dot(folder):
     assert "<b>&amp;" in first_label and explanation.text().startswith(first_label)
 
 
+@pytest.mark.slow
 def test_in_markdown(folder):
     text = cli(*AUDIT, "--format", "markdown", cwd=folder).stdout
     prose = re.sub(r"(?ms)^(`{3,})text\n.*?^\1$", "", text)

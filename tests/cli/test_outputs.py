@@ -1,29 +1,34 @@
 """No output replaces an input, side files travel with a model, and a failed write names its file."""
 
 import os
+import re
 import resource
 import subprocess
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import COMMAND, GE_EXAMPLE, model, run
-from typer.testing import CliRunner
+from support import COMMAND, GE_EXAMPLE, cli, model, run
 
 import pyanalyzer
 from pyanalyzer import InputError
 from pyanalyzer.analyses.verify.options import VerifyOptions
-from pyanalyzer.cli.app import app
 from pyanalyzer.errors import WriteError
+from pyanalyzer.graph import state_of
+from pyanalyzer.operations.saving import verify_and_save
 
 X = np.random.default_rng(0).normal(size=(4, 64)).astype(np.float32)
 
 
-def command(line):
-    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+def refusal(line):
+    """Run a command that must be refused as bad input, and return its message."""
+    done = cli(*line.split())
+    assert done.returncode == 2, done.stderr
+    return done.stderr
 
 
 def contents():
@@ -62,7 +67,6 @@ def inputs(in_tmp):
         Path(name).write_text(text)
 
 
-@pytest.mark.parametrize("link", [os.symlink, os.link])
 @pytest.mark.parametrize(
     ("line", "victims"),
     [
@@ -79,13 +83,12 @@ def inputs(in_tmp):
         ("rules export --rules rules.dl -o out.dl", "middle.dl listed.facts"),
     ],
 )
-def test_no_output_replaces_an_input(inputs, line, victims, link):
+def test_no_output_replaces_an_input(inputs, line, victims):
     output = Path(line.split()[-1])
-    for victim in victims.split():
+    for victim, link in product(victims.split(), [os.symlink, os.link]):
         link(victim, output)
         before = contents()
-        with pytest.raises(InputError, match="in use"):
-            command(line)
+        assert "in use" in refusal(line)
         assert contents() == before
         output.unlink()
 
@@ -123,8 +126,7 @@ def test_a_graph_remembers_the_inputs_of_every_step(inputs, monkeypatch):
 def test_two_outputs_do_not_share_a_file(inputs, line):
     Path("twice.dl").write_text("".join(f'.decl {x}(n: number)\n.output {x}(filename="o")\n' for x in "ab"))
     before = contents()
-    with pytest.raises(InputError, match="two outputs"):
-        command(line)
+    assert "two outputs" in refusal(line)
     assert contents() == before
 
 
@@ -133,8 +135,7 @@ def test_a_program_does_not_write_over_what_it_reads(inputs, victim):
     Path("alone.dl").write_text(
         f'.decl listed(n: symbol)\n.input listed\n.output listed(filename="{victim}")'
     )
-    with pytest.raises(InputError, match="in use"):
-        command("rules run alone.dl")
+    assert "in use" in refusal("rules run alone.dl")
 
 
 @pytest.mark.parametrize("target", ["out/m.onnx", "m.onnx"])
@@ -146,7 +147,7 @@ def test_prepacked_weights_travel(in_tmp, target):
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "m.bin")
     options.add_session_config_entry("session.save_external_prepacked_constant_initializers", "1")
     onnxruntime.InferenceSession("out/source.onnx", options)
-    assert pyanalyzer.load("m.onnx").prune().verify_and_save(VerifyOptions(), Path(target))
+    verify_and_save(state_of(pyanalyzer.load("m.onnx").prune()), VerifyOptions(), Path(target))
     (tensor,) = onnx.load(target, load_external_data=False).graph.initializer
     assert "prepacked_0" in [entry.key for entry in tensor.external_data]
     np.testing.assert_array_equal(run(target, x=X), run("out/source.onnx", x=X))
@@ -159,7 +160,7 @@ def test_a_model_in_a_download_cache(in_tmp, target):
     for name, blob in (("model.onnx", "1"), ("model.data", "2")):
         Path("blobs", name).rename(f"blobs/{blob}")
         Path("snapshot", name).symlink_to(f"../blobs/{blob}")
-    pyanalyzer.load("snapshot/model.onnx").infer().verify_and_save(VerifyOptions(), Path(target))
+    verify_and_save(state_of(pyanalyzer.load("snapshot/model.onnx").infer()), VerifyOptions(), Path(target))
     assert pyanalyzer.load(target).prune().verify()
 
 
@@ -219,8 +220,10 @@ def test_a_failed_write_names_the_file_and_leaves_nothing(in_tmp, line):
     with_weights("m.onnx")
     with_weights("external.onnx", save_as_external_data=True, location="external.data")
     before, engine = contents(), "" if line.startswith("rules") else " --engine clingo"
-    with pytest.raises(WriteError, match=f"cannot write .*{line.split()[-1]}: "), files_limited_to(10):
-        command(line + engine)
+    with files_limited_to(10):
+        done = cli(*(line + engine).split())
+    assert done.returncode == WriteError.exit_status
+    assert re.fullmatch(f"pyanalyzer: cannot write .*{line.split()[-1]}: .*\n", done.stderr)
     assert contents() == before
 
 
@@ -236,5 +239,4 @@ def test_an_audit_does_not_write_over_its_inputs(inputs):
     Path("audit.html").symlink_to("zoo.toml")
     pyanalyzer.load("m.onnx").save_facts("found/graph1/facts")
     for options in ("m.onnx --config zoo.toml --html audit.html", "found/graph1/facts --search 2 -o found"):
-        with pytest.raises(InputError, match="in use"):
-            command(f"audit default ge {options}")
+        assert "in use" in refusal(f"audit default ge {options}")

@@ -35,6 +35,7 @@ def test_an_endless_recursion_stops_and_the_engine_still_works(engine):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_closure_stops_at_the_memory_limit_and_says_what_to_bind(engine):
     graph = pyanalyzer.load(chain(3000), engine=engine, max_memory=256)
     with pytest.raises(pyanalyzer.LimitError, match=r"limit of 256 MB.*bind its source or target"):
@@ -96,6 +97,7 @@ def test_a_signal_leaves_no_process_and_no_file(engine, number, tmp_path):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_it_works_with_no_main_guard_in_threads_and_in_a_pool(tmp_path):
     (tmp_path / "script.py").write_text(
         f"""
@@ -113,6 +115,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     assert done.stdout == "4 [4, 4, 4]\n[4, 4, 4] 4\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "cause"), [(None, "cannot find Soufflé"), ("echo Word size: 32 bits", "64-bit")]
 )
@@ -135,4 +138,4 @@ def test_help_imports_no_heavy_library():
         [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported and not imported & {"onnx", "numpy", "pandas", "lark", "clingo"}
+    assert "typer" in imported and not imported & {"onnx", "numpy", "pandas", "lark", "clingo", "rich"}

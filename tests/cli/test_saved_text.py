@@ -15,6 +15,7 @@ from pyanalyzer.core.rulebook import load_rules
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.tables.buffers import read_buffers
+from pyanalyzer.graph import state_of
 from pyanalyzer.ruletests.cases import read_cases
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -48,7 +49,7 @@ SAMPLES = FOLDER | {
 def read_folder(path):
     for name in FOLDER.keys() - {path.name}:
         Path(name).write_text(FOLDER[name])
-    reasoner = pyanalyzer.load(".", rules=["my.dl"], engine="clingo").reasoner
+    reasoner = state_of(pyanalyzer.load(".", rules=["my.dl"], engine="clingo")).reasoner
     return [reasoner.ask(name).rows for name in ("hot", "node_input", "model_output")]
 
 
@@ -79,12 +80,14 @@ def mutants(text, number):
         yield "".join(changed)
 
 
-def succeeds_or_says_why(work, *arguments):
+def refusal(work, *arguments):
+    """Return the one line that `work` is refused with, or None if it succeeds."""
     try:
         work(*arguments)
     except InputError as error:
-        return "\n" not in str(error)
-    return True
+        assert "\n" not in str(error), arguments
+        return str(error)
+    return None
 
 
 def read(name, text):
@@ -101,15 +104,20 @@ def test_a_mark_line_ends_and_blank_lines_change_nothing(name):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_mutated_file_is_read_or_refused(name):
-    for text in mutants(SAMPLES[name], 20 if name in FOLDER else 60):
-        assert succeeds_or_says_why(read, name, text), text
+    assert read(name, SAMPLES[name]) is not None  # or a reader that refused everything would pass
+    refusals = [refusal(read, name, text) for text in mutants(SAMPLES[name], 20 if name in FOLDER else 60)]
+    assert any(refusals)
 
 
 @pytest.mark.parametrize("goal", ['node_input(N, I + 1, _), !contains("a", N)', 'dead_node("aux_head")'])
 def test_a_mutated_goal_is_answered_or_refused(goal):
     graph = pyanalyzer.load(EXAMPLE, engine="clingo")
+    assert len(graph.query(goal)) and graph.why('dead_node("aux_head")')
+    query_refusals = []
     for text in mutants(goal, 60):
-        assert succeeds_or_says_why(graph.query, text) and succeeds_or_says_why(graph.why, text), text
+        query_refusals.append(refusal(graph.query, text))
+        refusal(graph.why, text)
+    assert any(query_refusals)
 
 
 def test_a_header_says_where_the_columns_of_facts_are():
@@ -130,7 +138,7 @@ def test_a_null_space_is_the_main_one():
 
 @pytest.mark.parametrize("name", [name for name in READERS if name.endswith((".json", ".toml"))])
 def test_absurd_documents_are_refused(name):
-    start = "x = " * name.endswith(".toml")
+    start = "x = " if name.endswith(".toml") else ""
     with pytest.raises(InputError, match=f"{name} is nested more than 100 deep"):
         read(name, start + "[" * 100_000)
     with pytest.raises(InputError, match=f"{name} holds a number of more than 64 bits"):
@@ -175,6 +183,7 @@ def test_a_bad_setting_is_named_with_its_file_and_what_it_takes():
         read("zoo.toml", "max_memory = 1")
 
 
+@pytest.mark.slow
 def test_a_damaged_run_is_named_and_can_be_mended():
     def batch():
         return pyanalyzer.run_batch(EXAMPLE, "run", analyses="liveness", jobs=1)
@@ -197,4 +206,4 @@ def test_a_damaged_run_is_named_and_can_be_mended():
 
 
 def test_a_name_from_a_manifest_stays_on_one_line():
-    assert succeeds_or_says_why(read, "manifest.json", r'{"format": 1, "relations": {"a\nb": []}}')
+    assert refusal(read, "manifest.json", r'{"format": 1, "relations": {"a\nb": []}}')

@@ -89,14 +89,11 @@ class Sampler:
     def _floats(self, count: int) -> Any:
         if self.style == Style.POSITIVE:
             return self.random.uniform(0.1, 1, count)
-        if count == 1:
-            # A lone number is often a rate or a scale, and one near zero can ask for a huge result.
-            magnitudes = self.random.uniform(0.5, 2, 1)
-        else:
-            magnitudes = np.abs(self.random.normal(size=count))
+        # A lone number is often a rate or a scale, and one near zero can ask for a huge result.
+        sizes = self.random.uniform(0.5, 2, 1) if count == 1 else np.abs(self.random.normal(size=count))
         signs = 2 * self._bits(count) - 1
         scale = _WIDE_SCALE if self.style == Style.WIDE else 1
-        return magnitudes * signs * scale
+        return sizes * signs * scale
 
     def _bits(self, count: int) -> Any:
         """Draw as many ones as zeros. A lone bit takes both values over the runs."""
