@@ -328,7 +328,6 @@ class Graph:
     # Output
 
     @checked(InputError)
-    @collector_paused()
     def save(self, path: PathLike) -> list[str]:
         """Write the model in its own format, whole or not at all. Return notes on its weights and plan."""
         return saving.save(self._state, Path(path))

@@ -17,15 +17,8 @@ from support import ROOT, cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND_AND_OUTPUT = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-SLOW_PAGES = {
-    "audit.md",
-    "batch.md",
-    "inference.md",
-    "patterns.md",
-    "planning.md",
-    "torch.md",
-    "walkthrough.md",
-}
+SLOW_PAGES = {"ge.md", "pruning.md"}
+"""Pages that start pyanalyzer from a shell, for a pipe or a list of commands."""
 
 
 def needs_a_shell(command):

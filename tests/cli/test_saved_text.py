@@ -109,7 +109,9 @@ def test_a_mutated_file_is_read_or_refused(name):
     assert any(refusals)
 
 
-@pytest.mark.parametrize("goal", ['node_input(N, I + 1, _), !contains("a", N)', 'dead_node("aux_head")'])
+@pytest.mark.parametrize(
+    "goal", ['node_input(N, I, _), node_op(N, Op), I + 1 > 1, !contains("z", Op)', 'dead_node("aux_head")']
+)
 def test_a_mutated_goal_is_answered_or_refused(goal):
     graph = pyanalyzer.load(EXAMPLE, engine="clingo")
     assert len(graph.query(goal)) and graph.why('dead_node("aux_head")')
