@@ -64,7 +64,7 @@ def _run(arguments: Sequence[str]) -> int:
 
 def _report_error(error: BaseException) -> int:
     """Say what went wrong, and return the exit status for it."""
-    from pyanalyzer.util.messages import one_line, printable
+    from pyanalyzer.util.messages import one_line, paragraph, printable
 
     if _is_interrupt(error):
         return _SIGNAL_STATUS + signal.SIGINT
@@ -74,6 +74,8 @@ def _report_error(error: BaseException) -> int:
         return _SIGNAL_STATUS + signal.SIGPIPE
     if isinstance(error, AnalyzerError):
         print(f"pyanalyzer: {printable(error)}", file=sys.stderr)
+        for note in getattr(error, "__notes__", ()):  # such as the proof of a refusal
+            print(paragraph(note.split("\n")), file=sys.stderr)
         return error.exit_status
     if isinstance(error, OSError):
         print(f"pyanalyzer: {printable(one_line(error))}", file=sys.stderr)
