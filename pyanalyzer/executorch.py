@@ -9,22 +9,32 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from executorch.exir import memory
-from executorch.exir.memory_planning import _contains_xnnpack_delegate, get_node_tensor_specs
+from executorch.exir.memory_planning import get_node_tensor_specs
 from executorch.exir.tensor import TensorSpec
 from torch import fx
 
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.tables.buffers import Buffer, BufferList
+from pyanalyzer.formats.torch import private_api
 from pyanalyzer.graph import load
 
 _DEFAULT_MEMORY = 1
 _XNNPACK_PADDING = 64
-_COND, _MAP, _SCAN = torch.ops.higher_order.cond, torch.ops.higher_order.map_impl, torch.ops.higher_order.scan
+_COND = torch.ops.higher_order.cond
+_MAP = torch.ops.higher_order.map_impl
+_SCAN = torch.ops.higher_order.scan
+
+
+class _Interval(NamedTuple):
+    """The steps at which a tensor is in use: from `start` to before `end`."""
+
+    start: int
+    end: int
 
 
 @dataclass
@@ -34,7 +44,7 @@ class Planner:
     time_limit: float | None = None
     """Seconds of search for each graph and memory."""
     plans: list[MemoryPlan] = field(default_factory=list, init=False)
-    """One per graph and memory so far. A graph comes after those inside it, and its plan includes them."""
+    """The plans made so far, one per graph and memory. A graph's plan follows and includes its subgraphs'."""
 
     def __call__(
         self,
@@ -44,9 +54,10 @@ class Planner:
         graph_signature: Any,
         extra_padding: int = 0,
     ) -> list[int]:
+        """Set the offset of each of `specs`, and return the size of each memory, by its id."""
         tensors = _Tensors(graph_module, specs)
         # Only the call for the graph that holds such a delegate is told that it reads past its tensors.
-        if any(map(_contains_xnnpack_delegate, tensors.inner_graphs)):
+        if any(map(private_api.contains_xnnpack_delegate, tensors.inner_graphs)):
             extra_padding = max(extra_padding, _XNNPACK_PADDING)
         for spec in tensors.planned:
             spec.realign(alignment)
@@ -57,7 +68,9 @@ class Planner:
             plan = load(buffers).plan(alignment=alignment, time_limit=self.time_limit)
             for block, placed in zip(blocks, plan.tensors, strict=True):
                 for spec in block:
-                    spec.mem_id, spec.mem_offset, spec.mem_obj_id = memory_id, placed.offset, None
+                    spec.mem_id = memory_id
+                    spec.mem_offset = placed.offset
+                    spec.mem_obj_id = None
             sizes[memory_id] = plan.arena_bytes + extra_padding
             self.plans.append(plan)
         return sizes
@@ -73,37 +86,40 @@ class _Tensors:
     def __init__(self, graph: fx.GraphModule, specs: Iterable[TensorSpec]) -> None:
         self.planned = dict.fromkeys(specs)
         self.inner_graphs: set[fx.GraphModule] = set()
-        self._lifetimes: dict[TensorSpec, tuple[int, int]] = {}
+        self._lifetimes: dict[TensorSpec, _Interval] = {}
         self._renamings: list[tuple[TensorSpec, TensorSpec]] = []
-        """Each tensor that may stand for another, with that one, in the order of the run."""
+        """Pairs of an alias and a tensor that it may stand for, in the order of the run."""
         self._written_into: dict[TensorSpec, TensorSpec] = {}
-        """The output of a cond in whose memory a result of a branch is made."""
+        """For a result of a branch, the output of the cond in whose memory it is made."""
         self._returned = set(_results(graph))
         # With several devices there is a call for each, and only the CPU's is given sizes of inner graphs.
         self._plans_inner_graphs = bool(getattr(graph, "input_mem_buffer_sizes", None))
-        self._add_graph(graph, self.planned, 0)
-        for name, tensor in reversed(self._renamings):
-            first, end = self._lifetimes[tensor]
-            self._lifetimes[tensor] = first, max(end, self._lifetimes[name][1])
+        self._add_graph(graph, self.planned, step=0)
+        for alias, tensor in reversed(self._renamings):
+            start, end = self._lifetimes[tensor]
+            self._lifetimes[tensor] = _Interval(start, max(end, self._lifetimes[alias].end))
 
     def blocks_by_memory(self) -> dict[int, list[list[TensorSpec]]]:
-        """The tensors of a block have one offset."""
+        """Group the planned tensors into blocks, which get one offset each, and those by memory."""
         blocks = defaultdict(list)
         for spec in self.planned:
-            blocks[self._holder(spec)].append(spec)
+            blocks[self._memory_owner(spec)].append(spec)
         memories = defaultdict(list)
-        for holder, block in blocks.items():
-            if holder not in self.planned:
+        for owner, block in blocks.items():
+            if owner not in self.planned:
                 raise InputError("an operator is to run in place over a tensor that is not planned")
-            memories[_memory_id(holder)].append(block)
+            memories[_memory_id(owner)].append(block)
         return memories
 
     def buffer(self, name: str, block: Sequence[TensorSpec]) -> Buffer:
-        firsts, ends = zip(*(self._lifetimes[spec] for spec in block), strict=True)
-        return Buffer(name, min(firsts), max(ends), max(spec.allocated_memory for spec in block))
+        """Return a buffer that is as large and as long-lived as any tensor of the block."""
+        start = min(self._lifetimes[spec].start for spec in block)
+        end = max(self._lifetimes[spec].end for spec in block)
+        size = max(spec.allocated_memory for spec in block)
+        return Buffer(name, start, end, size)
 
-    def _holder(self, spec: TensorSpec) -> TensorSpec:
-        """The tensor whose memory `spec` takes."""
+    def _memory_owner(self, spec: TensorSpec) -> TensorSpec:
+        """Return the tensor whose memory `spec` takes, which may be itself."""
         while (base := spec.inplace_base or self._written_into.get(spec)) is not None:
             spec = base
         return spec
@@ -112,24 +128,27 @@ class _Tensors:
         """Lay out the nodes of `graph` from `step` on. Returns the step after its last."""
         own_specs = {*specs, *_specs(graph.graph.nodes)}
         starts = []
-        # ExecuTorch adds nodes that free memory after it has counted the lifetimes.
-        for node in (each for each in graph.graph.nodes if each.target is not memory.free):
+        for node in graph.graph.nodes:
+            if node.target is memory.free:  # ExecuTorch adds these after it has counted the lifetimes
+                continue
             starts.append(step)
             step += 1
             if self._plans_inner_graphs and node.target in (_COND, _MAP, _SCAN):
-                step = self._add_owner(node, graph, step)
+                step = self._add_subgraphs(node, graph, step)
         starts.append(step)
         for spec in own_specs:
             first, last = spec.lifetime
             if first is not None:
-                self._lifetimes[spec] = starts[first], starts[last + 1]
+                self._lifetimes[spec] = _Interval(starts[first], starts[last + 1])
         return step
 
-    def _add_owner(self, node: fx.Node, parent: fx.GraphModule, step: int) -> int:
+    def _add_subgraphs(self, node: fx.Node, parent: fx.GraphModule, step: int) -> int:
         """Lay out the graphs of `node` in turn. Its operands and outputs live through all of them."""
-        arguments: Any = node.args
-        references = arguments[1:3] if node.target is _COND else arguments[:1]
-        graphs = list(dict.fromkeys(getattr(parent, each.target) for each in references))
+        if node.target is _COND:
+            _predicate, *references, _operands = node.args
+        else:
+            references = [node.args[0]]
+        graphs = list(dict.fromkeys(getattr(parent, reference.target) for reference in references))
         if not self.inner_graphs.isdisjoint(graphs):
             raise InputError(
                 f"{node.name} shares a graph with another node, and a tensor has only one offset"
@@ -148,30 +167,33 @@ class _Tensors:
         return step
 
     def _add_parameters(self, node: fx.Node, graph: fx.GraphModule) -> None:
-        """A parameter stands for its operand, unless it is the slice that each iteration copies."""
-        arguments: Any = node.args
+        """Record that each parameter stands for its operand, except the slices that each iteration copies."""
         parameters = graph.graph.find_nodes(op="placeholder")
         if node.target is _COND:
-            for parameter, operand in zip(parameters, arguments[3], strict=True):
+            _predicate, _if_true, _if_false, operands = node.args
+            for parameter, operand in zip(parameters, operands, strict=True):
                 self._renamings += zip(_specs([parameter]), _specs([operand]), strict=False)
             return
-        states = len(arguments[1]) if node.target is _SCAN else 0
-        slices = len(arguments[-2])
-        for spec in _specs([*parameters[:states], *parameters[states + slices :]]):
+        if node.target is _SCAN:
+            _body, states, sliced, _others = node.args
+        else:
+            _body, sliced, _others = node.args
+            states = []
+        for spec in _specs([*parameters[: len(states)], *parameters[len(states) + len(sliced) :]]):
             self._leave_unplanned(spec)
 
     def _add_output(self, node: fx.Node, output: TensorSpec, results: Sequence[TensorSpec]) -> None:
         """Have the branches make their `results` in the memory of `output`, if they all can."""
         self._renamings += [(output, result) for result in results]
-        holders = [self._holder(result) for result in results]
+        owners = [self._memory_owner(result) for result in results]
         can_share = output in self.planned and all(
-            holder in self.planned
-            and _memory_id(holder) == _memory_id(output)
-            and holder not in node.meta["spec"]  # a branch returns one tensor twice
-            for holder in holders
+            owner in self.planned
+            and _memory_id(owner) == _memory_id(output)
+            and owner not in node.meta["spec"]  # a branch returns one tensor twice
+            for owner in owners
         )
         if can_share:
-            self._written_into.update(dict.fromkeys(holders, output))
+            self._written_into.update(dict.fromkeys(owners, output))
         elif output not in self._returned:
             self._leave_unplanned(output)
         elif output in _specs(node.graph.find_nodes(op="call_function", target=memory.view)):
@@ -187,12 +209,12 @@ class _Tensors:
 
 
 def _specs(nodes: Iterable[Any]) -> list[TensorSpec]:
-    """The tensors of these nodes, with its base in place of a view."""
+    """List the tensors of these nodes. A view is listed as its base."""
     return [spec for node in nodes if isinstance(node, fx.Node) for spec in get_node_tensor_specs(node)]
 
 
 def _results(graph: fx.GraphModule) -> list[Any]:
-    return list(torch.utils._pytree.tree_leaves(graph.graph.output_node().meta["spec"]))
+    return private_api.tree_leaves(graph.graph.output_node().meta["spec"])
 
 
 def _memory_id(spec: TensorSpec) -> int:

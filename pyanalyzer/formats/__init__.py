@@ -1,1 +1,1 @@
-"""One package per format: file to facts, edits to file. Decides nothing."""
+"""The model formats, one package each. A format turns a file into facts, and edits into a file."""

@@ -1,4 +1,4 @@
-"""What the formats that are protobufs share."""
+"""Helpers for the formats that are protobufs."""
 
 from collections.abc import Callable, Collection, Iterator, MutableSequence
 from typing import Any
@@ -7,28 +7,34 @@ from google.protobuf.message import Message
 
 
 def with_newlines(text: str) -> str:
-    """The parsers end a comment only at a line feed."""
+    """Turn every line ending into a line feed, since the parsers end a comment only at one."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def fields_within(message: Message) -> Iterator[tuple[Any, Any]]:
-    """Each field that is set, at any depth, with each of its values."""
+    """Yield each field that is set, at any depth, once with each of its values."""
     for field, value in message.ListFields():
-        for each in value if isinstance(value, MutableSequence) else [value]:
-            yield field, each
-            if isinstance(each, Message):
-                yield from fields_within(each)
+        items = value if isinstance(value, MutableSequence) else [value]
+        for item in items:
+            yield field, item
+            if isinstance(item, Message):
+                yield from fields_within(item)
 
 
-def sort_items(items: Any, key: Callable[[int], int]) -> None:
-    """By a key of each position."""
+def sort_items(items: Any, key: Callable[[int], float]) -> None:
+    """Sort a repeated field in place and stably. `key` is given the position of an item, not the item."""
     keys = map(key, range(len(items)))
-    items.sort(key=lambda _: next(keys))
+    items.sort(key=lambda _: next(keys))  # a sort asks for each key once, in order
 
 
 def remove_items(items: Any, positions: Collection[int]) -> None:
-    """Deleting one at a time is quadratic; a stable sort moves them all to the end, without copying."""
-    is_gone = [position in positions for position in range(len(items))] if positions else []
-    if any(is_gone):
-        sort_items(items, is_gone.__getitem__)
-        del items[is_gone.count(False) :]
+    """Remove the items at these positions from a repeated field.
+
+    Deleting them one at a time is quadratic. A stable sort moves them all to the end, without copying.
+    """
+    if not positions:
+        return
+    is_removed = [position in positions for position in range(len(items))]
+    if any(is_removed):
+        sort_items(items, key=is_removed.__getitem__)
+        del items[is_removed.count(False) :]

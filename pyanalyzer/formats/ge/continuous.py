@@ -1,64 +1,75 @@
-"""Where GE puts the parts of a continuous input or output within their block."""
+"""Work out where GE puts the parts of a continuous input or output within their block.
+
+A node with continuous inputs, such as a concat that runs no task, needs them side by side in memory.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from pyanalyzer.formats.ge.alignment import BLOCK_ALIGNMENT
-from pyanalyzer.formats.ge.descriptors import (
-    field_of,
-    rounded_up,
-    shape_bytes,
-    size_of,
-    type_of,
-)
-from pyanalyzer.formats.ge.nodes import Node, Port, value_of
+from pyanalyzer.formats.ge.descriptors import field_of, rounded_up, shape_bytes, size_of, type_of
+from pyanalyzer.formats.ge.fact_tables import FactTables
+from pyanalyzer.formats.ge.nodes import Node, value_of
 
-if TYPE_CHECKING:
-    from pyanalyzer.formats.ge.facts import GeFacts
-
+# Attributes that list a number of bytes for each port or slot.
 FUSED_DISTANCES = "_output_offset_for_buffer_fusion"
 OUTPUT_STARTS = "_output_offset_list_for_continuous"
 INPUT_STARTS = "_input_offset_list_for_continuous"
 
 
 class _Part(NamedTuple):
+    """One tensor of a continuous block."""
+
     start: int
-    """In bytes from the start of the block."""
+    """Its distance from the start of the block, in bytes."""
     value: int
     size: int
-    run: int
-    """The bytes that it surely fills from its start, before another part may have its turn."""
+    unbroken_bytes: int
+    """The bytes that it surely fills from its start, before a row of another part may follow."""
 
 
-def export_blocks(export: GeFacts) -> dict[int, int]:
-    """Export the continuous blocks. Returns the bytes over which each interleaved part is spread."""
+def add_continuous_blocks(facts: FactTables) -> dict[int, int]:
+    """Add the facts of the continuous blocks. Returns the bytes that each interleaved part spans."""
     aliases = defaultdict(list)
-    for node_id, port, slot in export.tables["output_aliases"]:
+    for node_id, port, slot in facts.tables["output_aliases"]:
         aliases[node_id].append((port, slot))
-    listed_starts = _starts_that_readers_ask(export)
+    requested_starts = _starts_requested_by_readers(facts)
     spans: dict[int, int] = {}
     # Backwards, since the whole of one block can be a part of a later one.
-    for node in reversed(export.nodes):
-        is_aliased = (0, 0) in aliases.get(node.id, ())
+    for node in reversed(facts.nodes):
+        output_is_input = (0, 0) in aliases.get(node.id, ())
         if _is_continuous(node, "input") and any(node.inputs):
-            parts = _input_parts(node)
-            _export_distances(export, parts, node.first_value if is_aliased else None)
-            if _joins_inputs(node):
-                export.tables["continuous_part"] += [(node.id, "inputs", part.value) for part in parts]
-                _export_interleaving(export, node, parts, is_aliased, spans)
+            _add_input_block(facts, node, spans, whole=node.first_value if output_is_input else None)
         else:
             for port, slot in aliases.get(node.id, ()):
                 if node.first_value + port in spans and (source := node.inputs[slot]):
                     spans[value_of(source)] = spans[node.first_value + port]
         if _is_continuous(node, "output") and node.ports:
-            parts, source = _output_parts(node, listed_starts), node.inputs[0] if is_aliased else None
-            _export_distances(export, parts, value_of(source) if source else None)
-            if node.attributes.get("_no_padding_continuous_output"):
-                export.tables["continuous_part"] += [(node.id, "outputs", part.value) for part in parts]
+            source = node.inputs[0] if output_is_input else None
+            _add_output_block(facts, node, requested_starts, whole=value_of(source) if source else None)
     return spans
+
+
+def _add_input_block(facts: FactTables, node: Node, spans: dict[int, int], whole: int | None) -> None:
+    """Add the block of a node's inputs. `whole` is the value that stands for all of it, if there is one."""
+    parts = _input_parts(node)
+    _add_distances(facts, parts, whole)
+    if _joins_inputs(node):
+        facts.tables["continuous_part"] += [(node.id, "inputs", part.value) for part in parts]
+        _add_interleaving(facts, node, parts, whole, spans)
+
+
+def _add_output_block(
+    facts: FactTables, node: Node, requested_starts: dict[int, int], whole: int | None
+) -> None:
+    """Add the block of a node's outputs. `whole` is the value that stands for all of it, if there is one."""
+    parts = _output_parts(node, requested_starts)
+    _add_distances(facts, parts, whole)
+    if node.attributes.get("_no_padding_continuous_output"):
+        facts.tables["continuous_part"] += [(node.id, "outputs", part.value) for part in parts]
 
 
 def _is_continuous(node: Node, side: str) -> bool:
@@ -68,102 +79,114 @@ def _is_continuous(node: Node, side: str) -> bool:
 
 
 def _joins_inputs(node: Node) -> bool:
-    """Whether GE's dependency analyzer takes the continuous inputs of `node` for one tensor."""
-    is_fused = any(source and FUSED_DISTANCES in source[0].attributes for source in node.inputs)
+    """Say whether GE's dependency analyzer takes the continuous inputs of `node` for one tensor."""
+    is_fused = any(FUSED_DISTANCES in producer.attributes for producer, _ in filter(None, node.inputs))
     return bool(node.attributes.get("_no_padding_continuous_input") or is_fused)
 
 
 def _input_parts(node: Node) -> list[_Part]:
-    """A producer's fused distance comes first, then its listed start, and then the size of the part."""
-    parts, following = [], 0
-    for source in filter(None, node.inputs):
-        descriptor = source[0].proto.output_desc[source[1]]
-        value, size = value_of(source), size_of(descriptor, padded=False)
-        if (distance := _listed_offset(source, FUSED_DISTANCES)) is not None:
-            parts.append(_Part(following, value, size, run=min(max(distance, 1), size)))
-            following += distance
-        elif (start := _listed_offset(source, OUTPUT_STARTS)) is not None:
-            run = min(_distance(node, "input", descriptor), _row_bytes(node, descriptor) or size)
-            parts.append(_Part(start, value, size, run))
+    """Place the inputs. A producer's fused distance counts first, then its listed start, then its size."""
+    parts = []
+    next_start = 0
+    for producer, port in filter(None, node.inputs):
+        descriptor = producer.proto.output_desc[port]
+        value = producer.first_value + port
+        size = size_of(descriptor, padded=False)
+        if (distance := _listed_bytes(producer, FUSED_DISTANCES, port)) is not None:
+            parts.append(_Part(next_start, value, size, unbroken_bytes=min(max(distance, 1), size)))
+            next_start += distance
+        elif (start := _listed_bytes(producer, OUTPUT_STARTS, port)) is not None:
+            unbroken = min(_distance(node, "input", descriptor), _row_bytes(node, descriptor) or size)
+            parts.append(_Part(start, value, size, unbroken_bytes=unbroken))
         else:
             distance = _distance(node, "input", descriptor)
-            parts.append(_Part(following, value, size, run=min(distance, size)))
-            following += distance
+            parts.append(_Part(next_start, value, size, unbroken_bytes=min(distance, size)))
+            next_start += distance
     return sorted(parts, key=lambda part: part.start)
 
 
-def _output_parts(node: Node, listed_starts: dict[int, int]) -> list[_Part]:
-    """If any reader lists where its input starts, GE spaces none of the outputs by their sizes."""
+def _output_parts(node: Node, requested_starts: dict[int, int]) -> list[_Part]:
+    """Place the outputs. If any reader asks for a start, GE spaces none of them by their sizes."""
     values = [node.first_value + port for port in node.ports]
-    is_listed = node.attributes.get("_no_padding_continuous_output") and listed_starts.keys() & values
-    parts, following = [], 0
+    is_requested = node.attributes.get("_no_padding_continuous_output") and requested_starts.keys() & values
+    parts = []
+    next_start = 0
     for value, descriptor in zip(values, node.proto.output_desc, strict=True):
         size = size_of(descriptor, padded=False)
-        parts.append(_Part(listed_starts.get(value, 0) if is_listed else following, value, size, size))
-        following += _distance(node, "output", descriptor)
+        start = requested_starts.get(value, 0) if is_requested else next_start
+        parts.append(_Part(start, value, size, unbroken_bytes=size))
+        next_start += _distance(node, "output", descriptor)
     return sorted(parts, key=lambda part: part.start)
 
 
-def _starts_that_readers_ask(export: GeFacts) -> dict[int, int]:
+def _starts_requested_by_readers(facts: FactTables) -> dict[int, int]:
+    """Find, for each value, the start within its block that the first of its readers lists."""
     starts: dict[int, int] = {}
-    for node in export.nodes:
+    for node in facts.nodes:
         for slot, source in enumerate(node.inputs):
-            if source and (start := _listed_offset((node, slot), INPUT_STARTS)) is not None:
+            if source and (start := _listed_bytes(node, INPUT_STARTS, slot)) is not None:
                 starts.setdefault(value_of(source), start)
     return starts
 
 
-def _listed_offset(end: Port, name: str) -> int | None:
-    """The entry for a port or a slot in an attribute that lists bytes, unless the node has no such list."""
-    node, index = end
-    if not node.attributes.get(name):
+def _listed_bytes(node: Node, attribute: str, index: int) -> int | None:
+    """Return an attribute's entry for a port or a slot, or None if the node has no such attribute."""
+    if not node.attributes.get(attribute):
         return None
-    if (offset := node.entry(name, index, -1)) < 0:
-        raise node.error(f"has no offset at position {index} of {name}")
+    if (offset := node.entry(attribute, index, default=-1)) < 0:
+        raise node.error(f"has no offset at position {index} of {attribute}")
     return offset
 
 
 def _distance(node: Node, side: str, descriptor: Any) -> int:
-    """From the start of a part to the start of the next."""
+    """Return the bytes from the start of a part to the start of the next."""
     if node.attributes.get(f"continuous_{side}"):
         return rounded_up(size_of(descriptor, padded=True), BLOCK_ALIGNMENT)
     first_axis = max(node.number("_reuse_input_on_dim_index") or 0, 0)
     if first_axis and first_axis >= len(descriptor.shape.dim) and field_of(descriptor, "size") > 0:
         raise node.error(f"has _reuse_input_on_dim_index = {first_axis}, and a part with no such axis")
-    row = shape_bytes(descriptor, first_axis) if first_axis else 0
-    return row or size_of(descriptor, padded=False)
+    row_bytes = shape_bytes(descriptor, first_axis) if first_axis else 0
+    return row_bytes or size_of(descriptor, padded=False)
 
 
 def _row_bytes(node: Node, descriptor: Any) -> int:
-    """The bytes of a part from the first axis on which it differs from the whole; 0 if that is unknown."""
-    shape, whole = type_of(descriptor).shape, type_of(node.proto.output_desc[0]).shape if node.ports else None
-    if shape is None or whole is None or len(shape) != len(whole):
+    """Return the bytes of a part from the first axis on which it differs from the whole; 0 if unknown."""
+    shape = type_of(descriptor).shape
+    whole_shape = type_of(node.proto.output_desc[0]).shape if node.ports else None
+    if shape is None or whole_shape is None or len(shape) != len(whole_shape):
         return 0
-    return shape_bytes(descriptor, next((axis for axis, dim in enumerate(shape) if dim != whole[axis]), 0))
+    first_axis = next((axis for axis, dim in enumerate(shape) if dim != whole_shape[axis]), 0)
+    return shape_bytes(descriptor, first_axis)
 
 
-def _export_distances(export: GeFacts, parts: list[_Part], whole: int | None) -> None:
+def _add_distances(facts: FactTables, parts: list[_Part], whole: int | None) -> None:
+    """Add the distance from each part to the next, and that between the whole and its first part."""
     for part, following in pairwise(parts):
-        export.add("laid_after", part.value, following.value, following.start - part.start)
+        facts.add("laid_after", part.value, following.value, following.start - part.start)
     if whole is None:
         return
-    if parts[0].start:
-        export.add("laid_after", whole, parts[0].value, parts[0].start)
+    first = parts[0]
+    if first.start:
+        facts.add("laid_after", whole, first.value, first.start)
     else:
-        export.add("laid_after", parts[0].value, whole, 0)
+        facts.add("laid_after", first.value, whole, 0)
 
 
-def _export_interleaving(
-    export: GeFacts, node: Node, parts: list[_Part], is_aliased: bool, spans: dict[int, int]
+def _add_interleaving(
+    facts: FactTables, node: Node, parts: list[_Part], whole: int | None, spans: dict[int, int]
 ) -> None:
-    """Parts that start closer than their sizes take turns row by row, so each may reach the block's end."""
-    gaps = [(part, following.start - part.start) for part, following in pairwise(parts)]
-    outer_span = spans.get(node.first_value, 0) if is_aliased else 0
-    is_interleaved = outer_span or any(gap < part.size for part, gap in gaps)
-    if not is_interleaved or any(gap < part.run for part, gap in gaps):
+    """Mark the parts as interleaved if they start closer than their sizes, and record their spans.
+
+    Such parts take turns row by row, so each may reach the end of the block.
+    """
+    distances = [(part, following.start - part.start) for part, following in pairwise(parts)]
+    outer_span = 0 if whole is None else spans.get(whole, 0)
+    is_interleaved = outer_span or any(distance < part.size for part, distance in distances)
+    rows_overlap = any(distance < part.unbroken_bytes for part, distance in distances)
+    if not is_interleaved or rows_overlap:
         return
-    whole = size_of(node.proto.output_desc[0], padded=False) if is_aliased else 0
-    end = max(outer_span, whole, parts[0].start + sum(part.size for part in parts))
+    whole_size = 0 if whole is None else size_of(node.proto.output_desc[0], padded=False)
+    end = max(outer_span, whole_size, parts[0].start + sum(part.size for part in parts))
     for part in parts:
-        export.add("interleaved_part", node.id, part.value)
+        facts.add("interleaved_part", node.id, part.value)
         spans[part.value] = max(end - part.start, part.size)

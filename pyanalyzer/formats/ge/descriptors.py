@@ -1,4 +1,4 @@
-"""GE's tensor descriptors, from and to plain types."""
+"""Read and write GE's tensor descriptors as plain types, shapes and sizes."""
 
 from __future__ import annotations
 
@@ -15,43 +15,53 @@ from pyanalyzer.formats.ge.schema import DTYPES, attributes, is_list_of
 from pyanalyzer.util.dtypes import byte_size
 from pyanalyzer.util.messages import joined_list
 
-_RENAMED = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
-_NAMES = [_RENAMED.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
+_RENAMED_DTYPES = {"UNDEFINED": "", "FLOAT": "float32", "DOUBLE": "float64", "BF16": "bfloat16"}
+_DTYPE_NAMES = [_RENAMED_DTYPES.get(name, name.lower().replace("_e", "e")) for name in DTYPES]
 UNKNOWN_RANK = [-2]
 _PADDING = 32
 
 
 def field_of(descriptor: Any, name: str) -> Any:
-    """An attribute with a field's name overrides that field."""
+    """Return an integer field of a descriptor. An attribute with the field's name overrides it."""
     override = attributes(descriptor).get(name)
     return override if isinstance(override, int) else getattr(descriptor, name)
 
 
 def shape_of(dims: Sequence[int]) -> tuple[int | None, ...] | None:
+    """Convert GE's dims to a shape. An unknown dim is None, and so is a shape of unknown rank."""
     check_rank(dims)
-    return None if list(dims) == UNKNOWN_RANK else tuple(dim if dim >= 0 else None for dim in dims)
+    if list(dims) == UNKNOWN_RANK:
+        return None
+    return tuple(dim if dim >= 0 else None for dim in dims)
 
 
 def origin_of(descriptor: Any) -> tuple[list[int] | None, str]:
-    """The shape, if one is set, and the format that the tensor had before GE chose how to store it."""
-    found = attributes(descriptor)
-    dims, format = found.get("origin_shape"), found.get("origin_format") or descriptor.layout or "ND"
-    is_set = is_list_of(dims, int) and found.get("origin_shape_initialized", bool(dims))
-    return dims if is_set else None, str(format)
+    """Return the dims, if they are set, and the layout that a tensor had before GE chose how to store it."""
+    stated = attributes(descriptor)
+    dims = stated.get("origin_shape")
+    layout = str(stated.get("origin_format") or descriptor.layout or "ND")
+    if is_list_of(dims, int) and stated.get("origin_shape_initialized", bool(dims)):
+        return dims, layout
+    return None, layout
 
 
 def type_of(descriptor: Any) -> ValueType:
-    """As it is stored. With no shape of its own, a descriptor falls back on its origin's."""
-    dims = descriptor.shape.dim if descriptor.HasField("shape") else origin_of(descriptor)[0]
-    return ValueType((), _NAMES[descriptor.dtype], None if dims is None else shape_of(dims))
+    """Return the type of a tensor as it is stored. A descriptor with no shape falls back on its origin's."""
+    if descriptor.HasField("shape"):
+        dims = descriptor.shape.dim
+    else:
+        dims, _ = origin_of(descriptor)
+    shape = None if dims is None else shape_of(dims)
+    return ValueType(containers=(), dtype=_DTYPE_NAMES[descriptor.dtype], shape=shape)
 
 
 def rounded_up(size: int, alignment: int) -> int:
+    """Round a size up to a multiple of `alignment`."""
     return -(-size // alignment) * alignment
 
 
 def shape_bytes(descriptor: Any, first_axis: int = 0) -> int:
-    """The bytes of the elements, leaving out the axes before `first_axis`; 0 if they are unknown."""
+    """Return the bytes of the elements, leaving out the axes before `first_axis`; 0 if unknown."""
     _, dtype, shape = type_of(descriptor)
     if shape is None or None in shape:
         return 0
@@ -59,29 +69,38 @@ def shape_bytes(descriptor: Any, first_axis: int = 0) -> int:
 
 
 def padded_size(size: int) -> int:
-    """The `size` that GE states for so many bytes of elements."""
+    """Return the `size` that GE states for so many bytes of elements."""
     return rounded_up(size, _PADDING) + _PADDING if size else 0
 
 
 def size_of(descriptor: Any, *, padded: bool) -> int:
-    """The stated size, or else the one that the shape gives; 0 if both are unknown."""
+    """Return the bytes of a tensor, with or without GE's padding; 0 if neither size nor shape is known."""
     stated = max(int(field_of(descriptor, "size")), 0)
     if padded:
         return stated or padded_size(shape_bytes(descriptor))
-    return min(filter(None, (stated, shape_bytes(descriptor))), default=0)
+    from_shape = shape_bytes(descriptor)
+    if stated and from_shape:
+        return min(stated, from_shape)
+    return stated or from_shape
 
 
-def tensor_of(found: dict[str, Any]) -> Tensor | None:
-    """The `value` among the attributes of a constant."""
-    held: Any = found.get("value")
-    if not hasattr(held, "desc"):
+def tensor_of(node_attributes: dict[str, Any]) -> Tensor | None:
+    """Return the tensor that a constant holds in its attribute `value`, if it holds one."""
+    tensor: Any = node_attributes.get("value")
+    if not hasattr(tensor, "desc"):
         return None
-    shape = tuple(held.desc.shape.dim)
-    return Tensor(_NAMES[held.desc.dtype], shape, lambda: held.data or (b"" if 0 in shape else None))
+    shape = tuple(tensor.desc.shape.dim)
+
+    def read() -> bytes | None:
+        data: bytes = tensor.data
+        is_absent = not data and 0 not in shape  # a dump may leave the weights out
+        return None if is_absent else data
+
+    return Tensor(_DTYPE_NAMES[tensor.desc.dtype], shape, read)
 
 
 def attribute_text(value: Any) -> str:
-    """Lists are joined by commas, and a message is a digest."""
+    """Write an attribute as text. A list is joined by commas, and a message becomes a digest."""
     if isinstance(value, list):
         return joined_list(value, attribute_text)
     data = value.SerializeToString() if isinstance(value, Message) else value
@@ -89,13 +108,18 @@ def attribute_text(value: Any) -> str:
 
 
 def set_type(descriptor: Any, type: ValueType | None) -> None:
-    type = type or ValueType((), "", None)
+    """Write a type into a descriptor. None makes both its dtype and its rank unknown."""
+    type = type or ValueType(containers=(), dtype="", shape=None)
     if type == type_of(descriptor):
         return
-    descriptor.dtype = _NAMES.index(type.dtype) if type.dtype in _NAMES else 0
-    dims = UNKNOWN_RANK if type.shape is None else [dim if isinstance(dim, int) else -1 for dim in type.shape]
+    descriptor.dtype = _DTYPE_NAMES.index(type.dtype) if type.dtype in _DTYPE_NAMES else 0
+    dims = UNKNOWN_RANK
+    if type.shape is not None:
+        dims = [dim if isinstance(dim, int) else -1 for dim in type.shape]
     descriptor.shape.SetInParent()
     descriptor.shape.dim[:] = dims
-    if origin_of(descriptor)[1] == (descriptor.layout or "ND"):
-        for entry in (entry for entry in descriptor.attr if entry.key == "origin_shape"):
-            entry.value.list.i[:] = dims
+    _, origin_layout = origin_of(descriptor)
+    if origin_layout == (descriptor.layout or "ND"):
+        for entry in descriptor.attr:
+            if entry.key == "origin_shape":
+                entry.value.list.i[:] = dims

@@ -22,16 +22,21 @@ _OLD_SPACES = dict.fromkeys(("type 0", "type 1", "type 131072"), "main")
 
 
 class GeFormat(Format):
+    """GE's text dumps (ge_proto_*.txt) and binary .air files."""
+
     name = "ge"
     title = "GE"
     suffixes = (".txt", ".air")
     has_patterns = True
-    control_operators = ControlOperators("If", "While", "PartitionedCall")
+    control_operators = ControlOperators(branch="If", loop="While", call="PartitionedCall")
     alignment = OFFSET_ALIGNMENT
     block_alignment = BLOCK_ALIGNMENT
 
     def claims(self, source: object) -> bool:
-        """A text file is told by its content, since other formats use those suffixes too."""
+        """Tell a text file by its content, since other formats use its suffixes too.
+
+        Raises InputError for the files of GE that cannot be analysed, to say which file to give instead.
+        """
         if not isinstance(source, Path) or source.is_dir():
             return False
         suffix = suffix_of(source)
@@ -74,11 +79,14 @@ class GeFormat(Format):
     def migrated_facts(self, tables: Mapping[str, Rows]) -> Mapping[str, Rows]:
         migrated = dict(tables)
         for name in tables.keys() & {"placement", "reservation"}:
-            migrated[name] = [(x, _OLD_SPACES.get(space, space), *rest) for x, space, *rest in tables[name]]
+            migrated[name] = [
+                (value, _OLD_SPACES.get(space, space), *rest) for value, space, *rest in tables[name]
+            ]
         return migrated
 
 
 def _full_dump_name(path: Path) -> str:
+    """Name the complete dump that GE writes together with an ONNX-style one."""
     if "ge_onnx" not in path.name:
         return "ge_proto_*.txt"
     return re.sub(r"\.pbtxt.*", ".txt", path.name.replace("ge_onnx", "ge_proto"))

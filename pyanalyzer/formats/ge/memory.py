@@ -1,17 +1,15 @@
-"""What a GE model says about memory: aliases, offsets, sizes and workspaces."""
+"""Transcribe what a GE model says about memory: aliases, offsets, sizes and workspaces."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyanalyzer.formats.ge import spaces
-from pyanalyzer.formats.ge.continuous import export_blocks
+from pyanalyzer.formats.ge.continuous import add_continuous_blocks
 from pyanalyzer.formats.ge.descriptors import field_of, size_of
+from pyanalyzer.formats.ge.fact_tables import FactTables
 from pyanalyzer.formats.ge.nodes import Node, is_dynamic, value_of
 from pyanalyzer.formats.ge.schema import attributes
-
-if TYPE_CHECKING:
-    from pyanalyzer.formats.ge.facts import GeFacts
 
 _FIRST_VARIABLE_ADDRESS = 30 << 30
 _OWN_MEMORY = (
@@ -25,172 +23,206 @@ _OWN_MEMORY = (
     "MemSet",
 )
 _MERGES = ("Merge", "RefMerge", "StreamMerge")
+_SIZE_ALWAYS_EMPTY = 1
+"""The `_memory_size_calc_type` of an output that gets no memory."""
+_TENSOR_SCOPE_OUTSIDE_PLAN = 2
+"""The `_tensor_memory_scope` of an output that GE's planner skips."""
 
 
-def export_aliases(export: GeFacts) -> None:
-    for node in export.nodes:
-        found, id = node.attributes, node.id
+def add_aliases(facts: FactTables) -> None:
+    """Add which outputs are the memory of other values, and which inputs are written."""
+    for node in facts.nodes:
         for port in node.ports:
-            if (
-                (slot := aliased_slot(node, port)) is not None
-                and slot < len(node.inputs)
-                and node.inputs[slot]
-            ):
-                export.add("output_aliases", id, port, slot)
-                if found.get("reference"):
-                    export.add("node_writes", id, slot)
-            source = node.graph.nodes.get(
-                str(attributes(node.proto.output_desc[port]).get("ref_var_src_var_name"))
-            )
-            if source and source.type == "RefData" and source.id < id and source.ports:
-                export.add("value_aliases", node.first_value + port, source.first_value)
-        inner = [each for each in node.controls if "_parent_node_index" in each.attributes and each.ports]
-        if node.type == "RefData" and node.graph.owner and inner and node.ports:
-            export.add("value_aliases", node.first_value, inner[0].first_value)
-        sources = [value_of(source) for source in node.inputs if source]
+            _add_port_aliases(facts, node, port)
+        if node.type == "RefData" and node.graph.owner and node.ports:
+            # An inner RefData is tied to its parameter by a control edge from that parameter's Data.
+            data = [each for each in node.controls if "_parent_node_index" in each.attributes and each.ports]
+            if data:
+                facts.add("value_aliases", node.first_value, data[0].first_value)
         if node.type in _MERGES:
-            later = node.graph.nodes.get(str(found.get("_next_iteration_node")))
-            sources += [later.first_value] if later and later.ports and not all(node.inputs) else []
-            export.tables["merged_value"] += [(id, value) for value in sources]
+            facts.tables["merged_value"] += [(node.id, value) for value in _merged_values(node)]
+
+
+def _add_port_aliases(facts: FactTables, node: Node, port: int) -> None:
+    slot = aliased_slot(node, port)
+    if slot is not None and slot < len(node.inputs) and node.inputs[slot]:
+        facts.add("output_aliases", node.id, port, slot)
+        if node.attributes.get("reference"):
+            facts.add("node_writes", node.id, slot)
+    variable_name = attributes(node.proto.output_desc[port]).get("ref_var_src_var_name")
+    variable = node.graph.nodes.get(str(variable_name))
+    if variable and variable.type == "RefData" and variable.id < node.id and variable.ports:
+        facts.add("value_aliases", node.first_value + port, variable.first_value)
+
+
+def _merged_values(merge: Node) -> list[int]:
+    """List the values that a merge may pass on. GE cuts a loop's back edge, and names it in an attribute."""
+    values = [value_of(source) for source in merge.inputs if source]
+    next_iteration = merge.graph.nodes.get(str(merge.attributes.get("_next_iteration_node")))
+    if next_iteration and next_iteration.ports and not all(merge.inputs):
+        values.append(next_iteration.first_value)
+    return values
 
 
 def aliased_slot(node: Node, port: int) -> int | None:
-    """The slot whose memory a port refers to, if any."""
-    found, descriptor = node.attributes, node.proto.output_desc[port]
-    if node.type == "NetOutput" or (node.type == "Reshape" and not port):
+    """Return the slot whose memory a port refers to, if any."""
+    if node.type == "NetOutput" or (node.type == "Reshape" and port == 0):
         return port
-    if found.get("reference"):
-        names = [_indices(node, side) for side in ("output", "input")]
-        if slots := [
-            names[1][name] for name, index in names[0].items() if index == port and name in names[1]
-        ]:
-            return slots[0]
+    stated = node.attributes
+    if stated.get("reference"):  # an output is then the input that has the same name
+        ports = _indices_by_name(node, "output")
+        slots = _indices_by_name(node, "input")
+        for name, index in ports.items():
+            if index == port and name in slots:
+                return slots[name]
+    descriptor = node.proto.output_desc[port]
     if field_of(descriptor, "reuse_input"):
         return max(int(field_of(descriptor, "reuse_input_index")), 0)
-    is_continuous = found.get("_no_padding_continuous_input") or found.get("_no_padding_continuous_output")
-    return 0 if found.get("_output_reuse_input") and is_continuous else None
+    is_continuous = stated.get("_no_padding_continuous_input") or stated.get("_no_padding_continuous_output")
+    return 0 if stated.get("_output_reuse_input") and is_continuous else None
 
 
-def _indices(node: Node, side: str) -> dict[str, int]:
-    keys, values = node.listed(f"_{side}_name_key", str), node.listed(f"_{side}_name_value", int)
-    return {name: index for name, index in zip(keys, values, strict=False) if name}
+def _indices_by_name(node: Node, side: str) -> dict[str, int]:
+    names = node.listed(f"_{side}_name_key", str)
+    indices = node.listed(f"_{side}_name_value", int)
+    return {name: index for name, index in zip(names, indices, strict=False) if name}
 
 
-def export_plan(export: GeFacts, model: Any) -> None:
-    """The offsets that the model has, and the memory that a new plan must give."""
-    spans = export_blocks(export)
-    special, unpadded = spaces.special_spaces(export), _unpadded_values(export)
-    dynamic = {graph: is_dynamic(graph) for graph in (export.root, *export.graphs)}
-    block_ends = {node for node, _, _ in export.tables["continuous_part"]}
-    needs: dict[int, tuple[str, int]] = {}
+def add_plan(facts: FactTables, model: Any) -> None:
+    """Add the offsets that the model has, and the memory that a new plan must give."""
+    spans = add_continuous_blocks(facts)
+    special_spaces = spaces.special_spaces(facts)
+    unpadded = _unpadded_values(facts)
+    dynamic_graphs = {graph for graph in (facts.root, *facts.graphs) if is_dynamic(graph)}
+    nodes_with_blocks = {node for node, _, _ in facts.tables["continuous_part"]}
+    reservations: dict[int, tuple[str, int]] = {}
     offsets: dict[int, int] = {}
-    for node in export.nodes:
+    for node in facts.nodes:
         if node.attributes.get("_no_task"):
-            export.add("idle_node", node.id)
-        is_apart = dynamic[node.graph] or _has_own_memory(node, node.id in block_ends)
+            facts.add("idle_node", node.id)
+        is_static = node.graph not in dynamic_graphs
+        is_planned = is_static and not _has_own_memory(node, has_block=node.id in nodes_with_blocks)
         for port, descriptor in enumerate(node.proto.output_desc):
             value = node.first_value + port
-            space, stated_type = special.get(value, spaces.MAIN), spaces.stated_type(node, port)
-            offset = offset_at(node.proto.output_i, port)
-            if offset >= spaces.FIRST_OFFSETS.get(space, 0):
-                offset -= spaces.FIRST_OFFSETS.get(space, 0)
+            space = special_spaces.get(value, spaces.MAIN)
+            memory_type = spaces.stated_type(node, port)
+            offset = _offset_within(space, offset_at(node.proto.output_i, port))
             size = max(size_of(descriptor, padded=value not in unpadded), spans.get(value, 0))
-            if is_apart or _is_elsewhere(descriptor, stated_type, offset) or (offset >= 0 and not size):
-                export.add("outside_plan", value)
+            if (
+                not is_planned
+                or _is_outside_arena(descriptor, memory_type, offset)
+                or (offset >= 0 and not size)
+            ):
+                facts.add("outside_plan", value)
                 continue
-            needs[value] = space, size
+            reservations[value] = space, size
             if field_of(descriptor, "size") <= 0:  # as before the stage Build
-                export.add("unsized_value", value)
-            if stated_type != spaces.HBM:
-                export.add("stated_memory_type", value, stated_type)
+                facts.add("unsized_value", value)
+            if memory_type != spaces.HBM:
+                facts.add("stated_memory_type", value, memory_type)
             if offset >= 0:
                 offsets[value] = offset
-                export.add("placement", value, space, offset, size)
-        if not dynamic[node.graph]:
-            _export_workspaces(export, node)
-            _export_reads(export, node)
-            _export_obstacles(export, node)
+                facts.add("placement", value, space, offset, size)
+        if is_static:
+            _add_workspaces(facts, node)
+            _add_shifted_reads(facts, node)
+            _add_planning_obstacles(facts, node)
     totals = spaces.Totals(model)
-    totals.export(export)
-    zero_copy = totals.zero_copy_values(export, offsets)
+    totals.add_facts(facts)
+    _add_reservations(facts, reservations, zero_copy=totals.zero_copy_values(facts, offsets))
+
+
+def _offset_within(space: str, address: int) -> int:
+    """Turn the number that GE writes for a port into a distance from the start of its memory."""
+    first = spaces.FIRST_OFFSETS.get(space, 0)
+    return address - first if address >= first else address
+
+
+def _add_reservations(
+    facts: FactTables, reservations: dict[int, tuple[str, int]], zero_copy: set[int]
+) -> None:
     if zero_copy:
-        export.add("space_within", spaces.ZERO_COPY, spaces.MAIN)
-    for value, (space, size) in needs.items():
+        facts.add("space_within", spaces.ZERO_COPY, spaces.MAIN)
+    for value, (space, size) in reservations.items():
         is_zero_copy = space == spaces.MAIN and value in zero_copy
-        export.add("reservation", value, spaces.ZERO_COPY if is_zero_copy else space, size)
+        facts.add("reservation", value, spaces.ZERO_COPY if is_zero_copy else space, size)
 
 
 def offset_at(offsets: Any, index: int) -> int:
-    """An entry of `output_i`, `input_i` or `workspace`; negative if there is none."""
+    """Return an entry of `output_i`, `input_i` or `workspace`; it is negative if there is none."""
     return int(offsets[index]) if index < len(offsets) else -1
 
 
 def input_positions(node: Node) -> dict[int, int]:
-    """Where each slot stands in `input_i`. Unconnected slots count only if it is long enough for all."""
+    """Find each slot's position in `input_i`. Unconnected slots count only if it has room for all."""
     has_all = len(node.proto.input_i) >= len(node.inputs)
     slots = [slot for slot, source in enumerate(node.inputs) if source or has_all]
     return {slot: position for position, slot in enumerate(slots)}
 
 
-def _unpadded_values(export: GeFacts) -> set[int]:
-    """The parts of blocks with no padding, and what they are aliases of."""
-    unpadded = {value for _, _, value in export.tables["continuous_part"]}
-    bases = {
-        (node, slot): export.nodes[node].first_value + port
-        for node, port, slot in export.tables["output_aliases"]
+def _unpadded_values(facts: FactTables) -> set[int]:
+    """Find the parts of blocks that have no padding, and the values that they are aliases of."""
+    unpadded = {value for _, _, value in facts.tables["continuous_part"]}
+    alias_of_slot = {
+        (node, slot): facts.nodes[node].first_value + port
+        for node, port, slot in facts.tables["output_aliases"]
     }
-    for node, slot, value in reversed(export.tables["node_input"]):
-        if bases.get((node, slot)) in unpadded:
+    for node, slot, value in reversed(facts.tables["node_input"]):
+        if alias_of_slot.get((node, slot)) in unpadded:
             unpadded.add(value)
     return unpadded
 
 
 def _has_own_memory(node: Node, has_block: bool) -> bool:
-    found = node.attributes
+    """Say whether the outputs of a node need no place in the arena."""
+    stated = node.attributes
     # A concat or a split with no task writes nothing, but its offsets must fit those of its parts.
-    is_idle = bool(found.get("_no_task")) and not (has_block and found.get("_output_reuse_input"))
-    return is_idle or node.type in _OWN_MEMORY or {"_buffer_pool_id", "_buffer_pool_size"} <= found.keys()
+    is_idle = bool(stated.get("_no_task")) and not (has_block and stated.get("_output_reuse_input"))
+    is_in_pool = "_buffer_pool_id" in stated and "_buffer_pool_size" in stated
+    return is_idle or is_in_pool or node.type in _OWN_MEMORY
 
 
-def _is_elsewhere(descriptor: Any, memory_type: int, offset: int) -> bool:
-    found = attributes(descriptor)
-    is_unused = found.get("_memory_size_calc_type") == 1 or found.get("_is_null_output")
-    is_variable = "ref_var_src_var_name" in found or offset >= _FIRST_VARIABLE_ADDRESS
-    is_on_chip = memory_type in spaces.ON_CHIP
-    return bool(is_unused or is_variable or is_on_chip or found.get("_tensor_memory_scope") == 2)
+def _is_outside_arena(descriptor: Any, memory_type: int, offset: int) -> bool:
+    """Say whether one output is unused, a variable, on the chip, or otherwise skipped by GE's planner."""
+    stated = attributes(descriptor)
+    is_unused = stated.get("_memory_size_calc_type") == _SIZE_ALWAYS_EMPTY or stated.get("_is_null_output")
+    is_variable = "ref_var_src_var_name" in stated or offset >= _FIRST_VARIABLE_ADDRESS
+    is_skipped = stated.get("_tensor_memory_scope") == _TENSOR_SCOPE_OUTSIDE_PLAN
+    return bool(is_unused or is_variable or is_skipped or memory_type in spaces.ON_CHIP)
 
 
-def _export_workspaces(export: GeFacts, node: Node) -> None:
+def _add_workspaces(facts: FactTables, node: Node) -> None:
     for index, size in enumerate(node.proto.workspace_bytes):
         space = spaces.workspace_space(node, index)
         if size <= 0 or space is None:
             continue
-        value = export.new_value(node, f"workspace{index}")
-        export.add("workspace", node.id, value)
-        export.add("reservation", value, space, size)
+        value = facts.new_value(node, f"workspace{index}")
+        facts.add("workspace", node.id, value)
+        facts.add("reservation", value, space, size)
         if (offset := offset_at(node.proto.workspace, index)) >= 0:
-            export.add("placement", value, space, offset, size)
-        if space == spaces.SESSION or not node.entry("workspace_reuse_flag", index, 1):
-            export.add("never_reused", value)
+            facts.add("placement", value, space, offset, size)
+        if space == spaces.SESSION or not node.entry("workspace_reuse_flag", index, default=1):
+            facts.add("never_reused", value)
 
 
-def _export_reads(export: GeFacts, node: Node) -> None:
+def _add_shifted_reads(facts: FactTables, node: Node) -> None:
+    """Add each input that the node reads at another offset than its producer writes."""
     if not node.proto.input_i:
         return
     for slot, position in input_positions(node).items():
         source = node.inputs[slot]
-        if source and node.entry("_input_memory_type", slot, spaces.HBM) not in spaces.ON_CHIP:
-            read, written = (
-                offset_at(node.proto.input_i, position),
-                offset_at(source[0].proto.output_i, source[1]),
-            )
-            if min(read, written) >= 0 and read != written:
-                export.add("shifted_read", node.id, value_of(source), read, written)
+        if not source or node.entry("_input_memory_type", slot, default=spaces.HBM) in spaces.ON_CHIP:
+            continue
+        producer, port = source
+        read_at = offset_at(node.proto.input_i, position)
+        written_at = offset_at(producer.proto.output_i, port)
+        if read_at >= 0 and written_at >= 0 and read_at != written_at:
+            facts.add("shifted_read", node.id, value_of(source), read_at, written_at)
 
 
-def _export_obstacles(export: GeFacts, node: Node) -> None:
-    """Attributes that tie memory to offsets in ways that a new plan would not keep."""
+def _add_planning_obstacles(facts: FactTables, node: Node) -> None:
+    """Add the attributes that tie memory to offsets in ways that a new plan would not keep."""
     if node.attributes.get("_custom_input_output_offset") and node.attributes.get("_output_reuse_input"):
-        export.add("unplannable_node", node.id, "has an output at a custom offset within its input")
+        facts.add("unplannable_node", node.id, "has an output at a custom offset within its input")
     if any(entry.key == "_tensor_desc_mem_offset" for each in node.proto.output_desc for entry in each.attr):
-        export.add("unplannable_node", node.id, "keeps the descriptor of an output in the arena")
+        facts.add("unplannable_node", node.id, "keeps the descriptor of an output in the arena")

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyanalyzer.formats.ge.memory import aliased_slot, input_positions, offset_at
 from pyanalyzer.formats.ge.nodes import CONTROL, Node, Nodes, Port
 
 _Key = tuple[str, str]
-_Listed = tuple[list[str], list[int]]
-"""Names and indices, as in `src_name` and `src_index`."""
+"""The names of a graph and of a node in it. Unlike an id, they stay the same across an edit."""
+
+
+class _Peers(NamedTuple):
+    """A node's neighbours on one side, as `src_name` and `src_index`, or `dst_name` and `dst_index`."""
+
+    names: list[str]
+    indices: list[int]
 
 
 def update_neighbours(before: Nodes, model: Any) -> None:
@@ -36,8 +42,9 @@ def _key(node: Node) -> _Key:
     return node.graph.proto.name, node.proto.name
 
 
-def _offset(port: Port) -> int:
-    return offset_at(port[0].proto.output_i, port[1])
+def _offset(source: Port) -> int:
+    producer, port = source
+    return offset_at(producer.proto.output_i, port)
 
 
 def _follow_producers(node: Node, old: Node | None) -> None:
@@ -68,26 +75,31 @@ def _update_names(before: Nodes, after: Nodes) -> None:
             op.dst_name[:], op.dst_index[:] = readers[key]
 
 
-def _sources(node: Node) -> _Listed:
-    """One name per connected slot, and then one that joins all the control predecessors."""
+def _sources(node: Node) -> _Peers:
+    """List a name for each connected slot, and then one that joins all the control predecessors."""
     sources = list(filter(None, node.inputs))
     names = [producer.proto.name for producer, _ in sources]
     if node.controls:
-        names.append(":".join(each.proto.name for each in node.controls))
-    return names, [port for _, port in sources]
+        names.append(":".join(before.proto.name for before in node.controls))
+    return _Peers(names, indices=[port for _, port in sources])
 
 
-def _readers(nodes: Nodes) -> dict[_Key, _Listed]:
-    """For the control successors and then each port that is read: the names joined, and the last slot."""
-    ends = defaultdict(list)
+def _readers(nodes: Nodes) -> dict[_Key, _Peers]:
+    """List the readers of each node: first its control successors, and then those of each port that is read.
+
+    The readers of one port share an entry, which has their names joined, and the slot of the last one.
+    """
+    readers_of_port = defaultdict(list)
     for node in nodes.nodes:
         for before in node.controls:
-            ends[_key(before), CONTROL].append((node.proto.name, CONTROL))
+            readers_of_port[_key(before), CONTROL].append((node.proto.name, CONTROL))
         for slot, source in enumerate(node.inputs):
             if source:
-                ends[_key(source[0]), source[1]].append((node.proto.name, slot))
-    listed: dict[_Key, _Listed] = defaultdict(lambda: ([], []))
-    for (key, _), readers in sorted(ends.items()):
-        listed[key][0].append(":".join(name for name, _ in readers))
-        listed[key][1].append(readers[-1][1])
-    return listed
+                producer, port = source
+                readers_of_port[_key(producer), port].append((node.proto.name, slot))
+    peers: dict[_Key, _Peers] = defaultdict(lambda: _Peers([], []))
+    for (key, _), readers in sorted(readers_of_port.items()):
+        _, last_slot = readers[-1]
+        peers[key].names.append(":".join(name for name, _ in readers))
+        peers[key].indices.append(last_slot)
+    return peers

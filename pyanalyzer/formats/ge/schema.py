@@ -20,7 +20,8 @@ _ENUMS = {
     "DataType": [f"DT_{name}" for name in DTYPES],
     "ListType": [f"VT_LIST_{name}" for name in _LIST_TYPES.split()],
 }
-# A star marks a repeated field. Maps are lists of entries, which keeps their order.
+# Each field is a number, a name and a type, with a star if it is repeated.
+# Maps are lists of entries, which keeps their order.
 _MESSAGES = {
     "ModelDef": "1 name string, 2 version uint32, 3 custom_version string, 7 graph GraphDef*, 11 attr Entry*",
     "GraphDef": "1 name string, 4 input string*, 5 output string*, 6 op OpDef*, 11 attr Entry*",
@@ -50,56 +51,63 @@ _MESSAGES = {
 
 
 def _model_class() -> Any:
-    """Edition 2023 remembers which fields were written, and like GE's proto3 refuses names not in UTF-8."""
+    """Build the class of ModelDef from the tables above.
+
+    Edition 2023 remembers which fields were written, and like GE's proto3 refuses names not in UTF-8.
+    """
     file = descriptor_pb2.FileDescriptorProto(
         name="ge.proto", package="ge.proto", syntax="editions", edition=descriptor_pb2.EDITION_2023
     )
     file.options.features.enum_type = descriptor_pb2.FeatureSet.CLOSED
     for name, members in _ENUMS.items():
-        file.enum_type.add(name=name, value=[{"name": each, "number": i} for i, each in enumerate(members)])
+        values = [{"name": member, "number": number} for number, member in enumerate(members)]
+        file.enum_type.add(name=name, value=values)
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
-        for number, field_name, spelled in map(
-            str.split, f"{fields}, 19999999 {UNKNOWN_TEXT} bytes*".split(",")
-        ):
-            type = spelled.rstrip("*")
-            field = message.field.add(name=field_name, number=int(number))
-            field.label = field.LABEL_OPTIONAL if type == spelled else field.LABEL_REPEATED
-            if type[0].isupper():
-                field.type_name = type
-            else:
-                field.type = getattr(field, f"TYPE_{type.upper()}")
+        for declaration in [*fields.split(","), f"19999999 {UNKNOWN_TEXT} bytes*"]:
+            _add_field(message, declaration)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("ge.proto.ModelDef"))
+
+
+def _add_field(message: Any, declaration: str) -> None:
+    number, name, type = declaration.split()
+    field = message.field.add(name=name, number=int(number))
+    field.label = field.LABEL_REPEATED if type.endswith("*") else field.LABEL_OPTIONAL
+    type = type.removesuffix("*")
+    if type[0].isupper():  # a message or an enum
+        field.type_name = type
+    else:
+        field.type = getattr(field, f"TYPE_{type.upper()}")
 
 
 ModelDef = _model_class()
 
 
 def attributes(holder: Any) -> dict[str, Any]:
-    """Those of a node, a descriptor or a graph, as Python values. Tensors and the like stay messages."""
-    return {entry.key: _plain(entry.value) for entry in holder.attr}
+    """Return the attributes of a node, descriptor or graph as Python values. Tensors stay messages."""
+    return {entry.key: _python_value(entry.value) for entry in holder.attr}
 
 
 def is_list_of(value: object, kind: type[T]) -> TypeGuard[list[T]]:
-    """A file can give any attribute any type."""
+    """Say whether a value is a list of `kind`. A file can give any attribute any type."""
     return isinstance(value, list) and all(isinstance(each, kind) for each in value)
 
 
-def _plain(message: Any) -> Any:
+def _python_value(message: Any) -> Any:
+    """Unwrap an attribute's value, or a list within it. Each has one field set, or none if it is empty."""
     fields = [(field.name, value) for field, value in message.ListFields() if field.name != "val_type"]
     if not fields:
         return []
     name, value = fields[0]
     if name in ("list", "list_list_int", "list_list_float"):
-        return _plain(value)
+        return _python_value(value)
     if name in ("list_list_i", "list_list_f"):
-        return list(map(_plain, value))
+        return list(map(_python_value, value))
     if name == "s":
-        texts = [
-            each.decode(errors="backslashreplace")
-            for each in ([value] if isinstance(value, bytes) else value)
-        ]
-        return texts[0] if isinstance(value, bytes) else texts
-    return list(value) if hasattr(value, "extend") else value
+        if isinstance(value, bytes):
+            return value.decode(errors="backslashreplace")
+        return [item.decode(errors="backslashreplace") for item in value]
+    is_repeated = hasattr(value, "extend")
+    return list(value) if is_repeated else value

@@ -13,7 +13,7 @@ _FILE_ATTRIBUTES = ("location", "file_path", "file_id")
 
 
 def tied_pieces(nodes: Sequence[Node], stored_bytes: Rows) -> list[Row]:
-    """The rows of `stored_piece`."""
+    """Return the rows of `stored_piece`, given those of `stored_bytes`."""
     return stored_pieces(_side_file_ranges(nodes, dict(stored_bytes)))
 
 

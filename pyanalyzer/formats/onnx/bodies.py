@@ -13,154 +13,193 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 MOST_NODES = 5_000_000
+"""The most nodes that a model may have once every call of a function is expanded."""
 MOST_NESTING = 31
-"""Of subgraphs. protobuf reads 100 levels of messages, and each subgraph takes three."""
+"""How deep subgraphs may nest. protobuf reads 100 levels of messages, and each subgraph takes three."""
 TOO_DEEP = f"its subgraphs or types are nested too deep; subgraphs may nest {MOST_NESTING} deep"
 _GRAPH_TYPES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 _OPERATOR = attrgetter("domain", "op_type", "overload")
 
+Locator = Callable[[ModelProto], Any]
+"""Finds one graph or function by its position, in a model or in any copy of that model."""
+
 
 def text(name: str | bytes) -> str:
-    """protobuf gives bytes for a string that is not UTF-8."""
+    """Return a protobuf string as text. protobuf gives bytes for one that is not UTF-8."""
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
 
 
 def texts(names: list[str]) -> list[str]:
+    """Apply `text` to many names. The list itself is returned if none needs it, which is much faster."""
     return list(map(text, names)) if bytes in set(map(type, names)) else names
 
 
 def domain_of(holder: Any) -> str:
-    """That of a node or an opset. The standard one has two names, and is empty here."""
+    """Return the domain of a node or an opset. The standard one has two names, and is empty here."""
     return text(holder.domain).removesuffix("ai.onnx")
 
 
 def opsets_of(holder: Any) -> dict[str, int]:
-    """The version of each domain that a model or a function imports."""
+    """Return the version of each domain that a model or a function imports."""
     return {domain_of(each): each.version for each in holder.opset_import}
 
 
 @cache
 def op_name(domain: str, type: str, overload: str) -> str:
-    """As ONNX's text form spells it."""
+    """Name an operator as ONNX's text form does: `domain.Type:overload`, without the parts that are empty."""
     prefix = "" if domain in ("", "ai.onnx") else f"{text(domain)}."
     return prefix + text(type) + (f":{text(overload)}" if overload else "")
 
 
 @cache
 def ops_without_graphs() -> frozenset[str]:
-    """The standard operators whose attributes need not be searched for a graph."""
+    """Return the standard operators whose attributes need not be searched for a graph."""
     listed = {op for (op,) in load_rules("onnx").facts["op_pure"] if "." not in op}
     return frozenset(listed - {"If", "Loop", "Scan", "SequenceMap"})
 
 
 def function_name(function: FunctionProto) -> str:
+    """Return the operator name by which nodes call a function."""
     return op_name(function.domain, function.name, function.overload)
 
 
 class Nested(NamedTuple):
+    """A subgraph, with the node that holds it."""
+
     node: int
+    """The position of that node in its own body."""
     role: str
+    """The name of the attribute, followed by a position if the attribute is a list of graphs."""
     body: Body
 
 
 class Body:
-    """`locate` finds the same graph or function in a copy of the model."""
+    """A graph or a function. Its lists are copied out of the protobuf, where each access is slow."""
 
-    def __init__(
-        self, model: ModelProto, locate: Callable[[ModelProto], Any], proto: Any = None, depth: int = 0
-    ) -> None:
+    def __init__(self, model: ModelProto, locate: Locator, proto: Any = None, depth: int = 0) -> None:
         if depth > MOST_NESTING:
             raise InputError(TOO_DEEP)
-        self.locate, self.depth = locate, depth
+        self.locate = locate
+        self.depth = depth
         self.proto: GraphProto | FunctionProto = locate(model) if proto is None else proto
         self.nodes: list[NodeProto] = list(self.proto.node)
         self.ops = [op_name(*_OPERATOR(node)) for node in self.nodes]
         self.inputs = [node.input[:] for node in self.nodes]
+        """The names that each node reads."""
         self.outputs = [node.output[:] for node in self.nodes]
+        """The names that each node defines."""
+        self.initializers: list[str] = []
+        self.defaults: list[tuple[str, Body]] = []
+        """The graphs that are defaults of a function's attributes, with the names of those attributes."""
+        self.nested = list(self._subgraphs(model))
         if isinstance(self.proto, FunctionProto):
-            self.parameters, self.results = self.proto.input[:], self.proto.output[:]
-            self.initializers: list[str] = []
+            self.parameters = self.proto.input[:]
+            self.results = self.proto.output[:]
+            for position, attribute in enumerate(self.proto.attribute_proto):
+                if attribute.HasField("g"):
+                    body = Body(model, partial(self._locate_default, position), attribute.g, depth + 1)
+                    self.defaults.append((text(attribute.name), body))
         else:
             self.parameters = [value.name for value in self.proto.input]
             self.results = [value.name for value in self.proto.output]
-            self.initializers = [tensor.name for tensor in self.proto.initializer]
+            self.initializers += [tensor.name for tensor in self.proto.initializer]
             self.initializers += [tensor.values.name for tensor in self.proto.sparse_initializer]
-        without_graphs = ops_without_graphs()
-        self.nested = [
-            nested
-            for index, op in enumerate(self.ops)
-            if op not in without_graphs
-            for attribute in self.nodes[index].attribute
-            if attribute.type in _GRAPH_TYPES or not attribute.type
-            for nested in self._nested(model, index, attribute)
-        ]
-        self.defaults = [
-            (text(attribute.name), Body(model, partial(self._default, index), attribute.g, depth + 1))
-            for index, attribute in enumerate(getattr(self.proto, "attribute_proto", ()))
-            if attribute.HasField("g")
-        ]
-        """The graphs that are defaults of a function's attributes."""
-
-    def _default(self, index: int, copy: ModelProto) -> Any:
-        return self.locate(copy).attribute_proto[index].g
-
-    def _nested(self, model: ModelProto, index: int, attribute: AttributeProto) -> Iterator[Nested]:
-        position = [each.name for each in self.nodes[index].attribute].index(attribute.name)
-
-        def holder(copy: ModelProto) -> Any:
-            return self.locate(copy).node[index].attribute[position]
-
-        name, depth = text(attribute.name), self.depth + 1
-        if attribute.HasField("g"):
-            yield Nested(index, name, Body(model, lambda copy: holder(copy).g, attribute.g, depth))
-        for number, graph in enumerate(attribute.graphs):
-            locate = lambda copy, number=number: holder(copy).graphs[number]  # noqa: E731
-            yield Nested(index, f"{name}.{number}", Body(model, locate, graph, depth))
 
     def with_nested(self) -> Iterator[Body]:
+        """Yield this body, and then every graph inside it, at any depth."""
         yield self
-        for body in (*(each.body for each in self.nested), *(body for _, body in self.defaults)):
+        for nested in self.nested:
+            yield from nested.body.with_nested()
+        for _, body in self.defaults:
             yield from body.with_nested()
+
+    def _subgraphs(self, model: ModelProto) -> Iterator[Nested]:
+        without_graphs = ops_without_graphs()
+        for node, op in enumerate(self.ops):
+            if op in without_graphs:
+                continue
+            for position, attribute in enumerate(self.nodes[node].attribute):
+                if attribute.type and attribute.type not in _GRAPH_TYPES:  # old models state no type
+                    continue
+                name = text(attribute.name)
+                if attribute.HasField("g"):
+                    locate = partial(self._locate_graph, node, position)
+                    yield Nested(node, name, Body(model, locate, attribute.g, self.depth + 1))
+                for number, graph in enumerate(attribute.graphs):
+                    locate = partial(self._locate_listed_graph, node, position, number)
+                    yield Nested(node, f"{name}.{number}", Body(model, locate, graph, self.depth + 1))
+
+    def _locate_graph(self, node: int, attribute: int, model: ModelProto) -> Any:
+        return self.locate(model).node[node].attribute[attribute].g
+
+    def _locate_listed_graph(self, node: int, attribute: int, number: int, model: ModelProto) -> Any:
+        return self.locate(model).node[node].attribute[attribute].graphs[number]
+
+    def _locate_default(self, attribute: int, model: ModelProto) -> Any:
+        return self.locate(model).attribute_proto[attribute].g
+
+
+class TrainingGraph(NamedTuple):
+    """One of the two graphs of an entry in a model's `training_info`."""
+
+    entry: int
+    part: str
+    """The field that holds it: "initialization" or "algorithm"."""
+    body: Body
 
 
 class Bodies:
+    """All the graphs and functions of a model. Raises InputError if its calls cannot be expanded."""
+
     def __init__(self, model: ModelProto) -> None:
         self.main = Body(model, attrgetter("graph"))
         self.functions: dict[str, Body] = {}
-        for index, function in enumerate(model.functions):
-            body = Body(model, lambda copy, index=index: copy.functions[index])  # type: ignore[misc]
-            if self.functions.setdefault(function_name(function), body) is not body:
-                raise InputError(f"the function {function_name(function)} is defined twice")
+        for position, function in enumerate(model.functions):
+            name = function_name(function)
+            if name in self.functions:
+                raise InputError(f"the function {name} is defined twice")
+            self.functions[name] = Body(model, partial(_locate_function, position))
         self.training = [
-            (index, part, Body(model, lambda copy, i=index, part=part: getattr(copy.training_info[i], part)))  # type: ignore[misc]
-            for index, training in enumerate(model.training_info)
+            TrainingGraph(entry, part, Body(model, partial(_locate_training_graph, entry, part)))
+            for entry, training in enumerate(model.training_info)
             for part in ("initialization", "algorithm")
             if training.HasField(part)
         ]
-        self.callers_first = self._check_calls() if self.functions else []
+        self.callers_first = self._sort_functions() if self.functions else []
+        """The names of the functions. Each comes before those that it calls."""
 
     def all(self) -> Iterator[Body]:
-        for body in (self.main, *self.functions.values(), *(body for *_, body in self.training)):
+        """Yield every body of the model, the nested ones too."""
+        for body in (self.main, *self.functions.values(), *(graph.body for graph in self.training)):
             yield from body.with_nested()
 
-    def _check_calls(self) -> list[str]:
-        """Refuse calls that cannot be expanded, before trying to."""
+    def _sort_functions(self) -> list[str]:
+        """Order the functions with callers first. Refuses recursion, and calls that expand to too much."""
         ops = {name: _all_ops(body) for name, body in self.functions.items()}
-        calls = {name: self.functions.keys() & set(ops[name]) for name in ops}
+        callees = {name: sorted(self.functions.keys() & set(ops[name])) for name in ops}
         try:
-            order = list(TopologicalSorter({name: sorted(calls[name]) for name in calls}).static_order())
+            callees_first = list(TopologicalSorter(callees).static_order())
         except CycleError as error:
             raise InputError(f"functions are recursive: {' calls '.join(reversed(error.args[1]))}") from None
-        sizes: dict[str, int] = {}
-        for name in order:
-            sizes[name] = sum(1 + sizes.get(op, 0) for op in ops[name])
-        outer = [op for body in (self.main, *(body for *_, body in self.training)) for op in _all_ops(body)]
-        uncalled = sizes.keys() - set(outer).union(*calls.values())
-        if len(outer) + sum(sizes.get(op, 0) for op in (*outer, *uncalled)) > MOST_NODES:
+        expanded_sizes: dict[str, int] = {}
+        for name in callees_first:
+            expanded_sizes[name] = sum(1 + expanded_sizes.get(op, 0) for op in ops[name])
+        roots = [self.main, *(graph.body for graph in self.training)]
+        root_ops = [op for body in roots for op in _all_ops(body)]
+        uncalled = self.functions.keys() - set(root_ops).union(*callees.values())  # each is expanded once
+        if len(root_ops) + sum(expanded_sizes.get(op, 0) for op in (*root_ops, *uncalled)) > MOST_NODES:
             raise InputError(
                 f"with every call of a function expanded, the model has over {MOST_NODES:,} nodes"
             )
-        return order[::-1]
+        return callees_first[::-1]
+
+
+def _locate_function(position: int, model: ModelProto) -> Any:
+    return model.functions[position]
+
+
+def _locate_training_graph(entry: int, part: str, model: ModelProto) -> Any:
+    return getattr(model.training_info[entry], part)
 
 
 def _all_ops(body: Body) -> Sequence[str]:

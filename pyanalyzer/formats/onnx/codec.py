@@ -1,4 +1,4 @@
-"""ONNX files, binary or textual, to a ModelProto and back."""
+"""Read and write ONNX files, in binary or in any of the text forms."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _PARSE_ERROR = re.compile(r".*\(line: (\d+) column: (\d+)\)\]\nError context: *(
 
 
 def _text_form(path: Path) -> str | None:
+    """Return onnx's name for the text form that a file's suffix stands for, or None for binary."""
     suffix = uncompressed_name(path).suffix.lower()
     if suffix == ".onnx":
         return None
@@ -32,10 +33,12 @@ def _text_form(path: Path) -> str | None:
 
 
 def is_plain_binary(path: Path) -> bool:
+    """Say whether a file's name asks for binary without compression, as runtimes read it."""
     return uncompressed_name(path) == path and _text_form(path) is None
 
 
 def read_proto(path: Path) -> ModelProto:
+    """Read a file in the form that its suffix names. Raises InputError if it is damaged."""
     form = _text_form(path)
     data = read_text(path) if form else read_bytes(path)
     if not data:
@@ -51,13 +54,13 @@ def read_proto(path: Path) -> ModelProto:
 
 
 def _parse(text: str, form: str) -> ModelProto:
-    """Raises ValueError."""
+    """Parse a model in a text form. Whatever the parser of that form raises becomes a ValueError."""
     import onnx
     from google.protobuf import json_format, text_format
 
     text = with_newlines(text)
     # Before it had a limit of its own, onnx's parser overflowed the stack.
-    if form == "onnxtxt" and max(_depths(text), default=0) > _MOST_BRACKETS:
+    if form == "onnxtxt" and max(_bracket_depths(text), default=0) > _MOST_BRACKETS:
         raise ValueError(TOO_DEEP)
     try:
         if form == "onnxtxt":  # the registry's reader warns that this form is experimental
@@ -78,12 +81,17 @@ def _parse(text: str, form: str) -> ModelProto:
         raise ValueError(_PARSE_ERROR.sub(r"line \1, column \2: \4 In: \3", cause)) from None
 
 
-def _depths(text: str) -> Iterator[int]:
-    return accumulate(1 if each in "({" else -1 for each in _BRACKET.findall(text) if each)
+def _bracket_depths(text: str) -> Iterator[int]:
+    """Yield the depth of nesting after each bracket outside strings and comments."""
+    brackets = filter(None, _BRACKET.findall(text))
+    return accumulate(1 if bracket in "({" else -1 for bracket in brackets)
 
 
 def encode(proto: ModelProto, path: Path) -> bytes:
-    """The content of a file at `path`, in the form that its suffix names, before any compression."""
+    """Return the content of a file at `path`, in the form that its suffix names, before any compression.
+
+    The onnxtxt form can silently lose parts of a model, so that text is read back and compared.
+    """
     form = _text_form(path)
     try:
         if form is None:
@@ -99,7 +107,7 @@ def encode(proto: ModelProto, path: Path) -> bytes:
 
 
 def _content(item: object) -> object:
-    """What a message says, however its tensors are stored and whether or not empty strings are set."""
+    """Reduce a message to plain data that ignores how tensors are stored, and empty strings."""
     if isinstance(item, TensorProto) and item.data_location != TensorProto.EXTERNAL:
         from onnx.numpy_helper import to_array
 

@@ -17,6 +17,7 @@ _OP = "com.microsoft.EPContext"
 
 
 def may_have_contexts(encoded: bytes) -> bool:
+    """Say whether a serialised model may have such a node. This is faster than visiting its nodes."""
     return b"EPContext" in encoded
 
 
@@ -24,8 +25,10 @@ def context_locations(bodies: Bodies) -> list[str]:
     """List the binaries, each by its path from the model's folder."""
     locations = []
     for body in bodies.all():
-        for node in (node for node, op in zip(body.nodes, body.ops, strict=True) if op == _OP):
-            attributes = {each.name: each for each in node.attribute}
+        for node, op in zip(body.nodes, body.ops, strict=True):
+            if op != _OP:
+                continue
+            attributes = {attribute.name: attribute for attribute in node.attribute}
             is_embedded = "embed_mode" not in attributes or attributes["embed_mode"].i
             if not is_embedded and "ep_cache_context" in attributes:
                 locations.append(os.fsdecode(attributes["ep_cache_context"].s))
@@ -48,7 +51,8 @@ def copy_context(location: str, source: Path | None, target: Path, undo: ExitSta
     if is_taken or is_same_entry(copy, target):
         raise InputError(f"the model needs its compiled context at {copy}, and that name is taken")
     if not copy.exists():
-        for folder in reversed([each for each in copy.parents if not each.exists()]):
+        missing_folders = [folder for folder in copy.parents if not folder.exists()]
+        for folder in reversed(missing_folders):
             folder.mkdir()
             undo.callback(folder.rmdir)
         with new_file(copy) as scratch:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from itertools import chain
+from itertools import chain, product
 from operator import attrgetter
 
 from pyanalyzer.core.model import check_depth
@@ -16,25 +16,45 @@ from pyanalyzer.formats.onnx import borders
 from pyanalyzer.formats.onnx.bodies import Bodies, Body, opsets_of, text
 from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
 
+_GRADIENT = "ai.onnx.preview.training.Gradient"
+
 
 class Scope(dict[str, int]):
-    """One use of a body: the id of each value that it defines or can see."""
+    """One use of a body, as a mapping from each name that it defines or can see to the id of that value.
+
+    A function has a scope for each of its calls, since shapes and lifetimes differ between them.
+    """
 
     first_node: int
+    """The id of its first node. Those of the others follow."""
     first_value: int
     defined: list[str]
+    """The names of its own values, in the order of their ids."""
 
     def __init__(
         self, body: Body, graph: int | None, role: str, owner: int | None, caller: Scope | None
     ) -> None:
-        self.body, self.graph, self.role, self.owner, self.caller = body, graph, role, owner, caller
+        self.body = body
+        self.graph = graph
+        """Its id. The main graph has none."""
+        self.role = role
+        """What it is to its owner: "call", or the name of the attribute that holds it."""
+        self.owner = owner
+        """The id of the node that holds or calls it."""
+        self.caller = caller
+        """The scope that it is run from."""
         self.depth: int = 0 if caller is None else caller.depth + 1
         check_depth(self.depth, "function calls and subgraphs together")
         self.is_function = isinstance(body.proto, FunctionProto)
-        self.function: Scope | None = (
-            self if self.is_function else caller.function if caller is not None else None
-        )
-        self.visible = None if self.is_function else caller
+        self.function: Scope | None = None
+        """The innermost call of a function that it lies in, which may be itself."""
+        self.visible: Scope | None = None
+        """The enclosing scope whose names it can read. A function has none."""
+        if self.is_function:
+            self.function = self
+        elif caller is not None:
+            self.function = caller.function
+            self.visible = caller
         self.opsets: dict[str, int] = {}
 
     def __missing__(self, name: str) -> int:
@@ -43,20 +63,29 @@ class Scope(dict[str, int]):
         return self.visible[name]
 
     def resolved(self, attribute: AttributeProto) -> AttributeProto | None:
-        """`attribute` with its value in this call, if it refers to an attribute of its function."""
-        scope, wanted, found = self.function, attribute.ref_attr_name, attribute
-        default = None
-        while wanted and scope is not None:
-            default = _named(scope.body.proto.attribute_proto, wanted) or default  # type: ignore[union-attr]
-            if scope.caller is None or scope.owner is None:
-                break
-            call = scope.caller.body.nodes[scope.owner - scope.caller.first_node]
-            if (given := _named(call.attribute, wanted)) is None:
-                break
-            scope, wanted, found = scope.caller.function, given.ref_attr_name, given
-        if found is attribute and not wanted:
+        """Return `attribute` with the value that it has in this call, or None if it has none.
+
+        An attribute in a function can refer to one of the call, which can refer to its own caller's in turn.
+        If that chain breaks, the outermost default along it counts.
+        """
+        if not attribute.ref_attr_name:
             return attribute
-        if (source := default if wanted else found) is None:
+        function = self.function
+        current = attribute
+        default = None
+        while current.ref_attr_name and function is not None:
+            defaults = function.body.proto.attribute_proto  # type: ignore[union-attr]
+            default = _attribute_named(defaults, current.ref_attr_name) or default
+            if function.caller is None or function.owner is None:
+                break
+            call = function.caller.body.nodes[function.owner - function.caller.first_node]
+            given = _attribute_named(call.attribute, current.ref_attr_name)
+            if given is None:
+                break
+            function = function.caller.function
+            current = given
+        source = default if current.ref_attr_name else current
+        if source is None:
             return None
         copy = deepcopy(source)
         copy.name = attribute.name
@@ -64,68 +93,82 @@ class Scope(dict[str, int]):
 
 
 class OnnxFacts:
+    """The structural facts of one model, and what each id in them stands for.
+
+    Scopes are numbered breadth first, so the nodes of each have consecutive ids, and so do its values.
+    """
+
     def __init__(self, model: ModelProto) -> None:
-        self.model, self.bodies = model, Bodies(model)
+        self.model = model
+        self.bodies = Bodies(model)
         self.tables: dict[str, list[Row]] = defaultdict(list)
         self.scopes: list[Scope] = []
-        self.node_count = self.value_count = self.graph_count = 0
-        self._waiting: deque[Scope] = deque()
+        self.node_count = 0
+        self.value_count = 0
+        self.graph_count = 0
+        self.main = Scope(self.bodies.main, graph=None, role="", owner=None, caller=None)
+        self._queue = deque([self.main])
         self._first_use: dict[Body, Scope] = {}
-        self.main = Scope(self.bodies.main, None, "", None, None)
-        self._waiting.append(self.main)
-        self._drain()
-        self._interface()
-        self._training()
+        self._add_queued_scopes()
+        self._add_model_inputs()
+        self._add_training_graphs()
+        # A function that nothing calls still gets one scope, so that it can be examined and pruned.
         for name in self.bodies.callers_first:
             if self.bodies.functions[name] not in self._first_use:
-                self._call(name, None, None)
-                self._drain()
+                self._queue_function(name, owner=None, caller=None)
+                self._add_queued_scopes()
 
     def scope_of_node(self, node: int) -> Scope:
+        """Return the scope that a node lies in."""
         return self.scopes[bisect_right(self.scopes, node, key=attrgetter("first_node")) - 1]
 
     def scope_of_value(self, value: int) -> Scope:
+        """Return the scope that defines a value."""
         return self.scopes[bisect_right(self.scopes, value, key=attrgetter("first_value")) - 1]
 
     def written(self, node: int) -> NodeProto:
+        """Return a node as it is written in the model."""
         scope = self.scope_of_node(node)
         return scope.body.nodes[node - scope.first_node]
 
     def name_of(self, value: int) -> str:
-        """As it is written."""
+        """Return a value's name as it is written in the model, where it need not be unique."""
         scope = self.scope_of_value(value)
         return scope.defined[value - scope.first_value]
 
-    def _open(self, body: Body, role: str, owner: int | None, caller: Scope | None) -> Scope:
+    def _queue_scope(self, body: Body, role: str, owner: int | None, caller: Scope | None) -> Scope:
+        """Give a use of a body the next graph id. Its facts are added when its turn comes."""
         scope = Scope(body, self.graph_count, role, owner, caller)
         self.graph_count += 1
-        self._waiting.append(scope)
+        self._queue.append(scope)
         if owner is not None:
             self.tables["subgraph"].append((owner, role, scope.graph))
         return scope
 
-    def _call(self, name: str, owner: int | None, caller: Scope | None) -> Scope:
-        scope = self._open(self.bodies.functions[name], name if owner is None else "call", owner, caller)
+    def _queue_function(self, name: str, owner: int | None, caller: Scope | None) -> Scope:
+        role = name if owner is None else "call"
+        scope = self._queue_scope(self.bodies.functions[name], role, owner, caller)
         self.tables["function_graph"].append((scope.graph, name))
         return scope
 
-    def _drain(self) -> None:
-        while self._waiting:
-            scope = self._waiting.popleft()
+    def _add_queued_scopes(self) -> None:
+        while self._queue:
+            scope = self._queue.popleft()
             self.scopes.append(scope)
-            self._number(scope)
+            self._assign_ids(scope)
             try:
-                self._edges(scope)
-                self._annotations(scope)
+                self._add_edges(scope)
+                self._add_annotations(scope)
             except KeyError as error:
                 raise InputError(
                     f"the value {text(error.args[0])!r}{_where(scope)} has no producer"
                 ) from None
             if scope.graph is not None:
-                self._membership(scope)
-            self._inner_graphs(scope)
+                self._add_membership(scope)
+            self._queue_inner_scopes(scope)
 
-    def _number(self, scope: Scope) -> None:
+    def _assign_ids(self, scope: Scope) -> None:
+        """Give ids to the nodes and values of a scope."""
         body = scope.body
         parameters = set(body.parameters)
         stored = [name for name in body.initializers if name not in parameters]
@@ -139,7 +182,7 @@ class OnnxFacts:
             raise InputError(f"the value {text(name)!r}{_where(scope)} has more than one producer")
         scope.opsets = opsets_of(self.model if scope.function is None else scope.function.body.proto)
 
-    def _edges(self, scope: Scope) -> None:
+    def _add_edges(self, scope: Scope) -> None:
         body, tables = scope.body, self.tables
         tables["node_op"] += enumerate(body.ops, scope.first_node)
         for relation, lists in (("node_input", body.inputs), ("node_output", body.outputs)):
@@ -158,12 +201,14 @@ class OnnxFacts:
             ]
             tables["graph_result"] += [(scope.graph, i, scope[name]) for i, name in enumerate(body.results)]
 
-    def _annotations(self, scope: Scope) -> None:
-        for holder, named in _named_in_passing(scope.body):
-            if (value := _find(scope, holder)) is not None and (other := _find(scope, named)) is not None:
+    def _add_annotations(self, scope: Scope) -> None:
+        for name, other_name in _annotated_names(scope.body):
+            value, other = _find(scope, name), _find(scope, other_name)
+            if value is not None and other is not None:
                 self.tables["value_annotation"].append((value, other))
 
-    def _membership(self, scope: Scope) -> None:
+    def _add_membership(self, scope: Scope) -> None:
+        """Add what lies in an inner scope. Inside a function, also link each part to its first use."""
         body, tables = scope.body, self.tables
         nodes = range(scope.first_node, scope.first_node + len(body.nodes))
         tables["node_scope"] += [(node, scope.graph) for node in nodes]
@@ -176,59 +221,62 @@ class OnnxFacts:
             tables["node_definition"] += [(node, node - nodes.start + first.first_node) for node in nodes]
             tables["value_definition"] += [(scope[name], first[name]) for name in body.initializers]
 
-    def _inner_graphs(self, scope: Scope) -> None:
+    def _queue_inner_scopes(self, scope: Scope) -> None:
+        """Queue the subgraphs and the calls of a scope, and add their borders."""
         body, functions = scope.body, self.bodies.functions
-        for index, role, inner in body.nested:
-            graph = self._open(inner, role, scope.first_node + index, scope).graph
+        opset = scope.opsets.get("", 1)
+        for index, role, subgraph in body.nested:
+            inner = self._queue_scope(subgraph, role, owner=scope.first_node + index, caller=scope)
             if body.ops[index] not in functions:
-                self._add(
-                    graph,
-                    borders.of_subgraph(body.nodes[index], body.ops[index], inner, scope.opsets.get("", 1)),
+                self._add_border(
+                    inner, borders.of_subgraph(body.nodes[index], body.ops[index], subgraph, opset)
                 )
         # Where a default graph is used is not followed, so it counts as a graph that the call needs whole.
-        for role, inner in body.defaults:
-            self._open(inner, role, scope.owner, scope)
-        for index, op in enumerate(body.ops if functions else ()):
+        for role, subgraph in body.defaults:
+            self._queue_scope(subgraph, role, owner=scope.owner, caller=scope)
+        if not functions:
+            return
+        for index, op in enumerate(body.ops):
             if op in functions:
-                graph = self._call(op, scope.first_node + index, scope).graph
-                self._add(graph, borders.of_call(body.nodes[index], op, functions[op]))
+                inner = self._queue_function(op, owner=scope.first_node + index, caller=scope)
+                self._add_border(inner, borders.of_call(body.nodes[index], op, functions[op]))
 
-    def _add(self, graph: int | None, rows: Iterator[tuple[str, Row]]) -> None:
-        for relation, row in rows:
-            self.tables[relation].append((graph, *row))
+    def _add_border(self, scope: Scope, border: borders.Border) -> None:
+        for relation, row in border:
+            self.tables[relation].append((scope.graph, *row))
 
-    def _interface(self) -> None:
-        main = self.main
-        self.tables["model_input"] = [(main[name],) for name in main.body.parameters]
+    def _add_model_inputs(self) -> None:
+        inputs = [(self.main[name],) for name in self.main.body.parameters]
+        self.tables["model_input"] += inputs
+        # Before IR version 4, every initializer is listed as an input, and is a constant all the same.
         if self.model.ir_version < 4:
-            self.tables["frozen_input"] = sorted(
-                set(self.tables["model_input"]) & set(self.tables["initializer"])
-            )
+            self.tables["frozen_input"] += sorted(set(inputs) & set(self.tables["initializer"]))
 
-    def _training(self) -> None:
+    def _add_training_graphs(self) -> None:
         for index, part, body in self.bodies.training:
-            scope = self._open(body, f"training.{index}.{part}", None, self.main)
+            scope = self._queue_scope(body, f"training.{index}.{part}", owner=None, caller=self.main)
             self.tables["entry_graph"].append((scope.graph,))
-            self._drain()
+            self._add_queued_scopes()
             training = self.model.training_info[index]
             for binding in (*training.initialization_binding, *training.update_binding):
                 found = (_find(scope, name) for name in (binding.key, binding.value))
                 self.tables["pinned_value"] += [(value,) for value in found if value is not None]
 
 
-def _named_in_passing(body: Body) -> Iterator[tuple[str, str]]:
-    """Pairs of a value and another one that is named for it outside any node's inputs."""
+def _annotated_names(body: Body) -> Iterator[tuple[str, str]]:
+    """Yield the pairs of a value and another that it needs, where no node's inputs say so."""
     for annotation in getattr(body.proto, "quantization_annotation", ()):
-        yield from (
-            (annotation.tensor_name, entry.value) for entry in annotation.quant_parameter_tensor_names
-        )
-    gradient = "ai.onnx.preview.training.Gradient"
-    for node, op in zip(body.nodes, body.ops, strict=True) if gradient in body.ops else ():
-        named: Sequence[bytes] = [name for each in node.attribute for name in (each.s, *each.strings)]
-        yield from ((output, text(name)) for output in node.output for name in named if op == gradient)
+        for parameter in annotation.quant_parameter_tensor_names:
+            yield annotation.tensor_name, parameter.value
+    if _GRADIENT not in body.ops:
+        return
+    for node, op in zip(body.nodes, body.ops, strict=True):
+        if op == _GRADIENT:  # its attributes name the values that it differentiates
+            names = [text(name) for attribute in node.attribute for name in (attribute.s, *attribute.strings)]
+            yield from product(node.output, names)
 
 
-def _named(attributes: Iterable[AttributeProto], name: str) -> AttributeProto | None:
+def _attribute_named(attributes: Iterable[AttributeProto], name: str) -> AttributeProto | None:
     return next((attribute for attribute in attributes if attribute.name == name), None)
 
 
@@ -240,4 +288,5 @@ def _find(scope: Scope, name: str) -> int | None:
 
 
 def _where(scope: Scope) -> str:
+    """Name a scope for a message, as " in NAME". The main graph needs no mention."""
     return "" if scope.graph is None else f" in {text(scope.body.proto.name) or scope.role}"

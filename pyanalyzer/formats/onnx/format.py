@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 
 
 class OnnxFormat(Format):
+    """ONNX models, in binary or text files or as a ModelProto."""
+
     name = "onnx"
     title = "ONNX"
     suffixes = (".onnx", ".onnxtxt")
     objects = ("an onnx.ModelProto",)
     libraries = ("onnx",)
     has_patterns = True
-    control_operators = ControlOperators("If", "Loop", "local.F")
+    control_operators = ControlOperators(branch="If", loop="Loop", call="local.F")
     declarations_are_hints = True
 
     def claims(self, source: object) -> bool:

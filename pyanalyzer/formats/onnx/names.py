@@ -1,4 +1,4 @@
-"""Unique, readable names. Those of the main graph stay bare; inner ones start with their scope."""
+"""Give nodes, values and graphs unique, readable names. Inner ones start with the name of their scope."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from pyanalyzer.formats.onnx.bodies import Body, text, texts
 from pyanalyzer.formats.onnx.facts import OnnxFacts, Scope
 
 
-def node_and_graph_names(export: OnnxFacts) -> tuple[list[str], list[str]]:
+def node_and_graph_names(facts: OnnxFacts) -> tuple[list[str], list[str]]:
+    """Name each node and each graph, by id. A graph is named after its owner, so they go together."""
     nodes: list[str] = []
     graphs: list[str] = []
     local_names: dict[Body, list[str]] = {}
-    for scope in export.scopes:
+    for scope in facts.scopes:
         if scope.graph is not None:
-            owner = [] if scope.owner is None else [nodes[scope.owner]]
-            graphs.append("/".join(owner if owner and scope.is_function else [*owner, scope.role]))
+            graphs.append(_graph_name(scope, nodes))
         if scope.body not in local_names:
             local_names[scope.body] = _local_node_names(scope.body)
         prefix = _prefix(scope, graphs)
@@ -24,10 +24,21 @@ def node_and_graph_names(export: OnnxFacts) -> tuple[list[str], list[str]]:
     return made_unique(nodes), made_unique(graphs)
 
 
-def value_names(export: OnnxFacts, graphs: list[str]) -> list[str]:
-    prefixes = [_prefix(scope, graphs) for scope in export.scopes]
-    pairs = zip(export.scopes, prefixes, strict=True)
-    return made_unique([prefix + name for scope, prefix in pairs for name in texts(scope.defined)])
+def value_names(facts: OnnxFacts, graphs: list[str]) -> list[str]:
+    """Name each value, by id, given the names of the graphs."""
+    names = []
+    for scope in facts.scopes:
+        prefix = _prefix(scope, graphs)
+        names += [prefix + name for name in texts(scope.defined)]
+    return made_unique(names)
+
+
+def _graph_name(scope: Scope, nodes: list[str]) -> str:
+    if scope.owner is None:
+        return scope.role
+    if scope.is_function:
+        return nodes[scope.owner]
+    return f"{nodes[scope.owner]}/{scope.role}"
 
 
 def _prefix(scope: Scope, graphs: list[str]) -> str:
@@ -35,13 +46,17 @@ def _prefix(scope: Scope, graphs: list[str]) -> str:
 
 
 def _local_node_names(body: Body) -> list[str]:
-    """A nameless node goes by its first output. That is added to a name which several nodes have."""
+    """Name the nodes of one body. A node with no name, or a shared one, is told by its first output."""
     given = texts([node.name for node in body.nodes])
-    holders = Counter(given)
+    counts = Counter(given)
     names = []
     for name, op, outputs in zip(given, body.ops, body.outputs, strict=True):
-        if not name or holders[name] > 1:
-            output = text(next(filter(None, outputs), op))
-            name = f"{name or op}@{output}" if name or output in holders else output
-        names.append(name)
+        if name and counts[name] == 1:
+            names.append(name)
+            continue
+        output = text(next(filter(None, outputs), op))
+        if name or output in counts:
+            names.append(f"{name or op}@{output}")
+        else:
+            names.append(output)
     return made_unique(names)

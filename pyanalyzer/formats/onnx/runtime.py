@@ -35,28 +35,33 @@ _NOT_IN_NUMPY = ("bfloat16", "float8", "float4", "int4", "int2")
 
 
 class OnnxRuntime(Runtime):
+    """Runs a model, and the models that were made from it, on onnxruntime's CPU provider."""
+
     name = "onnxruntime"
 
     def __init__(self, original: OnnxModel) -> None:
         self.original = original
 
     def inputs(self) -> list[Input]:
-        defaults = {tensor.name: tensor for tensor in self.original.proto.graph.initializer}
-        return [
-            _input(each, partial(self._array, defaults[each.name]) if each.name in defaults else None)
-            for each in self._declared_inputs()
-        ]
+        initializers = {tensor.name: tensor for tensor in self.original.proto.graph.initializer}
+        inputs = []
+        for declared in self._declared_inputs():
+            tensor = initializers.get(declared.name)
+            read_default = None if tensor is None else partial(self._read_array, tensor)
+            inputs.append(_describe_input(declared, read_default))
+        return inputs
 
     def _declared_inputs(self) -> list[ValueInfoProto]:
-        """Those with no default come first, which is how test data numbers them."""
-        proto, stored = self.original.proto, set(self.original.export.main.body.initializers)
-        required = [each for each in proto.graph.input if each.name not in stored]
+        """List the inputs that a caller can feed. Those with no default come first, as in test data."""
+        proto = self.original.proto
+        stored = set(self.original.export.main.body.initializers)
+        required = [value for value in proto.graph.input if value.name not in stored]
         if proto.ir_version < _FIRST_IR_WITH_DEFAULTS:
             return required
         dense = {tensor.name for tensor in proto.graph.initializer}
-        return [*required, *(each for each in proto.graph.input if each.name in dense)]
+        return required + [value for value in proto.graph.input if value.name in dense]
 
-    def _array(self, tensor: TensorProto) -> Any:
+    def _read_array(self, tensor: TensorProto) -> Any:
         if self.original.source and tensor.data_location == TensorProto.EXTERNAL:
             data = weights.external_bytes(self.original.source, tensor)
             tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data)
@@ -85,34 +90,39 @@ class OnnxRuntime(Runtime):
 
     def open_file(self, model: Model, path: Path) -> LoadedModel:
         assert isinstance(model, OnnxModel)
-        session = _Session(str(path), None, is_random=False)
+        session = _Session(str(path), weights_folder=None, is_random=False)
         if not any(seeds.random_nodes(model.export.bodies)):
             return session
         # The file loads. Its random nodes need seeds, which do not belong in it.
         return self._from_memory(codec.read_proto(path), path)
 
     def _from_memory(self, proto: ModelProto, source: Path | None) -> LoadedModel:
-        """`proto` is changed."""
+        """Load a model from memory. `proto` is changed: it gets seeds, and real paths of its weights."""
         bodies = Bodies(proto)
         folder = _point_at_real_files(bodies, source)
         is_seeded_alike = seeds.seed_like(self.original.export.bodies, bodies)
-        session = _Session(proto.SerializeToString(), folder, any(seeds.random_nodes(bodies)))
+        session = _Session(proto.SerializeToString(), folder, is_random=any(seeds.random_nodes(bodies)))
         session.is_seeded_alike = is_seeded_alike
         return session
 
 
-def _input(declared: ValueInfoProto, default: Callable[[], Any] | None) -> Input:
+def _describe_input(declared: ValueInfoProto, read_default: Callable[[], Any] | None) -> Input:
     type = declared.type
     if type.HasField("optional_type"):
         type = type.optional_type.elem_type
     is_sequence = type.HasField("sequence_type")
-    tensor = (type.sequence_type.elem_type if is_sequence else type).tensor_type
+    if is_sequence:
+        type = type.sequence_type.elem_type
+    tensor = type.tensor_type
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
-    shape = [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
-        for dim in tensor.shape.dim
-    ]
-    return Input(declared.name, dtype, shape if tensor.HasField("shape") else None, is_sequence, default)
+    shape = list(map(_declared_dim, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return Input(declared.name, dtype, shape, is_sequence, read_default)
+
+
+def _declared_dim(dim: Any) -> int | str | None:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return int(dim.dim_value)
+    return dim.dim_param or None
 
 
 def _point_at_real_files(bodies: Bodies, source: Path | None) -> Path | None:
@@ -120,7 +130,8 @@ def _point_at_real_files(bodies: Bodies, source: Path | None) -> Path | None:
 
     For a model in memory, onnxruntime follows no link out of that folder, as a download cache has them.
     """
-    tensors, files = weights.external_extents(bodies), {}
+    tensors = weights.external_extents(bodies)
+    files = {}
     for location in dict.fromkeys(extent.location for _, extent in tensors):
         if not (source and data_file(source, location).is_file()):
             raise InputError(f"cannot verify, as the external weights {location!r} are absent")
@@ -134,39 +145,46 @@ def _point_at_real_files(bodies: Bodies, source: Path | None) -> Path | None:
 
 
 class _Session(LoadedModel):
-    def __init__(self, model: bytes | str, folder: Path | None, is_random: bool) -> None:
+    """A model that onnxruntime has loaded with no optimisations, so that it runs as it is written."""
+
+    def __init__(self, model: bytes | str, weights_folder: Path | None, is_random: bool) -> None:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        if folder:
+        options.log_severity_level = 4  # only fatal errors; the others come as exceptions
+        if weights_folder:
             options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path", str(folder)
+                "session.model_external_initializers_file_folder_path", str(weights_folder)
             )
         self._load = partial(onnxruntime.InferenceSession, model, options, ["CPUExecutionProvider"])
-        self._is_random, self._has_run = is_random, False
+        self._is_random = is_random
+        self._has_run = False
         with _as_run_error():
             self._session = self._load()
         inputs = (*self._session.get_inputs(), *self._session.get_overridable_initializers())
-        self._inputs = {each.name for each in inputs}
-        self._outputs = {each.name: each.type for each in self._session.get_outputs()}
+        self._input_names = {argument.name for argument in inputs}
+        self._output_types = {argument.name: argument.type for argument in self._session.get_outputs()}
 
     def run(self, inputs: Values) -> Values:
-        feeds = {name: value for name, value in inputs.items() if name in self._inputs}
-        raw = [name for name, type in self._outputs.items() if _is_missing_in_numpy(type)]
-        plain = [name for name in self._outputs if name not in raw]
-        found: dict[str, Any] = {}
+        feeds = {name: value for name, value in inputs.items() if name in self._input_names}
+        ort_outputs = [name for name, type in self._output_types.items() if _is_missing_in_numpy(type)]
+        numpy_outputs = [name for name in self._output_types if name not in ort_outputs]
+        outputs: dict[str, Any] = {}
         with _as_run_error():
-            if plain:
-                fed = {name: _ort_value(x) if _needs_wrapping(x) else x for name, x in feeds.items()}
-                found |= dict(zip(plain, self._fresh().run(plain, fed), strict=True))
-            if raw:
+            if numpy_outputs:
+                fed = {
+                    name: _ort_value(value) if _needs_wrapping(value) else value
+                    for name, value in feeds.items()
+                }
+                results = self._session_for_run().run(numpy_outputs, fed)
+                outputs.update(zip(numpy_outputs, results, strict=True))
+            if ort_outputs:
                 fed = {name: _ort_value(value) for name, value in feeds.items()}
-                results = self._fresh().run_with_ort_values(raw, fed)
-                found |= dict(zip(raw, map(_to_array, results), strict=True))
-        return found
+                results = self._session_for_run().run_with_ort_values(ort_outputs, fed)
+                outputs.update(zip(ort_outputs, map(_to_array, results), strict=True))
+        return outputs
 
-    def _fresh(self) -> Any:
-        """A random node goes on from where the last run left it, so each run needs a new session."""
+    def _session_for_run(self) -> Any:
+        """Return a session that starts from its seeds. A random node goes on from where a run left it."""
         if self._is_random and self._has_run:
             self._session = self._load()
         self._has_run = True
@@ -182,7 +200,7 @@ def _as_run_error() -> Iterator[None]:
 
 
 def _is_missing_in_numpy(type_name: str) -> bool:
-    """onnxruntime takes and gives such tensors only as OrtValues."""
+    """Say whether numpy lacks a type. onnxruntime takes and gives such tensors only as OrtValues."""
     return any(name in type_name for name in _NOT_IN_NUMPY)
 
 
@@ -191,6 +209,7 @@ def _needs_wrapping(value: Any) -> bool:
 
 
 def _ort_value(array: Any) -> Any:
+    """Convert an array to an OrtValue, whatever its type."""
     array = np.asarray(array, order="C")
     if not _needs_wrapping(array):
         return onnxruntime.OrtValue.ortvalue_from_numpy(array)
@@ -201,6 +220,7 @@ def _ort_value(array: Any) -> Any:
 
 
 def _to_array(value: Any) -> Any:
+    """Convert an OrtValue of a type that numpy lacks to an array of ml_dtypes."""
     data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
     return numpy_helper.to_array(
         TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)

@@ -23,7 +23,10 @@ _READERS: dict[str | None, tuple[Any, Any]] = {
 
 
 def read_test_data(folder: Path, inputs: Sequence[onnx.ValueInfoProto]) -> list[Values]:
-    """`folder` is one set, or holds several. `inputs` are in the order that the files are numbered in."""
+    """Read the sets of inputs in `folder`, or `folder` itself as one set.
+
+    `inputs` are the model's, in the order in which the files are numbered.
+    """
     sets = sorted(each for each in folder.glob("test_data_set_*") if each.is_dir()) or [folder]
     return [_read_set(each, inputs) for each in sets]
 
@@ -34,15 +37,17 @@ def _read_set(folder: Path, inputs: Sequence[onnx.ValueInfoProto]) -> Values:
         raise InputError(f"there is no input_0.pb in {folder}")
     if count > len(inputs):
         raise InputError(f"{folder} holds {count} inputs, and the model has {len(inputs)}")
-    names, values = {each.name for each in inputs}, {}
+    names = {input.name for input in inputs}
+    values = {}
     for position, input in enumerate(inputs[:count]):
         path = folder / f"input_{position}.pb"
-        kind, convert = _READERS.get(input.type.WhichOneof("value"), (onnx.TensorProto, _to_array))
+        message_class, convert = _READERS.get(input.type.WhichOneof("value"), (onnx.TensorProto, _to_array))
         try:
-            proto = kind.FromString(read_bytes(path))
-            values[proto.name if proto.name in names else input.name] = convert(proto)
+            proto = message_class.FromString(read_bytes(path))
+            name = proto.name if proto.name in names else input.name  # a stored name beats the position
+            values[name] = convert(proto)
         except (DecodeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is not an ONNX {kind.__name__}: {one_line(error)}") from None
+            raise InputError(f"{path} is not an ONNX {message_class.__name__}: {one_line(error)}") from None
     return values
 
 

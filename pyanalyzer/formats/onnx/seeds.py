@@ -25,7 +25,7 @@ _SEED_TYPES: dict[str, type[float] | type[int]] = {
     "com.microsoft.BitmaskDropout": int,
 }
 _SEEDS = 2**24
-"""A float attribute holds each of so many exactly."""
+"""The number of different seeds. A float attribute holds every integer below this exactly."""
 
 
 class Draw(NamedTuple):
@@ -36,6 +36,7 @@ class Draw(NamedTuple):
 
 
 def random_nodes(bodies: Bodies) -> Iterator[tuple[Draw, NodeProto]]:
+    """Yield each node that may draw random numbers."""
     for body in bodies.all():
         for node, op in zip(body.nodes, body.ops, strict=True):
             # A Dropout draws only if it has a training_mode, its third input.
@@ -50,16 +51,19 @@ def seed_like(original: Bodies, copy: Bodies) -> bool:
     was renamed is paired with the next one that is missing. Returns False if there was such a guess.
     """
     nodes = list(random_nodes(copy))
-    old, new = [draw for draw, _ in random_nodes(original)], {draw for draw, _ in nodes}
+    old = [draw for draw, _ in random_nodes(original)]
+    new = {draw for draw, _ in nodes}
     missing = [draw for draw in old if draw not in new]
     is_sure = not missing or new.issubset(old)
     for draw, node in nodes:
         if any(each.name == "seed" and not each.ref_attr_name for each in node.attribute):
             continue
-        twin = draw
-        if draw not in old and (alike := [each for each in missing if each.op == draw.op]):
-            missing.remove(twin := alike[0])
-        seed = _SEED_TYPES[draw.op](crc32(repr(twin.output).encode()) % _SEEDS)
+        counterpart = draw
+        if draw not in old and (same_operator := [each for each in missing if each.op == draw.op]):
+            counterpart = same_operator[0]
+            missing.remove(counterpart)
+        seed_type = _SEED_TYPES[draw.op]
+        seed = seed_type(crc32(repr(counterpart.output).encode()) % _SEEDS)
         remove_items(node.attribute, [i for i, each in enumerate(node.attribute) if each.name == "seed"])
         node.attribute.append(helper.make_attribute("seed", seed))
     return is_sure

@@ -1,4 +1,4 @@
-"""The tensors and attributes that a model stores."""
+"""Read the tensors and attributes that a model stores: their sizes, their contents and their text."""
 
 from __future__ import annotations
 
@@ -17,8 +17,16 @@ from pyanalyzer.formats.onnx.value_types import dtype_name
 from pyanalyzer.util.dtypes import byte_size
 from pyanalyzer.util.messages import joined_list
 
+_CONSTANT_DTYPES = {
+    "value_int": TensorProto.INT64,
+    "value_float": TensorProto.FLOAT,
+    "value_string": TensorProto.STRING,
+}
+"""The attributes in which a Constant holds one plain element. With an "s" added, each holds a list."""
+
 
 def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
+    """Return the size of a stored tensor. Raises InputError if its shape is impossible."""
     if isinstance(tensor, SparseTensorProto):
         return tensor_bytes(tensor.values) + tensor_bytes(tensor.indices)
     check_rank(tensor.dims)
@@ -31,71 +39,81 @@ def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
 
 
 def stored_tensors(body: Body) -> Iterator[TensorProto]:
-    """Initializers and the tensors in attributes, those of nested graphs left out."""
+    """Yield the initializers of a body and the tensors in its attributes, but not those of its subgraphs."""
     attributes = [attribute for node in body.nodes for attribute in node.attribute]
-    sparse = [tensor for each in attributes for tensor in (each.sparse_tensor, *each.sparse_tensors)]
+    sparse = [
+        tensor for attribute in attributes for tensor in (attribute.sparse_tensor, *attribute.sparse_tensors)
+    ]
     if isinstance(body.proto, GraphProto):
         yield from body.proto.initializer
         sparse += body.proto.sparse_initializer
     else:
         attributes += body.proto.attribute_proto
-    yield from (tensor for each in attributes for tensor in (each.t, *each.tensors))
-    yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
+    for attribute in attributes:
+        yield attribute.t
+        yield from attribute.tensors
+    for tensor in sparse:
+        yield tensor.values
+        yield tensor.indices
 
 
-def stored_bytes(export: OnnxFacts) -> list[Row]:
-    sizes = {body: list(_stored_sizes(body)) for body in export.bodies.all()}
-    return [(scope[name], size) for scope in export.scopes for name, size in sizes[scope.body]]
+def stored_bytes(facts: OnnxFacts) -> list[Row]:
+    """Return the rows of `stored_bytes`: the size of each initializer and each Constant's tensor."""
+    sizes = {body: list(_stored_sizes(body)) for body in facts.bodies.all()}
+    return [(scope[name], size) for scope in facts.scopes for name, size in sizes[scope.body]]
 
 
 def _stored_sizes(body: Body) -> Iterator[tuple[str, int]]:
     if isinstance(body.proto, GraphProto):
-        tensors = [*body.proto.initializer, *body.proto.sparse_initializer]
-        yield from zip(body.initializers, map(tensor_bytes, tensors), strict=True)  # type: ignore[arg-type]
+        tensors: list[TensorProto | SparseTensorProto] = [
+            *body.proto.initializer,
+            *body.proto.sparse_initializer,
+        ]
+        yield from zip(body.initializers, map(tensor_bytes, tensors), strict=True)
     for node, op, outputs in zip(body.nodes, body.ops, body.outputs, strict=True):
-        for attribute in node.attribute if op == "Constant" and any(outputs[:1]) else ():
-            if (
-                attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR)
-                and not attribute.ref_attr_name
-            ):
-                yield (
-                    outputs[0],
-                    tensor_bytes(attribute.t if attribute.HasField("t") else attribute.sparse_tensor),
-                )
+        if op != "Constant" or not outputs or not outputs[0]:
+            continue
+        for attribute in node.attribute:
+            is_tensor = attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR)
+            if is_tensor and not attribute.ref_attr_name:
+                tensor = attribute.t if attribute.HasField("t") else attribute.sparse_tensor
+                yield outputs[0], tensor_bytes(tensor)
 
 
-def node_attributes(export: OnnxFacts) -> list[Row]:
-    return [
-        (node, text(attribute.name), shown)
-        for scope in export.scopes
-        for node, (proto, op) in enumerate(
-            zip(scope.body.nodes, scope.body.ops, strict=True), scope.first_node
-        )
-        for written in (proto.attribute if op != "Constant" else ())
-        if (attribute := scope.resolved(written)) is not None
-        and (shown := attribute_text(attribute)) is not None
-    ]
+def node_attributes(facts: OnnxFacts) -> list[Row]:
+    """Return the rows of `node_attribute`. What a Constant holds is a value, and is left out."""
+    rows: list[Row] = []
+    for scope in facts.scopes:
+        for index, op in enumerate(scope.body.ops):
+            if op == "Constant":
+                continue
+            for written in scope.body.nodes[index].attribute:
+                attribute = scope.resolved(written)
+                if attribute is not None and (value := attribute_text(attribute)) is not None:
+                    rows.append((scope.first_node + index, text(attribute.name), value))
+    return rows
 
 
-def op_defaults(export: OnnxFacts) -> list[Row]:
-    """By the schemas of the model's opset."""
+def op_defaults(facts: OnnxFacts) -> list[Row]:
+    """Return the rows of `op_default` for the operators that the model uses, from their schemas."""
     from onnx import defs
 
-    firsts = {op: (scope, index) for scope in export.scopes for index, op in enumerate(scope.body.ops)}
-    rows = []
-    for op, (scope, index) in firsts.items():
+    last_uses = {op: (scope, index) for scope in facts.scopes for index, op in enumerate(scope.body.ops)}
+    rows: list[Row] = []
+    for op, (scope, index) in last_uses.items():
         node = scope.body.nodes[index]
         type, domain = text(node.op_type), domain_of(node)
-        if 0 < (version := scope.opsets.get(domain, 0)) < 2**31 and defs.has(type, version, domain):
-            attributes = defs.get_schema(type, version, domain).attributes.items()
-            rows += [
-                (op, name, attribute_text(x.default_value)) for name, x in attributes if x.default_value.type
-            ]
+        version = scope.opsets.get(domain, 0)
+        if not 0 < version < 2**31 or not defs.has(type, version, domain):  # onnx takes a 32-bit version
+            continue
+        for name, attribute in defs.get_schema(type, version, domain).attributes.items():
+            if attribute.default_value.type:
+                rows.append((op, name, attribute_text(attribute.default_value)))
     return rows
 
 
 def attribute_text(attribute: AttributeProto) -> str | None:
-    """A tensor is a digest, and a graph has no text."""
+    """Write an attribute as text. A tensor becomes a digest, and a graph gives None."""
     match attribute.type:
         case AttributeProto.INT:
             return str(attribute.i)
@@ -110,32 +128,30 @@ def attribute_text(attribute: AttributeProto) -> str | None:
             return joined_list(attribute.strings, text)
         case AttributeProto.GRAPH | AttributeProto.GRAPHS | AttributeProto.UNDEFINED:
             return None
-    dtype, shape, read = plain_tensor(attribute.t, None)
+    dtype, shape, read = plain_tensor(attribute.t, external=None)
     data = read() if attribute.type == AttributeProto.TENSOR else None
     digest = sha256(attribute.SerializeToString() if data is None else data).hexdigest()
     return f"{dtype}{list(shape)} {digest[:32]}"
 
 
 def constant_tensor(attribute: AttributeProto) -> TensorProto | None:
-    """What the attribute of a Constant holds, unless that is sparse."""
+    """Return what the attribute of a Constant holds as a tensor, or None if that is sparse."""
     from onnx import helper
 
     if attribute.type == AttributeProto.TENSOR:
         return attribute.t
-    kinds = {
-        "value_int": TensorProto.INT64,
-        "value_float": TensorProto.FLOAT,
-        "value_string": TensorProto.STRING,
-    }
-    if (kind := kinds.get(attribute.name.removesuffix("s"))) is None:
+    dtype = _CONSTANT_DTYPES.get(attribute.name.removesuffix("s"))
+    if dtype is None:
         return None
     value = helper.get_attribute_value(attribute)
-    return helper.make_tensor(
-        "", kind, *(([len(value)], value) if isinstance(value, list) else ([], [value]))
-    )
+    if isinstance(value, list):
+        return helper.make_tensor("", dtype, dims=[len(value)], vals=value)
+    return helper.make_tensor("", dtype, dims=[], vals=[value])
 
 
 def plain_tensor(tensor: TensorProto, external: Callable[[TensorProto], bytes | None] | None) -> Tensor:
+    """Wrap a stored tensor so that its bytes are read on demand. `external` reads external data."""
+
     def read() -> bytes | None:
         from onnx import numpy_helper
 
@@ -152,7 +168,7 @@ def plain_tensor(tensor: TensorProto, external: Callable[[TensorProto], bytes | 
 
 
 def holders(body: Body) -> dict[str, TensorProto | AttributeProto]:
-    """Each initializer, and the attribute of each Constant."""
+    """Find what stores each value of a body, by name: an initializer, or the attribute of a Constant."""
     found: dict[str, Any] = {each.name: each for each in getattr(body.proto, "initializer", ())}
     for node, op, outputs in zip(body.nodes, body.ops, body.outputs, strict=True):
         if op == "Constant" and outputs and node.attribute:
@@ -161,7 +177,7 @@ def holders(body: Body) -> dict[str, TensorProto | AttributeProto]:
 
 
 def _float_text(number: float) -> str:
-    """The shortest text that reads back as the same 32-bit float."""
+    """Return the shortest text that reads back as the same 32-bit float."""
     import numpy as np
 
     return str(np.float32(number))

@@ -13,14 +13,14 @@ from pyanalyzer.formats.onnx.protos import AttributeProto, TensorProto
 from pyanalyzer.formats.onnx.tensors import holders, tensor_bytes
 
 
-def tied_pieces(export: OnnxFacts) -> list[Row]:
-    """The rows of `stored_piece`."""
-    return stored_pieces(_external_ranges(export))
+def tied_pieces(facts: OnnxFacts) -> list[Row]:
+    """Return the rows of `stored_piece`."""
+    return stored_pieces(_external_ranges(facts))
 
 
-def _external_ranges(export: OnnxFacts) -> Iterator[StoredRange]:
+def _external_ranges(facts: OnnxFacts) -> Iterator[StoredRange]:
     # The first call of a function stands for the others.
-    first_scopes = {scope.body: scope for scope in reversed(export.scopes)}
+    first_scopes = {scope.body: scope for scope in reversed(facts.scopes)}
     for body, scope in first_scopes.items():
         for name, holder in holders(body).items():
             tensor = holder.t if isinstance(holder, AttributeProto) else holder
@@ -31,6 +31,5 @@ def _external_ranges(export: OnnxFacts) -> Iterator[StoredRange]:
             # A damaged entry is reported where the data is needed, and stops no analysis.
             if location and offset.isdecimal():
                 start = int(offset)
-                yield StoredRange(
-                    scope[name], posixpath.normpath(location), start, start + tensor_bytes(tensor)
-                )
+                end = start + tensor_bytes(tensor)
+                yield StoredRange(scope[name], posixpath.normpath(location), start, end)

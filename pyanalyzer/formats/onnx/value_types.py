@@ -1,4 +1,4 @@
-"""ONNX's types, from and to plain names and sizes."""
+"""Convert between ONNX's types and plain names and sizes, and declare types in a graph."""
 
 from __future__ import annotations
 
@@ -6,25 +6,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pyanalyzer.core.edits import ValueType
-from pyanalyzer.formats.onnx.protos import GraphProto, TensorProto, TypeProto, ValueInfoProto
+from pyanalyzer.formats.onnx.protos import GraphProto, TensorProto, TypeProto
 
-_RENAMED = {"FLOAT": "float32", "DOUBLE": "float64", "UNDEFINED": ""}
-_NAMES = {number: _RENAMED.get(name, name.lower()) for name, number in TensorProto.DataType.items()}
-_NUMBERS = {name: number for number, name in _NAMES.items()}
+_RENAMED_DTYPES = {"FLOAT": "float32", "DOUBLE": "float64", "UNDEFINED": ""}
+_DTYPE_NAMES = {
+    number: _RENAMED_DTYPES.get(name, name.lower()) for name, number in TensorProto.DataType.items()
+}
+_DTYPE_NUMBERS = {name: number for number, name in _DTYPE_NAMES.items()}
 
 
 def dtype_name(number: int) -> str:
-    """Empty for a type that the installed onnx does not know."""
-    return _NAMES.get(number, "")
+    """Name an element type. The name is empty for one that the installed onnx does not know."""
+    return _DTYPE_NAMES.get(number, "")
 
 
 def type_proto(containers: Sequence[str], dtype: str, shape: Sequence[int | str | None] | None) -> TypeProto:
+    """Build the type of a tensor that lies in `containers`, such as a sequence, from the outside in."""
     type = TypeProto()
-    _fill(type, ValueType(tuple(containers), dtype, shape))
+    _overwrite(type, ValueType(tuple(containers), dtype, shape))
     return type
 
 
-def _fill(type: Any, new: ValueType) -> None:
+def _overwrite(type: Any, new: ValueType) -> None:
     """Replace what `type` says. A dim that `new` leaves open keeps its name, but not its size."""
     # A plain value may stand where an optional one is declared, and its readers then expect that.
     if type.HasField("optional_type") and new.containers[:1] != ("optional",):
@@ -32,7 +35,7 @@ def _fill(type: Any, new: ValueType) -> None:
     for container in new.containers:
         type = getattr(type, f"{container}_type").elem_type
     tensor = type.sparse_tensor_type if type.HasField("sparse_tensor_type") else type.tensor_type
-    tensor.elem_type = _NUMBERS.get(new.dtype, 0)
+    tensor.elem_type = _DTYPE_NUMBERS.get(new.dtype, 0)
     if new.shape is None:
         return
     if len(tensor.shape.dim) != len(new.shape):
@@ -40,20 +43,26 @@ def _fill(type: Any, new: ValueType) -> None:
     tensor.shape.SetInParent()
     for axis, size in enumerate(new.shape):
         dim = tensor.shape.dim[axis] if axis < len(tensor.shape.dim) else tensor.shape.dim.add()
-        if size is not None:
-            setattr(dim, "dim_value" if isinstance(size, int) else "dim_param", size)
-        else:
+        if size is None:
             dim.ClearField("dim_value")
+        elif isinstance(size, int):
+            dim.dim_value = size
+        else:
+            dim.dim_param = size
 
 
 def declare(graph: GraphProto, types: Mapping[str, ValueType | None], stored: Iterable[str]) -> None:
-    """Write types into a graph's inputs, outputs and `value_info`. None forgets what is declared."""
-    listed = [*graph.input, *graph.output, *graph.value_info]
-    known = {*stored, *(value.name for value in listed)}
-    added = [ValueInfoProto(name=name) for name, type in types.items() if type and name not in known]
-    graph.value_info.extend(added)
-    for value in (*listed, *graph.value_info[len(graph.value_info) - len(added) :]):
+    """Write types into a graph's inputs, outputs and `value_info`. None forgets what is declared.
+
+    The `stored` values are initializers. They carry their own types, and so get no new entry.
+    """
+    entries = [*graph.input, *graph.output, *graph.value_info]
+    known = {*stored, *(value.name for value in entries)}
+    for name, type in types.items():
+        if type and name not in known:
+            entries.append(graph.value_info.add(name=name))
+    for value in entries:
         if (type := types.get(value.name)) is not None:
-            _fill(value.type, type)
+            _overwrite(value.type, type)
         elif value.name in types:
             value.ClearField("type")

@@ -1,4 +1,4 @@
-"""External weights: copied piece by piece into a file beside the new model, never loaded.
+"""Find a model's external weights, and copy them into a file beside a new model without loading them.
 
 An existing data file is never overwritten or removed, since another model may use it.
 """
@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import filecmp
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -20,9 +21,12 @@ from pyanalyzer.formats.onnx.protos import TensorProto
 from pyanalyzer.formats.onnx.tensors import stored_tensors, tensor_bytes
 from pyanalyzer.util.files import scratch_beside, uncompressed_name, writing
 
-_CHUNK = 1 << 22
+_CHUNK_BYTES = 1 << 22
+_NUMBER = re.compile("[0-9]{1,18}")
+_ALIGNMENT = 64
 # Runtimes map large tensors into memory, which needs them to start on a page.
-_PAGE, _WORD = 4096, 64
+_PAGE_BYTES = 4096
+_LARGE_TENSOR_BYTES = 16 * _PAGE_BYTES
 # onnxruntime keeps a weight's prepacked forms in its file, and lists them in entries such as
 # prepacked_0: KEY|OFFSET;LENGTH;CHECKSUM|OFFSET;LENGTH;CHECKSUM
 _PREPACKED = "prepacked"
@@ -30,32 +34,38 @@ _BLOB = re.compile(r"(?<=\|)([0-9]{1,18});([0-9]{1,18})(?=;)")
 
 
 class Extent(NamedTuple):
+    """A range of bytes in a file. `location` is the file's path from the model's folder."""
+
     location: str
     offset: int
     length: int
 
 
 def may_have_external(encoded: bytes) -> bool:
-    """Every external tensor has this key. Looking for it is much faster than visiting every node."""
-    return b"location" in encoded
+    """Say whether a serialised model may have external data. This is faster than visiting its nodes."""
+    return b"location" in encoded  # every external tensor has this key
 
 
 def external_extents(bodies: Bodies) -> list[tuple[TensorProto, Extent]]:
+    """List each tensor whose data is external, with where that data lies."""
     tensors = (tensor for body in bodies.all() for tensor in stored_tensors(body))
     return [(tensor, _extent(tensor)) for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
 
 
 def _extent(tensor: TensorProto) -> Extent:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    numbers = [entries.get("offset") or "0", entries.get("length") or str(tensor_bytes(tensor))]
-    if not entries.get("location") or not all(re.fullmatch("[0-9]{1,18}", text(each)) for each in numbers):
+    entries = {entry.key: text(entry.value) for entry in tensor.external_data}
+    location = entries.get("location")
+    offset = entries.get("offset") or "0"
+    length = entries.get("length") or str(tensor_bytes(tensor))
+    if not (location and _NUMBER.fullmatch(offset) and _NUMBER.fullmatch(length)):
         raise InputError(
             f"the external data of {text(tensor.name)!r} has no valid location, offset or length"
         )
-    return Extent(text(entries["location"]), *map(int, numbers))
+    return Extent(location, int(offset), int(length))
 
 
 def external_bytes(source: Path, tensor: TensorProto) -> bytes | None:
+    """Read the data of a tensor of the model at `source`; None if its file is absent or too short."""
     extent = _extent(tensor)
     path = data_file(source, extent.location)
     if not path.is_file() or extent.offset + extent.length > path.stat().st_size:
@@ -77,7 +87,11 @@ def prepacked(tensor: TensorProto, extent: Extent) -> list[Extent]:
 
 
 def _prepacked_entries(tensor: TensorProto) -> dict[str, str]:
-    return {x.key: text(x.value) for x in tensor.external_data if text(x.key).startswith(_PREPACKED)}
+    return {
+        entry.key: text(entry.value)
+        for entry in tensor.external_data
+        if text(entry.key).startswith(_PREPACKED)
+    }
 
 
 def set_entries(tensor: TensorProto, changed: Mapping[str, str]) -> None:
@@ -115,15 +129,17 @@ def relocate(
     finally:
         scratch.unlink(missing_ok=True)
     for tensor, extent in tensors:
-        moved = _moved_blob(extent.location, offsets)
+        moved = partial(_moved_blob, extent.location, offsets)
         entries = {key: _BLOB.sub(moved, value) for key, value in _prepacked_entries(tensor).items()}
         entries |= {"location": path.name, "offset": str(offsets[extent]), "length": str(extent.length)}
         set_entries(tensor, entries)
     return path
 
 
-def _moved_blob(location: str, offsets: Mapping[Extent, int]) -> Callable[[re.Match[str]], str]:
-    return lambda blob: f"{offsets[Extent(location, int(blob[1]), int(blob[2]))]};{blob[2]}"
+def _moved_blob(location: str, new_offsets: Mapping[Extent, int], blob: re.Match[str]) -> str:
+    """Rewrite the "OFFSET;LENGTH" of a prepacked form for the new file."""
+    offset, length = blob.groups()
+    return f"{new_offsets[Extent(location, int(offset), int(length))]};{length}"
 
 
 def _name_for(data: Path, target: Path, reserved: Collection[str]) -> Path:
@@ -140,12 +156,14 @@ def _name_for(data: Path, target: Path, reserved: Collection[str]) -> Path:
 
 
 def _append(copy: BinaryIO, path: Path, extent: Extent, name: str) -> int:
-    copy.write(bytes(-copy.tell() % (_PAGE if extent.length >= 16 * _PAGE else _WORD)))
+    """Copy an extent of `path` to the aligned end of `copy`, and return the offset that it has there."""
+    alignment = _PAGE_BYTES if extent.length >= _LARGE_TENSOR_BYTES else _ALIGNMENT
+    copy.write(bytes(-copy.tell() % alignment))
     start = copy.tell()
     if extent.offset + extent.length > path.stat().st_size:
         raise InputError(f"{path} is too short for the tensor {name!r}")
     with path.open("rb") as data:
         data.seek(extent.offset)
-        for done in range(0, extent.length, _CHUNK):
-            copy.write(data.read(min(_CHUNK, extent.length - done)))
+        for done in range(0, extent.length, _CHUNK_BYTES):
+            copy.write(data.read(min(_CHUNK_BYTES, extent.length - done)))
     return start

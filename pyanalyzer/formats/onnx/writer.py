@@ -22,7 +22,8 @@ def save(
 
     `check` is given the finished file before it takes the name `target`. If it raises, nothing is left.
     """
-    data, notes = codec.encode(proto, target), []
+    data = codec.encode(proto, target)
+    notes = []
     with ExitStack() as undo:
         with new_file(target) as scratch:
             if contexts.may_have_contexts(data):
@@ -43,20 +44,27 @@ def save(
 
 def _move_weights(proto: ModelProto, source: Path | None, target: Path, undo: ExitStack) -> list[str]:
     """Copy the external weights beside `target`, and point `proto` at them. Returns no note if they stay."""
-    tensors, notes = weights.external_extents(Bodies(proto)), []
+    tensors = weights.external_extents(Bodies(proto))
     locations = {extent.location for _, extent in tensors}
-    files = {location: data_file(source, location) for location in locations} if source else {}
-    files = {location: file for location, file in files.items() if file.is_file()}
+    files = {}
+    for location in locations:
+        if source and (file := data_file(source, location)).is_file():
+            files[location] = file
+    notes = []
     if absent := sorted(locations - files.keys()):
         notes.append(f"the external weights {absent[0]!r} are absent; the model still refers to that name")
     present = [(tensor, extent) for tensor, extent in tensors if extent.location in files]
-    if source and present and not (is_same_entry(source, target) and _can_stay(present, files, target)):
-        _require_folder(target)
-        notes.append(f"the weights are in {weights.relocate(present, source, target, absent, undo)}")
-    return notes
+    if not source or not present:
+        return notes
+    if is_same_entry(source, target) and _can_stay(present, files, target):
+        return notes
+    _require_folder(target)
+    copy = weights.relocate(present, source, target, reserved=absent, undo=undo)
+    return [*notes, f"the weights are in {copy}"]
 
 
 def _require_folder(target: Path) -> None:
+    """Refuse a target such as a pipe, beside which no other file can be put."""
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write to {target}, since the weights need a file beside the model")
 
@@ -64,10 +72,15 @@ def _require_folder(target: Path) -> None:
 def _can_stay(
     tensors: Sequence[tuple[TensorProto, weights.Extent]], files: dict[str, Path], target: Path
 ) -> bool:
-    """Whether the files serve a model that is written in place, and a copy would save under a hundredth.
+    """Say whether a model that is written in place can keep its files of weights.
 
-    A link into a download cache serves only as long as the model is such a link too.
+    It can if a copy would save under a hundredth of their bytes, and they really lie in its folder: a link
+    into a download cache serves only as long as the model is such a link too.
     """
-    extents = {each for tensor, extent in tensors for each in (extent, *weights.prepacked(tensor, extent))}
-    is_full = sum(each.length for each in extents) >= 0.99 * sum(x.stat().st_size for x in files.values())
-    return is_full and all(file.resolve().is_relative_to(target.parent.resolve()) for file in files.values())
+    extents = set()
+    for tensor, extent in tensors:
+        extents.update([extent, *weights.prepacked(tensor, extent)])
+    used_bytes = sum(extent.length for extent in extents)
+    file_bytes = sum(file.stat().st_size for file in files.values())
+    are_in_folder = all(file.resolve().is_relative_to(target.parent.resolve()) for file in files.values())
+    return used_bytes >= 0.99 * file_bytes and are_in_folder

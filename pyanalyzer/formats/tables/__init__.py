@@ -1,1 +1,1 @@
-"""Models that are given as their facts: a fact folder, or tables in memory."""
+"""Models that are plain tables: a fact folder, relations in memory, or a list of buffers."""

@@ -17,11 +17,14 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import new_folder, read_json
 
 FORMAT = 1
-MANIFEST, SCHEMA, SUFFIX = "manifest.json", "schema.dl", ".facts"
+"""The version of the layout, which the manifest states."""
+MANIFEST = "manifest.json"
+SCHEMA = "schema.dl"
+SUFFIX = ".facts"
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    """A folder with no manifest is of format 1, now and in every later release."""
+    """Read and check a folder's manifest. A folder with none is of format 1, in every release."""
     path = folder / MANIFEST
     manifest = read_json(path) if path.exists() else {"format": 1}
     if not isinstance(manifest, dict) or type(manifest.get("format")) is not int:
@@ -35,6 +38,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def write_folder(model: Model, folder: Path, rows: Callable[[str], Rows] | None = None) -> None:
     """Write a model's relations. `rows` gives each of them, if the model alone does not."""
+    rows_of = rows or model.rows
     relations = schema(model.operators)
     _check_replaceable(folder)
     declarations = type_lines(load_rules(model.operators))
@@ -47,29 +51,29 @@ def write_folder(model: Model, folder: Path, rows: Callable[[str], Rows] | None 
             digests[name] = _digest(data)
 
         for name, relation in relations.items():
-            write(name + SUFFIX, format_rows((rows or model.rows)(name), len(relation.columns), QUOTED_TABS))
+            write(name + SUFFIX, format_rows(rows_of(name), len(relation.columns), QUOTED_TABS))
             declarations += ["", *declaration_lines(relation, is_input=True)]
         write(SCHEMA, "\n".join(declarations) + "\n")
         columns = {name: [column.name for column in relation.columns] for name, relation in relations.items()}
         manifest = {"format": FORMAT, "operators": model.operators, "relations": columns, "digests": digests}
-        (scratch / MANIFEST).write_bytes(_spelled(manifest))
+        (scratch / MANIFEST).write_bytes(_manifest_bytes(manifest))
         _check_replaceable(folder)  # again, since working out the rows can take minutes
 
 
 def file_names(manifest: dict[str, Any]) -> set[str]:
-    """The names of the files of the export that `manifest` describes."""
+    """Name the files of the fact folder that `manifest` describes."""
     return {MANIFEST, SCHEMA, *(name + SUFFIX for name in manifest["relations"])}
 
 
-def _exported_files(folder: Path) -> list[Path]:
-    """The files in `folder` that `write_folder` wrote, and that nobody has changed since."""
+def _unchanged_files(folder: Path) -> list[Path]:
+    """List the files in `folder` that `write_folder` wrote, and that nobody has changed since."""
     try:
         manifest = read_manifest(folder)
     except InputError:
         return []
     files = {path.name: path for path in folder.iterdir() if path.is_file() and not path.is_symlink()}
-    # A manifest that is spelled in any other way was written or edited by hand.
-    if MANIFEST not in files or files[MANIFEST].read_bytes() != _spelled(manifest):
+    # A manifest that is laid out in any other way was written or edited by hand.
+    if MANIFEST not in files or files[MANIFEST].read_bytes() != _manifest_bytes(manifest):
         return []
     names = files.keys() & file_names(manifest)
     if isinstance(digests := manifest.get("digests"), dict):
@@ -83,7 +87,8 @@ def _exported_files(folder: Path) -> list[Path]:
     return [files[name] for name in (MANIFEST, *intact)]
 
 
-def _spelled(manifest: dict[str, Any]) -> bytes:
+def _manifest_bytes(manifest: dict[str, Any]) -> bytes:
+    """Return the content of a manifest as `write_folder` writes it."""
     ours = {key: manifest[key] for key in ("format", "operators", "relations", "digests") if key in manifest}
     return (json.dumps(ours, indent=1) + "\n").encode()
 
@@ -93,11 +98,12 @@ def _digest(data: bytes) -> str:
 
 
 def _check_replaceable(folder: Path) -> None:
+    """Refuse a folder that holds anything which replacing it would lose."""
     if not folder.exists():
         return
     if not folder.is_dir() or folder.samefile("."):
         raise InputError(f"cannot write facts to {folder}: it is a file, or the current folder")
-    if others := sorted(set(folder.iterdir()) - set(_exported_files(folder))):
+    if others := sorted(set(folder.iterdir()) - set(_unchanged_files(folder))):
         raise InputError(
             f"{folder} holds {others[0].name}, which pyanalyzer did not write or which has changed since; "
             "choose another folder"

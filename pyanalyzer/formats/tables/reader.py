@@ -1,4 +1,4 @@
-"""Facts as users write them, turned into tables of ids."""
+"""Read facts as users write them, in a folder or in memory, and turn them into tables of ids."""
 
 from __future__ import annotations
 
@@ -18,12 +18,14 @@ from pyanalyzer.formats.tables.folder import MANIFEST, SUFFIX, read_manifest
 from pyanalyzer.formats.tables.model import FactModel
 from pyanalyzer.util.messages import printable, suggestion
 
-_REQUIRED = ("node_op", "model_output")
-_TRIMMED = {"op", "dtype", "format"}
+_REQUIRED_RELATIONS = ("node_op", "model_output")
+_TRIMMED_COLUMNS = {"op", "dtype", "format"}
 Lines = list[tuple[int, list[str]]]
+"""The number and the fields of each line of a table."""
 
 
 def from_folder(folder: Path, formats: FormatRegistry) -> FactModel:
+    """Read a fact folder. Its manifest says which of `formats` its operators belong to."""
     manifest = read_manifest(folder)
     operators = str(manifest.get("operators", formats.default.name))
     try:
@@ -32,7 +34,7 @@ def from_folder(folder: Path, formats: FormatRegistry) -> FactModel:
         raise InputError(f"{folder / MANIFEST}: {error}") from None
     paths = {name: path for name in relations if (path := folder / f"{name}{SUFFIX}").is_file()}
     _refuse_misnamed(folder, paths, operators)
-    for name in (*_REQUIRED, *manifest["relations"]):
+    for name in (*_REQUIRED_RELATIONS, *manifest["relations"]):
         if name not in paths:
             cause = f"{MANIFEST} lists" if name in manifest["relations"] else "a fact folder needs"
             raise InputError(f"{folder} has no {printable(name)}{SUFFIX}, which {cause}")
@@ -42,11 +44,14 @@ def from_folder(folder: Path, formats: FormatRegistry) -> FactModel:
         for name, path in paths.items()
     }
     format = formats.named(operators)
-    return _model(format.migrated_facts(rows), relations, format, "a fact folder")
+    return _model(format.migrated_facts(rows), relations, format, description="a fact folder")
 
 
 def _refuse_misnamed(folder: Path, paths: Mapping[str, Path], operators: str) -> None:
-    """Such a file would read as an empty relation, and so as a graph with fewer edges."""
+    """Refuse a file whose name is nearly a missing relation's.
+
+    That relation would read as empty, and so the graph would silently have fewer edges.
+    """
     given = schema(operators)
     derived = load_rules(operators).relations.keys() - given
     for path in sorted(set(folder.iterdir()) - {*paths.values(), folder / MANIFEST}):
@@ -56,51 +61,57 @@ def _refuse_misnamed(folder: Path, paths: Mapping[str, Path], operators: str) ->
 
 
 def _filled_lines(path: Path) -> Lines:
-    return [
-        each
-        for each in records(path, QUOTED_TABS)
-        if any(each[1]) and (len(each[1]) > 1 or each[1][0].strip())
-    ]
+    """Read the lines of a file that are not blank."""
+    return [(number, fields) for number, fields in records(path, QUOTED_TABS) if not _is_blank(fields)]
+
+
+def _is_blank(fields: list[str]) -> bool:
+    return not fields[0].strip() if len(fields) == 1 else not any(fields)
 
 
 def _without_header(path: Path, relation: Relation, lines: Mapping[str, Lines]) -> Lines:
-    """A first line that names the columns says where each of them is."""
-    rows, columns = lines[relation.name], [column.name for column in relation.columns]
-    header = [cell.strip().lower() for cell in rows[0][1]] if rows else []
-    if not columns or not set(columns) <= set(header):
+    """Drop a first line that names the columns, and put the fields in the order of the declaration."""
+    rows = lines[relation.name]
+    columns = [column.name for column in relation.columns]
+    if not rows or not columns:
         return rows
-    if len(header) == 1 and _is_value(rows[0][1][0], lines):
+    first_number, first_fields = rows[0]
+    header = [field.strip().lower() for field in first_fields]
+    if not set(columns) <= set(header):
+        return rows
+    if len(header) == 1 and _is_value(first_fields[0], lines):
         return rows
     if header == columns:
         return rows[1:]
     if any(header.count(column) > 1 for column in columns):
-        raise Place(str(path), rows[0][0], " | ".join(header)).error("the header names a column twice")
-    for line, fields in rows:
+        raise Place(str(path), first_number, " | ".join(header)).error("the header names a column twice")
+    for number, fields in rows:
         if len(fields) != len(header):
-            raise Place(str(path), line, " | ".join(fields)).error(f"the header has {len(header)} fields")
-    positions = list(map(header.index, columns))
-    return [(line, [fields[i] for i in positions]) for line, fields in rows[1:]]
+            raise Place(str(path), number, " | ".join(fields)).error(f"the header has {len(header)} fields")
+    positions = [header.index(column) for column in columns]
+    return [(number, [fields[i] for i in positions]) for number, fields in rows[1:]]
 
 
 def _is_value(word: str, lines: Mapping[str, Lines]) -> bool:
-    """A graph may have a value that is called "value"."""
+    """Say whether an edge names `word`. A value may be called "value", and is then no header."""
     edges = chain(lines.get("node_input", ()), lines.get("node_output", ()))
     # Every edge has a slot or a port, which tells it from a header.
     return any(word in fields and any(map(str.isdecimal, fields)) for _, fields in edges)
 
 
 def from_tables(tables: Mapping[str, Any], format: Format) -> FactModel:
-    """`tables` holds a DataFrame, or a list of rows, for each relation."""
+    """Make a model from a DataFrame, or a list of rows, for each relation."""
     relations = schema(format.name)
-    for name in _REQUIRED:
+    for name in _REQUIRED_RELATIONS:
         if name not in tables:
             raise InputError(f"the relations lack {name}")
-    return _model(typed_rows(tables, relations), relations, format, "a set of relations")
+    return _model(typed_rows(tables, relations), relations, format, description="a set of relations")
 
 
 def typed_rows(tables: Mapping[str, Any], relations: Mapping[str, Relation]) -> dict[str, list[Row]]:
-    for name in tables.keys() - relations.keys():
-        raise InputError(f"unknown relation {printable(name)}{suggestion(str(name), relations)}")
+    """Check tables in memory against their declarations, and convert each cell to its column's type."""
+    if unknown := [name for name in tables if name not in relations]:
+        raise InputError(f"unknown relation {printable(unknown[0])}{suggestion(str(unknown[0]), relations)}")
     return {
         name: parse_rows(name, _lines(table, relations[name]), relations[name])
         for name, table in tables.items()
@@ -108,6 +119,7 @@ def typed_rows(tables: Mapping[str, Any], relations: Mapping[str, Relation]) -> 
 
 
 def _lines(table: Any, relation: Relation) -> Lines:
+    """Write a DataFrame or a list of rows as the lines that a file of it would have."""
     if hasattr(table, "itertuples"):
         columns = [column.name for column in relation.columns]
         if set(columns) <= set(table.columns):
@@ -119,12 +131,15 @@ def _lines(table: Any, relation: Relation) -> Lines:
         table = table.itertuples(index=False)
     if isinstance(table, str) or not isinstance(table, Iterable):
         raise InputError(f"{relation.name} must be a table or a list of rows")
-    rows = (row if isinstance(row, list | tuple) else [row] for row in table)
-    return list(enumerate(([_text(cell) for cell in row] for row in rows), 1))
+    lines = []
+    for number, row in enumerate(table, 1):
+        cells = row if isinstance(row, list | tuple) else [row]
+        lines.append((number, [_text(cell) for cell in cells]))
+    return lines
 
 
 def _refuse_misplaced_columns(given: Sequence[object], relation: Relation) -> None:
-    """Columns that are matched by position must not carry the name of another position."""
+    """Refuse columns that are matched by position if one has the name of another position."""
     columns = [column.name for column in relation.columns]
     for position, name in enumerate(given):
         if name in columns and columns.index(str(name)) != position:
@@ -134,24 +149,25 @@ def _refuse_misplaced_columns(given: Sequence[object], relation: Relation) -> No
 
 
 def _text(cell: object) -> str:
+    """Write a cell as text. pandas may hold a whole number as a float."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def _model(
-    rows: Mapping[str, Sequence[Row]], relations: Mapping[str, Relation], format: Format, what: str
+    rows: Mapping[str, Sequence[Row]], relations: Mapping[str, Relation], format: Format, description: str
 ) -> FactModel:
     trimmed = {name: _trimmed(table, relations[name]) for name, table in rows.items()}
     for node, op in trimmed["node_op"]:
         if not op:
             raise InputError(f"the node {node!r} has no operator in node_op")
-    model = FactModel.from_keys(trimmed, relations, format, what)
+    model = FactModel.from_keys(trimmed, relations, format, description)
     check_structure(model)
     return model
 
 
 def _trimmed(rows: Sequence[Row], relation: Relation) -> Sequence[Row]:
-    """An operator with a stray space would silently be an unknown one."""
-    trims = [column.name in _TRIMMED for column in relation.columns]
+    """Strip the spaces around operators and types, which would silently make them unknown ones."""
+    trims = [column.name in _TRIMMED_COLUMNS for column in relation.columns]
     if not any(trims):
         return rows
     return [

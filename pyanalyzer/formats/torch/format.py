@@ -15,17 +15,21 @@ if TYPE_CHECKING:
 
 
 class TorchFormat(Format):
+    """Programs of torch.export, in memory or as .pt2 files, and torch.fx graphs."""
+
     name = "torch"
     title = "torch"
     suffixes = (".pt2",)
     objects = ("a torch.export program", "a torch.fx.GraphModule")
     has_patterns = True
     control_operators = ControlOperators(
-        "higher_order.cond", "higher_order.while_loop", "higher_order.wrap_with_autocast"
+        branch="higher_order.cond", loop="higher_order.while_loop", call="higher_order.wrap_with_autocast"
     )
 
     def claims(self, source: object) -> bool:
-        return super().claims(source) or any(x.__module__.startswith("torch.") for x in type(source).__mro__)
+        """Claim any object of torch too. Its classes are told by name, since importing torch is slow."""
+        is_torch_object = any(base.__module__.startswith("torch.") for base in type(source).__mro__)
+        return is_torch_object or super().claims(source)
 
     def open(self, source: Any) -> Model:
         if find_spec("torch") is None:
