@@ -100,6 +100,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("is_finished", [True, False])
+@pytest.mark.slow
 def test_a_run_resumes_and_removes_only_what_the_release_wrote(in_tmp, is_finished):
     shutil.copytree(SAMPLES / "run", "run")
     if not is_finished:

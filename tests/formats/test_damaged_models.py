@@ -1,13 +1,11 @@
 """A damaged or absurd model or pattern works, or is refused with its cause."""
 
-import json
 import re
-import zipfile
-from contextlib import suppress
 from random import Random
 
 import onnx
 import pytest
+from fuzzing import CASE_COUNTS, EXTREME_NUMBERS, analyze_and_prune, assert_some_accepted
 from ge_graphs import op
 from onnx import TensorProto, helper
 from support import EXAMPLE, GE_EXAMPLE, ROOT, function, model, rows
@@ -18,8 +16,6 @@ from pyanalyzer.analyses.shapes import control
 from pyanalyzer.formats.ge.codec import read_proto
 
 PATTERN = ROOT / "facts" / "onnx" / "patterns" / "hard_swish.onnxtxt"
-NUMBERS = [0, -1, -2, 65, 2**31, 2**63 - 1, 10**30]
-CASES = 60
 
 
 def damaged_bytes(data, random):
@@ -31,7 +27,7 @@ def damaged_text(data, random):
     text = re.sub("#.*", "", data.decode())
     words = list(re.finditer(r'"[^"]*"|[\w.]+', text))
     old = random.choice(words)
-    new = random.choice(NUMBERS) if old[0][0].isdigit() else random.choice(words)[0]
+    new = random.choice(EXTREME_NUMBERS) if old[0][0].isdigit() else random.choice(words)[0]
     return f"{text[: old.start()]}{new}{text[old.end() :]}".encode()
 
 
@@ -41,16 +37,15 @@ def content(path, suffix):
     return (read_proto(path) if suffix == ".air" else pyanalyzer.load(path).to_onnx()).SerializeToString()
 
 
-def use(path):
-    with suppress(InputError):
-        graph = pyanalyzer.load(path, keep_going=True)
-        graph.analyze()
-        graph.query("node_attribute")
-        graph.prune().save(path.with_stem("out"))
+def damaged_copies(data, damage, path, count):
+    for seed in range(count):
+        path.write_bytes(damage(data, Random(seed)))
+        yield path
 
 
+@pytest.mark.parametrize("count", CASE_COUNTS)
 @pytest.mark.parametrize(
-    ("sample", "suffix", "damaged"),
+    ("sample", "suffix", "damage"),
     [
         (EXAMPLE, ".onnx", damaged_bytes),
         (EXAMPLE, ".onnxtxt", damaged_text),
@@ -58,44 +53,22 @@ def use(path):
         (GE_EXAMPLE, ".txt", damaged_text),
     ],
 )
-def test_random_damage_to_a_model(tmp_path, sample, suffix, damaged):
-    data, path = content(sample, suffix), tmp_path / f"in{suffix}"
-    for seed in range(CASES):
-        path.write_bytes(damaged(data, Random(seed)))
-        use(path)
+def test_random_damage_to_a_model(tmp_path, sample, suffix, damage, count):
+    paths = damaged_copies(content(sample, suffix), damage, tmp_path / f"in{suffix}", count)
+    assert_some_accepted(analyze_and_prune, paths)
 
 
-@pytest.mark.parametrize(("suffix", "damaged"), [(".onnx", damaged_bytes), (".onnxtxt", damaged_text)])
-def test_random_damage_to_a_pattern(tmp_path, suffix, damaged):
-    data, path, graph = content(PATTERN, suffix), tmp_path / f"p{suffix}", pyanalyzer.load(EXAMPLE)
-    for seed in range(CASES):
-        path.write_bytes(damaged(data, Random(seed)))
-        with suppress(InputError):
-            graph.match(path)
+@pytest.mark.parametrize("count", CASE_COUNTS)
+@pytest.mark.parametrize(("suffix", "damage"), [(".onnx", damaged_bytes), (".onnxtxt", damaged_text)])
+def test_random_damage_to_a_pattern(tmp_path, suffix, damage, count):
+    paths = damaged_copies(content(PATTERN, suffix), damage, tmp_path / f"p{suffix}", count)
+    assert_some_accepted(pyanalyzer.load(EXAMPLE).match, paths)
 
 
-def places(item):
-    keys = item if isinstance(item, dict) else range(len(item)) if isinstance(item, list) else ()
-    for key in keys:
-        yield item, key
-        yield from places(item[key])
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_random_damage_to_a_torch_program(tmp_path):
-    torch = pytest.importorskip("torch")
-    torch.export.save(torch.export.export(torch.nn.Linear(2, 2), (torch.ones(2),)), tmp_path / "good.pt2")
-    with zipfile.ZipFile(tmp_path / "good.pt2") as file:
-        entries = {name: file.read(name) for name in file.namelist()}
-    program = next(name for name in entries if "/models/" in name)
-    for random in map(Random, range(CASES)):
-        document = json.loads(entries[program])
-        holder, key = random.choice(list(places(document)))
-        holder[key] = random.choice([None, True, "x", [], {}, *NUMBERS])
-        with zipfile.ZipFile(tmp_path / "in.pt2", "w") as file:
-            for name, data in (entries | {program: json.dumps(document)}).items():
-                file.writestr(name, data)
-        use(tmp_path / "in.pt2")
+def test_the_fuzz_tests_fail_if_every_input_is_refused(tmp_path):
+    (tmp_path / "empty.onnx").touch()
+    with pytest.raises(AssertionError, match="0 of 3"):
+        assert_some_accepted(analyze_and_prune, [tmp_path / "empty.onnx"] * 3)
 
 
 @pytest.mark.parametrize("sample", [EXAMPLE, GE_EXAMPLE])

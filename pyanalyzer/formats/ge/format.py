@@ -28,7 +28,7 @@ class GeFormat(Format):
     title = "GE"
     suffixes = (".txt", ".air")
     has_patterns = True
-    control_operators = ControlOperators(branch="If", loop="While", call="PartitionedCall")
+    control_operators = ControlOperators("If", "While", "PartitionedCall")
     alignment = OFFSET_ALIGNMENT
     block_alignment = BLOCK_ALIGNMENT
 

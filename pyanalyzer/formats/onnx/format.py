@@ -27,7 +27,7 @@ class OnnxFormat(Format):
     objects = ("an onnx.ModelProto",)
     libraries = ("onnx",)
     has_patterns = True
-    control_operators = ControlOperators(branch="If", loop="Loop", call="local.F")
+    control_operators = ControlOperators("If", "Loop", "local.F")
     declarations_are_hints = True
 
     def claims(self, source: object) -> bool:

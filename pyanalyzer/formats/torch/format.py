@@ -23,7 +23,7 @@ class TorchFormat(Format):
     objects = ("a torch.export program", "a torch.fx.GraphModule")
     has_patterns = True
     control_operators = ControlOperators(
-        branch="higher_order.cond", loop="higher_order.while_loop", call="higher_order.wrap_with_autocast"
+        "higher_order.cond", "higher_order.while_loop", "higher_order.wrap_with_autocast"
     )
 
     def claims(self, source: object) -> bool:

@@ -103,6 +103,7 @@ def test_an_output_never_replaces_what_it_was_made_from(in_tmp, command):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ru_maxrss as kilobytes")
+@pytest.mark.slow
 def test_large_weights_are_never_in_memory(tmp_path):
     size = 400 << 20
     proto = model("g (uint8[1] x) => (uint8[N] y) { y = Add(x, w) }")

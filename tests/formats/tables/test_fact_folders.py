@@ -40,6 +40,7 @@ def test_odd_names_survive_the_folder_pandas_and_both_engines(engine, tmp_path):
     assert list(graph.query('live_node(N), node_name(N, S), T = cat(S, "")')["T"]) == ODD_NAMES
 
 
+@pytest.mark.slow
 def test_plain_souffle_gives_our_rows_from_the_export(souffle, in_tmp):
     (in_tmp / "my.dl").write_text(
         '.decl after(count: Node)\nafter(N) :- reaches("head", N), !contains("to_", N).'

@@ -8,14 +8,18 @@ from support import ROOT, cli
 import pyanalyzer
 from pyanalyzer import InputError
 
-torch = pytest.importorskip("torch")
-from torch.nn.attention.flex_attention import flex_attention  # noqa: E402
-from torch_examples import X, branches, exported, scribble  # noqa: E402
-from torch_programs import RandomProgram, assert_alike  # noqa: E402
-
-pytestmark = pytest.mark.filterwarnings("ignore")
-Dim, F, aten = torch.export.Dim, torch.nn.functional, torch.ops.aten
+pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.filterwarnings("ignore")]
 SHARED = sorted((ROOT.parent / "shared" / "data" / "models").glob("*.pt2.xz"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def late_imports(needs_torch):
+    global torch, F, flex_attention, X, branches, exported, scribble, RandomProgram, assert_alike
+    import torch
+    import torch.nn.functional as F  # noqa: N812
+    from torch.nn.attention.flex_attention import flex_attention
+    from torch_examples import X, branches, exported, scribble
+    from torch_random_programs import RandomProgram, assert_alike
 
 
 @pytest.fixture(params=["memory", "file"])
@@ -63,8 +67,8 @@ def loop(m, x):
 
 
 CASES = {
-    "a dead clone with a dead write": (scribble, ["clone", "add_", "linear"]),
-    "an unused result of cond": (branches, ["cos", "exp", "mul"]),
+    "a dead clone with a dead write": (lambda m, x: scribble(m, x), ["clone", "add_", "linear"]),
+    "an unused result of cond": (lambda m, x: branches(m, x), ["cos", "exp", "mul"]),
     "a write through a view": (lambda m, x: [y := x * 2, y[0].t().zero_()][0], []),
     "a write through what may be a view": (
         lambda m, x: [y := x * 2, F.dropout(y, 0.1, False).zero_()][0],
@@ -98,7 +102,9 @@ def test_liveness(name, via):
         assert_alike(program, via.back(pruned), (x,))
 
 
-@pytest.mark.parametrize("function", [second_branch_result, without_grad, loop])
+@pytest.mark.parametrize(
+    "function", [pytest.param(second_branch_result, marks=pytest.mark.slow), without_grad, loop]
+)
 def test_graphs_inside(function, via):
     program = exported(function)
     graph = via(program)
@@ -183,7 +189,7 @@ def test_symbolic_sizes(via):
             table.loc[name, column] for name in ("flatten", "nonzero") for column in ("bytes", "most_bytes")
         ]
 
-    program = exported(function, torch.ones(9, 4), {0: Dim.AUTO})
+    program = exported(function, torch.ones(9, 4), {0: torch.export.Dim.AUTO})
     (name,) = via(program).reasoner.model.dim_names()
     assert str(sizes(program)) == "[<NA>, <NA>, <NA>, <NA>]"
     with pytest.raises(InputError, match=f"the dim {name} has no size"):
@@ -192,7 +198,7 @@ def test_symbolic_sizes(via):
     with pytest.raises(InputError, match=r"axis 0 of nonzero.* depends on the data"):
         via(program, dims={name: 100}).plan()
     assert sizes(program, dims={name: 100}, bounds={"nonzero[0]": 10})[3] == 160
-    bounded = exported(lambda m, x: x.repeat(2, 1).sin(), dims={0: Dim("n", min=3, max=50)})
+    bounded = exported(lambda m, x: x.repeat(2, 1).sin(), dims={0: torch.export.Dim("n", min=3, max=50)})
     assert via(bounded).plan().tensors[0].bytes == 100 * 16
     with pytest.raises(InputError, match="of 3 to 50, and not 51"):
         via(bounded, dims=dict.fromkeys(via(bounded).reasoner.model.dim_names(), 51)).plan()
@@ -203,7 +209,7 @@ def test_sizes_from_scale_factors(via):
         wide = F.interpolate(x.t()[None], scale_factor=1.7)
         return wide, x.new_ones(torch.sym_int(x.shape[0] / 2.5))
 
-    program = exported(function, torch.ones(20, 4), {0: Dim.AUTO(min=10, max=50)})
+    program = exported(function, torch.ones(20, 4), {0: torch.export.Dim.AUTO(min=10, max=50)})
     (name,) = via(program).reasoner.model.dim_names()
     for size, dims in ((17, {name: 17}), (50, {})):
         found = via(program, dims=dims).shapes().set_index("value")["most_bytes"]
@@ -216,7 +222,7 @@ def test_a_number_among_the_inputs_is_a_dim(via):
         def forward(self, x, times):
             return x.repeat(times, 1)
 
-    program = torch.export.export(Repeat(), (X, 3), dynamic_shapes=(None, Dim.DYNAMIC))
+    program = torch.export.export(Repeat(), (X, 3), dynamic_shapes=(None, torch.export.Dim.DYNAMIC))
     assert via(program, dims=dict.fromkeys(map(str, program.range_constraints), 5)).plan().arena_bytes == 320
 
 
@@ -256,11 +262,11 @@ def test_reordering_respects_writes(via):
 
 
 HIDDEN_ALIASES = {
-    "unflatten": lambda y: aten.unflatten_dense_tensors(y.view(-1), [y])[0],
-    "flatten": lambda y: aten.flatten_dense_tensors([y]),
-    "to_cpu": lambda y: aten._to_cpu([y])[0],
-    "cast": lambda y: aten._cast_Float(y),
-    "in no list": lambda y: aten.to_dense_backward(y, y),
+    "unflatten": lambda y: torch.ops.aten.unflatten_dense_tensors(y.view(-1), [y])[0],
+    "flatten": lambda y: torch.ops.aten.flatten_dense_tensors([y]),
+    "to_cpu": lambda y: torch.ops.aten._to_cpu([y])[0],
+    "cast": lambda y: torch.ops.aten._cast_Float(y),
+    "in no list": lambda y: torch.ops.aten.to_dense_backward(y, y),
 }
 
 
@@ -327,7 +333,7 @@ def test_a_graph_module_keeps_its_hooks():
         graph.prune(keep="linear")
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 10) for start in range(0, 40, 10)], ids=str)
+@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 40), marks=pytest.mark.slow)], ids=str)
 def test_random_programs(seeds, via):
     removed = 0
     for seed in seeds:
@@ -337,7 +343,7 @@ def test_random_programs(seeds, via):
         removed += len(pruned.changes.nodes)
         for result in (pruned, graph.reordered()):
             assert_alike(program, via.back(result), (X, X * 2))
-    assert removed > 10
+    assert removed > len(seeds)
 
 
 def test_a_file_and_a_program_give_the_same_facts(tmp_path):
@@ -394,6 +400,7 @@ def test_patterns(via):
         assert [each.root for each in graph.match(program)] == roots
 
 
+@pytest.mark.slow
 def test_commands_fact_folders_batches_and_audits(tmp_path):
     (tmp_path / "zoo").mkdir()
     torch.export.save(exported(scribble), path := tmp_path / "zoo" / "m.pt2")
@@ -410,6 +417,7 @@ def test_commands_fact_folders_batches_and_audits(tmp_path):
     assert audit.is_risky and audit.changes[0].rewrites[0].new == ["clone"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", SHARED, ids=lambda path: path.name)
 def test_reference_models(source, tmp_path):
     (tmp_path / "m.pt2").write_bytes(lzma.decompress(source.read_bytes()))

@@ -3,17 +3,23 @@
 import json
 import pickle
 import zipfile
+from functools import partial
+from random import Random
 
 import pytest
+from fuzzing import CASE_COUNTS, EXTREME_NUMBERS, analyze_and_prune, assert_some_accepted
 
 import pyanalyzer
 from pyanalyzer import InputError
 
-torch = pytest.importorskip("torch")
-from torch_examples import exported, scribble  # noqa: E402
+pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.filterwarnings("ignore")]
 
-pytestmark = pytest.mark.filterwarnings("ignore")
-Dim = torch.export.Dim
+
+@pytest.fixture(autouse=True, scope="module")
+def late_imports(needs_torch):
+    global torch, exported, scribble
+    import torch
+    from torch_examples import exported, scribble
 
 
 def rewritten(path, change):
@@ -22,6 +28,37 @@ def rewritten(path, change):
     with zipfile.ZipFile(path, "w") as file:
         for name, data in entries.items():
             file.writestr(name, change(name, data))
+
+
+def json_entries(item):
+    """Yield the container and the key of everything in a JSON document."""
+    if isinstance(item, dict | list):
+        for key in item if isinstance(item, dict) else range(len(item)):
+            yield item, key
+            yield from json_entries(item[key])
+
+
+@pytest.mark.parametrize("count", CASE_COUNTS)
+def test_random_damage_to_a_program(tmp_path, count):
+    path = tmp_path / "in.pt2"
+    torch.export.save(torch.export.export(torch.nn.Linear(2, 2), (torch.ones(2),)), path)
+    intact = path.read_bytes()
+
+    def damage(random, name, data):
+        if "/models/" not in name:
+            return data
+        document = json.loads(data)
+        container, key = random.choice(list(json_entries(document)))
+        container[key] = random.choice([None, True, "x", [], {}, *EXTREME_NUMBERS])
+        return json.dumps(document)
+
+    def damaged_copies():
+        for seed in range(count):
+            path.write_bytes(intact)
+            rewritten(path, partial(damage, Random(seed)))
+            yield path
+
+    assert_some_accepted(analyze_and_prune, damaged_copies())
 
 
 class Trap:
@@ -34,7 +71,7 @@ class Trap:
 
 def test_nothing_in_a_file_is_run(tmp_path):
     path, sprung = tmp_path / "m.pt2", tmp_path / "sprung"
-    torch.export.save(exported(scribble, dims={0: Dim.AUTO}), path)
+    torch.export.save(exported(scribble, dims={0: torch.export.Dim.AUTO}), path)
 
     def change(name, data):
         if name.endswith(".json"):

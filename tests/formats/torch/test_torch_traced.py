@@ -5,14 +5,18 @@ import pytest
 import pyanalyzer
 from pyanalyzer import InputError
 
-torch = pytest.importorskip("torch")
-from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
-from torch.fx.passes.shape_prop import ShapeProp  # noqa: E402
-from torch_examples import Function, X, branches, exported, scribble  # noqa: E402
-from torch_programs import assert_alike  # noqa: E402
+pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.filterwarnings("ignore")]
 
-pytestmark = pytest.mark.filterwarnings("ignore")
-F = torch.nn.functional
+
+@pytest.fixture(autouse=True, scope="module")
+def late_imports(needs_torch):
+    global torch, F, make_fx, ShapeProp, Function, X, branches, exported, scribble, assert_alike
+    import torch
+    import torch.nn.functional as F  # noqa: N812
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.fx.passes.shape_prop import ShapeProp
+    from torch_examples import Function, X, branches, exported, scribble
+    from torch_random_programs import assert_alike
 
 
 def test_traced_modules():
