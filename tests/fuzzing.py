@@ -30,5 +30,4 @@ def assert_some_accepted(use, paths):
         except pyanalyzer.InputError:
             refused += 1
     total = accepted + refused
-    print("SHARE", accepted, total)
     assert accepted and accepted / total >= LEAST_ACCEPTED_SHARE, f"only {accepted} of {total} were accepted"
