@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class OnnxFormat(Format):
+    """ONNX models, in binary or text files or as a ModelProto."""
+
     name = "onnx"
     title = "ONNX"
     suffixes = (".onnx", ".onnxtxt")

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class TorchFormat(Format):
+    """Programs of torch.export, in memory or as .pt2 files, and torch.fx graphs."""
+
     name = "torch"
     title = "torch"
     suffixes = (".pt2",)
@@ -25,7 +27,9 @@ class TorchFormat(Format):
     )
 
     def claims(self, source: object) -> bool:
-        return super().claims(source) or any(x.__module__.startswith("torch.") for x in type(source).__mro__)
+        """Claim any object of torch too. Its classes are told by name, since importing torch is slow."""
+        is_torch_object = any(base.__module__.startswith("torch.") for base in type(source).__mro__)
+        return is_torch_object or super().claims(source)
 
     def open(self, source: Any) -> Model:
         if find_spec("torch") is None:
