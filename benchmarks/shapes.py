@@ -1,4 +1,4 @@
-"""Shape inference from a file, in one process, beside onnxruntime's symbolic tool."""
+"""Time shape inference from a file, in one process, beside onnxruntime's symbolic tool."""
 
 import sys
 import tempfile
@@ -30,10 +30,12 @@ def with_onnxruntime(source, dims):
 
 def with_pyanalyzer(engine, source, dims):
     table = pyanalyzer.load(source, dims=dims, engine=engine).shapes()
-    assert table["bytes"].notna().all() if dims else table["shape"].notna().all()
+    complete_column = "bytes" if dims else "shape"
+    assert table[complete_column].notna().all()
 
 
 def operator_cases():
+    """Print how many of the ONNX project's operator cases come out with every shape known."""
     sys.path.append(str(Path(__file__).parent.parent / "tests"))
     from operator_cases import cases, judge
 

@@ -13,6 +13,7 @@ import pyanalyzer
 
 @cache
 def cases():
+    """Generate the cases that have a model and data."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
@@ -24,7 +25,10 @@ def as_tensor(data):
 
 
 def prepared(case, mode):
-    """The model and the sizes of its dims. Its inputs are `constant`, `given` at run time, or of `symbolic` shapes."""
+    """Return a case's model and the sizes of its dims.
+
+    The mode makes its inputs `constant`, `given` at run time, or of `symbolic` shapes.
+    """
     model, sizes = deepcopy(case.model), {}
     graph = model.graph
     del graph.value_info[:]
@@ -47,7 +51,7 @@ def prepared(case, mode):
 
 
 def judge(case, mode):
-    """`complete`, `open`, `failed`, or what is wrong."""
+    """Infer a case, and return `complete`, `open`, `failed`, or a sentence about what is wrong."""
     model, sizes = prepared(case, mode)
     graph = pyanalyzer.load(model, keep_going=True, bounds=sizes, engine="clingo")
     rows, ids = graph.reasoner.rows, [graph.reasoner.id_of("Value", each.name) for each in model.graph.output]
@@ -84,10 +88,6 @@ def judge(case, mode):
             return f"{ranges[value]} does not cover {array}"
     if rows("verify_finding"):
         return f"a valid node has the finding {rows('verify_finding')[0][1]}"
-    return (
-        "failed"
-        if rows("inference_failure")
-        else "open"
-        if any(value in waiting for value in ids)
-        else "complete"
-    )
+    if rows("inference_failure"):
+        return "failed"
+    return "open" if any(value in waiting for value in ids) else "complete"

@@ -1,1 +1,1 @@
-"""Shapes, ranges, formats, verification and slices. Rules pick each function; this runs it."""
+"""Infer types, shapes, ranges, layouts and splits. The rules pick each function, and this runs it."""

@@ -1,200 +1,206 @@
-"""Shapes through calls, branches and loops, from the facts about their borders."""
+"""Infer shapes through calls, branches and loops."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from math import inf
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from pyanalyzer.analyses.shapes.dims import Cause, Causes, Dim, Unknown, causes_of, interval, larger, most
-from pyanalyzer.analyses.shapes.passes import Follows
-from pyanalyzer.analyses.shapes.symbols import Settling
-from pyanalyzer.analyses.shapes.tensor_info import TensorInfo, common
+from pyanalyzer.analyses.shapes import joins
+from pyanalyzer.analyses.shapes.dims import Cause, Dim, Unknown, causes_of, larger, least, most
+from pyanalyzer.analyses.shapes.passes import Semantics
+from pyanalyzer.analyses.shapes.state import InferenceState
+from pyanalyzer.analyses.shapes.symbols import Symbolizer
+from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
+from pyanalyzer.analyses.shapes.wiring import Subgraph, SubgraphKind
+from pyanalyzer.core.rulebook import GRAPH
 from pyanalyzer.errors import AnalyzerError, InputError
 
-if TYPE_CHECKING:
-    from pyanalyzer.analyses.shapes.propagation import Propagation
-
 MOST_RUNS = 2000
-"""Of one graph. A loop is run until its shapes settle, so each loop around it multiplies the runs."""
+"""The most runs of one graph. A body runs until its shapes settle, so each outer loop multiplies them."""
 _TRUE = TensorInfo("bool", (), np.array(True))
 
+Arguments = Mapping[int, TensorInfo | None]
+"""Inputs by slot, or parameters by position. None is an optional one that the caller leaves out."""
 
-@dataclass
-class Border:
-    """Each mapping is by position of parameter or result."""
 
-    graph: int
-    kind: str = "opaque"
-    role: str = ""
-    parameters: dict[int, int] = field(default_factory=dict)
-    results: dict[int, int] = field(default_factory=dict)
-    slots: dict[int, int] = field(default_factory=dict)
-    ports: dict[int, int] = field(default_factory=dict)
-    carried: dict[int, int] = field(default_factory=dict)
-    sliced: set[int] = field(default_factory=set)
-    runs: int = 0
+class _LoopStart(NamedTuple):
+    """What is known before the first iteration of a loop."""
+
+    parameters: dict[int, TensorInfo]
+    trips: Dim | None
+    """The most iterations, or None if nothing limits them."""
 
 
 class ControlFlow:
-    def __init__(self, propagation: Propagation) -> None:
-        self.propagation, rows = propagation, propagation.model.rows
-        borders = [Border(graph) for graph in range(propagation.model.count("Graph"))]
-        for kind in ("function", "branch", "loop"):
-            for graph, *_ in rows(f"{kind}_graph"):
-                borders[graph].kind = kind
-        tables = {"parameters": "graph_parameter", "results": "graph_result", "slots": "parameter_slot"}
-        for name, relation in {**tables, "ports": "result_port", "carried": "result_carried"}.items():
-            for graph, position, target in rows(relation):
-                getattr(borders[graph], name)[position] = target
-        for graph, position in rows("parameter_sliced"):
-            borders[graph].sliced.add(position)
-        self.graphs: dict[int, list[Border]] = defaultdict(list)
-        for node, role, graph in rows("subgraph"):
-            borders[graph].role = role
-            self.graphs[node].append(borders[graph])
-        owned = {graph for *_, graph in rows("subgraph")}
-        self.unowned = [border for border in borders if border.graph not in owned]
+    """Gives the parameters of each subgraph their types, runs it, and combines its results.
 
-    def forget_runs(self) -> None:
-        for borders in (self.unowned, *self.graphs.values()):
-            for border in borders:
-                border.runs = 0
+    `run_graph` infers the nodes of one graph. `ruled_out_roles` gives the roles of the branches that
+    cannot run, for each value of a condition.
+    """
 
-    def run_unowned(self) -> None:
-        for border in self.unowned:
-            self._run_excused(border, {}, Cause("idle", border.graph))
+    def __init__(
+        self,
+        state: InferenceState,
+        run_graph: Callable[[int], None],
+        ruled_out_roles: Mapping[bool, set[str]],
+    ) -> None:
+        self._state, self._wiring = state, state.wiring
+        self._run_graph, self._ruled_out_roles = run_graph, ruled_out_roles
+        self._run_counts: Counter[int] = Counter()
 
-    def run(self, node: int) -> list[TensorInfo] | None:
-        """The outputs of an owner, or None if the facts do not say how it uses its graphs."""
+    def reset_run_counts(self) -> None:
+        """Start counting towards MOST_RUNS again, for a new pass."""
+        self._run_counts.clear()
+
+    def run_unowned_graphs(self) -> None:
+        """Infer the graphs that no node runs, so that their values have types too."""
+        for subgraph in self._wiring.unowned:
+            self._run_excusing_failures(subgraph, {}, Cause("idle", subgraph.graph))
+
+    def run_owner(self, node: int) -> list[TensorInfo] | None:
+        """Run a node's graphs and return its outputs, or None if the facts do not say how it uses them."""
         try:
-            return self._outputs(node)
+            return self._outputs_of_owner(node)
         except AnalyzerError:
             raise
         except Exception:
             # The owner fails. Its graphs must not keep values without a type, which look like empty slots.
-            for border in self.graphs[node]:
-                self._run_excused(border, {}, Cause("failure", node))
+            for subgraph in self._wiring.subgraphs[node]:
+                self._run_excusing_failures(subgraph, {}, Cause("failure", node))
             raise
 
-    def _outputs(self, node: int) -> list[TensorInfo] | None:
-        by_kind: dict[str, list[Border]] = defaultdict(list)
-        for border in self.graphs[node]:
-            by_kind[border.kind].append(border)
-        for border in by_kind["opaque"] + by_kind["loop"][1:]:
-            self._run(border, {}, Cause("function", self.propagation.ops[node]))
-        arguments = dict(enumerate(self.propagation.view(node).inputs))
-        if by_kind["loop"]:
-            ports = self._loop(node, by_kind["loop"][0], arguments)
-        elif graphs := by_kind["function"] or by_kind["branch"]:
-            ports = self._choice(node, graphs, arguments)
+    def _outputs_of_owner(self, node: int) -> list[TensorInfo] | None:
+        by_kind: dict[SubgraphKind, list[Subgraph]] = defaultdict(list)
+        for subgraph in self._wiring.subgraphs[node]:
+            by_kind[subgraph.kind].append(subgraph)
+        bodies = by_kind[SubgraphKind.LOOP]
+        for subgraph in by_kind[SubgraphKind.OPAQUE] + bodies[1:]:
+            self._run(subgraph, {}, Cause("function", self._wiring.ops[node]))
+        arguments = dict(enumerate(self._state.input_infos(node)))
+        if bodies:
+            by_port = self._run_loop(node, bodies[0], arguments)
+        elif alternatives := by_kind[SubgraphKind.FUNCTION] or by_kind[SubgraphKind.BRANCH]:
+            by_port = self._run_alternatives(node, alternatives, arguments)
         else:
             return None
-        return [ports.get(port, TensorInfo()) for port in range(len(self.propagation.outputs[node]))]
+        return [by_port.get(port, TensorInfo()) for port in range(len(self._wiring.outputs[node]))]
 
     def _run(
-        self, border: Border, given: Mapping[int, TensorInfo | None], cause: Cause | None
+        self, subgraph: Subgraph, parameters: Arguments, cause: Cause | None = None
     ) -> dict[int, TensorInfo]:
-        """The results, by position.
+        """Infer one graph and return its results by position.
 
-        A parameter that is not in `given` is unknown; None is left out by the caller.
+        A parameter that is not in `parameters` is unknown, because of `cause`.
         """
-        propagation = self.propagation
-        border.runs += 1
-        if border.runs > MOST_RUNS:
-            name = propagation.model.names("Graph")[border.graph]
+        state = self._state
+        self._run_counts[subgraph.graph] += 1
+        if self._run_counts[subgraph.graph] > MOST_RUNS:
+            name = state.model.names(GRAPH)[subgraph.graph]
             raise InputError(f"loops are nested too deep: inference ran {name} over {MOST_RUNS:,} times")
-        for position, value in border.parameters.items():
-            info = given.get(position, TensorInfo())
-            settling = Settling(propagation.intern, frozenset(), cause)
-            propagation.infos[value] = info and propagation.settled(value, info, settling)
-        propagation.run_graph(border.graph)
-        return {
-            position: propagation.infos[value] or TensorInfo() for position, value in border.results.items()
-        }
+        for position, value in subgraph.parameters.items():
+            info = parameters.get(position, TensorInfo())
+            if info is not None:
+                info = state.with_presets(value, info, Symbolizer(state.interner, own_cause=cause))
+            state.infos[value] = info
+        self._run_graph(subgraph.graph)
+        return {position: state.infos[value] or TensorInfo() for position, value in subgraph.results.items()}
 
-    def _run_excused(self, border: Border, given: Mapping[int, TensorInfo | None], cause: Cause) -> None:
-        """What goes wrong in a graph that never runs is no fault of the model."""
-        failures = dict(self.propagation.failures)
-        self._run(border, given, cause)
-        self.propagation.excused |= self.propagation.failures.keys() - failures.keys()
-        self.propagation.failures = failures
+    def _run_excusing_failures(self, subgraph: Subgraph, parameters: Arguments, cause: Cause) -> None:
+        """Infer a graph that never runs. What goes wrong in it is no fault of the model."""
+        earlier_failures = dict(self._state.failures)
+        self._run(subgraph, parameters, cause)
+        self._state.excused |= self._state.failures.keys() - earlier_failures.keys()
+        self._state.failures = earlier_failures
 
-    def _choice(
-        self, node: int, graphs: Sequence[Border], arguments: Mapping[int, TensorInfo | None]
+    def _run_alternatives(
+        self, node: int, subgraphs: Sequence[Subgraph], arguments: Arguments
     ) -> dict[int, TensorInfo]:
-        condition = arguments.get(0) if graphs[0].kind == "branch" else None
-        entries = condition.entries() if condition and condition.dtype == "bool" else None
-        never = ("else_branch" if entries[0] else "then_branch") if entries else None
-        ports: dict[int, list[TensorInfo]] = defaultdict(list)
-        for border in graphs:
-            given = {position: arguments.get(slot) for position, slot in border.slots.items()}
-            if border.role == never:
-                self._run_excused(border, given, Cause("idle", border.graph))
+        """Return, by port, what holds whichever graph runs. A call has just one alternative."""
+        condition = arguments.get(0) if subgraphs[0].kind is SubgraphKind.BRANCH else None
+        ruled_out: set[str] = set()
+        if condition and condition.dtype == "bool" and (entries := condition.entries()):
+            ruled_out = self._ruled_out_roles[bool(entries[0])]
+        results_by_port: dict[int, list[TensorInfo]] = defaultdict(list)
+        for subgraph in subgraphs:
+            parameters = {position: arguments.get(slot) for position, slot in subgraph.slots.items()}
+            if subgraph.role in ruled_out:
+                self._run_excusing_failures(subgraph, parameters, Cause("idle", subgraph.graph))
                 continue
-            for position, info in self._run(border, given, None).items():
-                ports[border.ports.get(position, -1)].append(info)
-        waits = condition.content_causes if condition else frozenset()
+            for position, info in self._run(subgraph, parameters).items():
+                if position in subgraph.ports:
+                    results_by_port[subgraph.ports[position]].append(info)
+        condition_causes = condition.content_causes if condition else frozenset()
         return {
-            port: _either(ports[port], Cause("branches", value), waits)
-            for port, value in enumerate(self.propagation.outputs[node])
-            if port in ports
+            port: joins.join(results_by_port[port], Cause("branches", value), condition_causes)
+            for port, value in enumerate(self._wiring.outputs[node])
+            if port in results_by_port
         }
 
-    def _loop(
-        self, node: int, body: Border, arguments: Mapping[int, TensorInfo | None]
-    ) -> dict[int, TensorInfo]:
-        library, outputs = self.propagation.library, self.propagation.outputs[node]
+    def _run_loop(self, node: int, body: Subgraph, arguments: Arguments) -> dict[int, TensorInfo]:
+        """Return the outputs of a loop by port."""
+        outputs = self._wiring.outputs[node]
+        # The condition is the result that goes to the next iteration and to no output.
         condition = next((result for result in body.carried if result not in body.ports), None)
-        start: dict[int, TensorInfo] = {}
-        trips = _trip_limit(arguments.get(0)) if condition is not None else None
+        start = self._loop_start(node, body, arguments, condition)
+        parameters, results = self._run_until_stable(body, start.parameters, condition)
+        trips = start.trips
+        if condition is not None:
+            position = body.carried[condition]
+            trips = _trip_count(trips, first=start.parameters[position], every=parameters[position])
+        by_port = {}
+        for position, port in body.ports.items():
+            if position not in body.carried:
+                axis = self._state.shape_functions.stack_axis(node, port)
+                by_port[port] = _stack(results[position], Unknown() if trips is None else trips, axis)
+                if condition is not None and trips is not None and least(trips) < 1:
+                    by_port[port] = self._allow_zero_trips(node, body.results[position], by_port[port])
+            elif port < len(outputs):
+                final_states = [results[position].without_content()]
+                if trips is None or least(trips) < 1:
+                    final_states.append(start.parameters[body.carried[position]])
+                by_port[port] = joins.join(final_states, Cause("loop", outputs[port]))
+        return by_port
+
+    def _loop_start(
+        self, node: int, body: Subgraph, arguments: Arguments, condition: int | None
+    ) -> _LoopStart:
+        """Find the first parameters. A loop with a condition also has a trip limit and a counter."""
+        parameters: dict[int, TensorInfo] = {}
+        trips = None if condition is None else _trip_limit(arguments.get(0))
         for position, slot in body.slots.items():
             argument = arguments.get(slot)
             if position in body.sliced:
-                start[position], length = _slice_of(argument or TensorInfo(), library.slice_axis(node, slot))
-                trips = trips if isinstance(trips, int) or length is None else length
+                axis = self._state.shape_functions.slice_axis(node, slot)
+                parameters[position], length = _one_slice(argument or TensorInfo(), axis)
+                if length is not None and not isinstance(trips, int):
+                    trips = length
             elif condition is not None and position == body.carried[condition]:
-                start[position] = self._single(body.parameters[position], argument or _TRUE)
+                parameters[position] = self._with_declared_rank(body.parameters[position], argument or _TRUE)
             else:
-                start[position] = (argument or TensorInfo()).without_content()
+                parameters[position] = (argument or TensorInfo()).without_content()
         if condition is not None:
-            counter = TensorInfo("int64", (), limits=(0, inf if trips is None else max(most(trips) - 1, 0)))
-            start.setdefault(0, self._single(body.parameters[0], counter))
-        given, results = self._run_until_stable(body, start, condition)
-        if condition is not None and (trips is None or given[body.carried[condition]].entries() != [True]):
-            starts = start[body.carried[condition]].entries() == [True]
-            least = 1 if starts and (trips is None or interval(trips)[0] > 0) else 0
-            trips = Unknown(least, inf if trips is None else most(trips), on_data=True)
-        ports = {}
-        for position, port in body.ports.items():
-            if position not in body.carried:
-                ports[port] = _stack_of(
-                    results[position], Unknown() if trips is None else trips, library.stack_axis(node, port)
-                )
-                if condition is not None and trips is not None and interval(trips)[0] < 1:
-                    ports[port] = self._also_without_trips(node, body.results[position], ports[port])
-            elif port < len(outputs):
-                ends = [results[position].without_content()]
-                ends += [start[body.carried[position]]] if trips is None or interval(trips)[0] < 1 else []
-                ports[port] = _either(ends, Cause("loop", outputs[port]))
-        return ports
+            last_count = inf if trips is None else max(most(trips) - 1, 0)
+            counter = TensorInfo("int64", (), limits=(0, last_count))
+            parameters.setdefault(0, self._with_declared_rank(body.parameters[0], counter))
+        return _LoopStart(parameters, trips)
 
-    def _also_without_trips(self, node: int, row: int, stack: TensorInfo) -> TensorInfo:
+    def _allow_zero_trips(self, node: int, row: int, stack: TensorInfo) -> TensorInfo:
         """Widen `stack` for a loop that makes no trip, and so has no row to take a shape from.
 
-        ONNX Runtime then takes the row's declared shape, with 0 for each size that it does not know. If it
+        The runtime then takes the row's declared shape, with 0 for each size that it does not know. If it
         knows no rank either, the stack is an empty vector.
         """
         if stack.shape is None or len(stack.shape) == 1:
             return stack
-        declared = self.propagation.presets.declared.get(row, TensorInfo()).shape
+        declared = self._declared_shape(row)
         trips, *dims = stack.shape
         if declared is None or len(declared) != len(dims):
-            if self.propagation.current_pass.departs(node, Follows.RUNTIME_WITHOUT_TRIPS):
+            if self._state.current_pass.takes_runtime_rank(node, Semantics.RUNTIME_WITHOUT_TRIPS):
                 sizes = (size if isinstance(size, int) else 0 for size in declared or ())
                 return TensorInfo(stack.dtype, (0, *sizes))
             declared = tuple(Unknown() for _ in dims)
@@ -204,66 +210,55 @@ class ControlFlow:
                 dims[axis] = Unknown(0, high, causes_of([dim]) | {Cause("disputed", node)})
         return replace(stack, shape=(trips, *dims))
 
-    def _single(self, parameter: int, info: TensorInfo) -> TensorInfo:
-        """A loop hands over its counter and condition as scalars or as vectors, as its body declares them."""
-        shape = self.propagation.presets.declared.get(parameter, TensorInfo()).shape
+    def _declared_shape(self, value: int) -> tuple[Dim, ...] | None:
+        return self._state.presets.declared.get(value, TensorInfo()).shape
+
+    def _with_declared_rank(self, parameter: int, info: TensorInfo) -> TensorInfo:
+        """Make a counter or a condition a scalar or a vector of one, whichever the body declares."""
+        shape = self._declared_shape(parameter)
         if info.size != 1 or shape not in ((), (1,)):
             return info
         content = None if info.content is None else info.content.reshape((1,) * len(shape))
         return replace(info, shape=shape, content=content)
 
     def _run_until_stable(
-        self, body: Border, start: Mapping[int, TensorInfo], condition: int | None
+        self, body: Subgraph, start: Mapping[int, TensorInfo], condition: int | None
     ) -> tuple[dict[int, TensorInfo], dict[int, TensorInfo]]:
-        """Parameters that cover every iteration, and the results for those."""
-        given, varying = dict(start), set[Dim]()
+        """Widen the parameters until they cover every iteration. Returns them, and the results for them."""
+        parameters = dict(start)
+        varying: set[Dim] = set()
         while True:
-            results, is_stable = self._run(body, given, None), True
-            for position, parameter in body.carried.items():
-                old, new = given[parameter], results[position]
-                if position != condition:
-                    wider = self._widened(body.parameters[parameter], new, varying)
+            results = self._run(body, parameters)
+            is_stable = True
+            for result, position in body.carried.items():
+                old, new = parameters[position], results[result]
+                if result != condition:
+                    wider = self._widen(body.parameters[position], new, varying)
+                elif old.entries() in (None, new.entries()):
+                    wider = None
                 else:
-                    wider = None if old.entries() in (None, new.entries()) else old.without_content()
+                    wider = old.without_content()
                 if wider:
-                    given[parameter], is_stable = wider, False
+                    parameters[position] = wider
+                    is_stable = False
             if is_stable:
-                return given, results
+                return parameters, results
 
-    def _widened(self, parameter: int, result: TensorInfo, varying: set[Dim]) -> TensorInfo | None:
-        """What covers both a parameter and the result handed back to it, or None if the parameter does.
+    def _widen(self, parameter: int, result: TensorInfo, varying: set[Dim]) -> TensorInfo | None:
+        """Return what covers a parameter and the result handed back to it, or None if the parameter does.
 
         `varying` collects the symbols that stand for a different size in each iteration.
         """
-        declarations, old = self.propagation.declarations, self.propagation.infos[parameter]
-        new = declarations.applied(parameter, result)
-        if _covers(old, new, varying):
+        declarations, old = self._state.declarations, self._state.infos[parameter]
+        new = declarations.apply(parameter, result)
+        if joins.covers(old, new, varying):
             return None
         cause = Cause("loop", parameter)
-        wider = _blamed(_unbounded(common([old, new]).without_content()), cause)
-        wider = Settling(self.propagation.intern, frozenset([cause]))(parameter, wider)
+        symbolizer = Symbolizer(self._state.interner, frozenset([cause]))
+        wider = symbolizer.finish(parameter, joins.widen(old, new, cause))
         varying.update(set(wider.shape or ()) - set(old.shape or ()))
         # A declared type can put back all that was given up, and the widening must still end.
-        return None if _covers(old, declarations.applied(parameter, wider), varying) else wider
-
-
-def _either(infos: Sequence[TensorInfo], cause: Cause, waits: Causes = frozenset()) -> TensorInfo:
-    """What `infos` disagree on is unknown for `cause`, unless they, or the choice, wait already."""
-    info = common(infos)
-    if info in infos:
-        return info
-    return _blamed(info, cause, frozenset().union(*(each.causes for each in infos)) or waits)
-
-
-def _blamed(info: TensorInfo, cause: Cause, instead: Causes = frozenset()) -> TensorInfo:
-    def causes(axis: int | None) -> Causes:
-        return instead or frozenset([cause._replace(axis=None if info.containers else axis)])
-
-    shape = info.shape and tuple(
-        replace(dim, causes=causes(axis)) if isinstance(dim, Unknown) else dim
-        for axis, dim in enumerate(info.shape)
-    )
-    return replace(info, shape=shape, blame=causes(None) if shape is None or info.containers else frozenset())
+        return None if joins.covers(old, declarations.apply(parameter, wider), varying) else wider
 
 
 def _trip_limit(count: TensorInfo | None) -> Dim | None:
@@ -273,31 +268,16 @@ def _trip_limit(count: TensorInfo | None) -> Dim | None:
     return larger(entries[0] if entries else Unknown(*count.range), 0)
 
 
-def _covers(old: TensorInfo, new: TensorInfo, varying: set[Dim]) -> bool:
-    if not old.dtype:
-        return True
-    if old.type_name != new.type_name or (old.items is not None and old.items != new.items):
-        return False
-    if old.shape is None:
-        return True
-    return (
-        new.shape is not None
-        and len(old.shape) == len(new.shape)
-        and all(
-            a == b or isinstance(a, Unknown) or a in varying
-            for a, b in zip(old.shape, new.shape, strict=True)
-        )
-    )
+def _trip_count(limit: Dim | None, first: TensorInfo, every: TensorInfo) -> Dim:
+    """Return the number of iterations, given the condition at the `first` and what holds of `every` one."""
+    if limit is not None and every.entries() == [True]:
+        return limit
+    always_starts = first.entries() == [True] and (limit is None or least(limit) > 0)
+    return Unknown(1 if always_starts else 0, inf if limit is None else most(limit), on_data=True)
 
 
-def _unbounded(info: TensorInfo) -> TensorInfo:
-    """Two iterations say nothing of how far a size grows in later ones."""
-    return replace(
-        info, shape=info.shape and tuple(Unknown() if isinstance(dim, Unknown) else dim for dim in info.shape)
-    )
-
-
-def _slice_of(whole: TensorInfo, axis: int) -> tuple[TensorInfo, Dim | None]:
+def _one_slice(whole: TensorInfo, axis: int) -> tuple[TensorInfo, Dim | None]:
+    """Return the type of one slice along `axis`, and the number of slices."""
     if whole.shape is None:
         return whole.without_content(), None
     dims = list(whole.shape)
@@ -305,7 +285,8 @@ def _slice_of(whole: TensorInfo, axis: int) -> tuple[TensorInfo, Dim | None]:
     return TensorInfo(whole.dtype, tuple(dims), limits=whole.limits), length
 
 
-def _stack_of(row: TensorInfo, trips: Dim, axis: int) -> TensorInfo:
+def _stack(row: TensorInfo, trips: Dim, axis: int) -> TensorInfo:
+    """Return the type of `trips` rows, stacked along a new axis."""
     if row.shape is None:
         return row.without_content()
     axis %= len(row.shape) + 1

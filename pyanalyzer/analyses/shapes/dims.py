@@ -10,18 +10,19 @@ from math import inf, prod
 from typing import Any, NamedTuple
 
 Interval = tuple[float, float]
-"""Ends are exact integers, or infinite."""
+"""The lowest and the highest number. Each is an exact integer, or is infinite."""
 _MOST_TERMS, _MOST_DEGREE = 16, 8
 HUGE = 2**128
-"""Beyond any size. A number that is squared again and again must not be followed further."""
+"""A number beyond any size. One that is squared again and again is not followed past this."""
 _serials = count()
 
 
 class Cause(NamedTuple):
-    """Why something is unknown. `subject` is a dim's name, or the id of a node or a value."""
+    """Why something is unknown. causes.py puts each kind into words."""
 
     kind: str
     subject: Any
+    """The name of a dim or an operator, or the id of a node, a value or a graph, as the kind requires."""
     axis: int | None = None
 
 
@@ -37,18 +38,24 @@ class Symbol:
     high: float = inf
     name: str = ""
     origin: tuple[int, int | None] = (0, None)
+    """The value and the axis where it arose. The axis is None for an entry of the value's content."""
     broadcasts: frozenset[Dim] = frozenset()
     """The sizes that it is the broadcast of, if it is one."""
     serial: int = field(default_factory=_serials.__next__)
+    """Orders the symbols, so that equal polynomials have equal terms."""
 
     def dim(self) -> Polynomial:
+        """Return the symbol as a dim."""
         return Polynomial((((self,), 1),))
 
 
 Monomial = tuple[Symbol, ...]
+"""A product of symbols. It is empty in the constant term of a polynomial."""
 
 
 class _Arithmetic:
+    """Gives symbolic dims the operators +, -, * and //."""
+
     def __add__(self, other: Dim) -> Dim:
         return _combine(self, other, _add, add_intervals)
 
@@ -75,23 +82,30 @@ class _Arithmetic:
 
 @dataclass(frozen=True)
 class Polynomial(_Arithmetic):
+    """A sum of products of symbols, each with an integer factor. Equal polynomials are equal sizes."""
+
     terms: tuple[tuple[Monomial, int], ...]
 
     @property
     def symbols(self) -> list[Symbol]:
+        """The symbols of all terms, with repeats."""
         return [symbol for monomial, _ in self.terms for symbol in monomial]
 
     @property
     def symbol(self) -> Symbol | None:
-        """The symbol, if this is nothing more."""
+        """The only symbol, if the polynomial is nothing more than that."""
         symbols = self.symbols
         return symbols[0] if self == symbols[0].dim() else None
 
     def text(self, name_of: Callable[[Symbol], str]) -> str:
-        def term(monomial: Monomial, factor: int) -> str:
-            return "*".join([str(factor)] * (factor != 1 or not monomial) + sorted(map(name_of, monomial)))
-
-        return "+".join(term(*each) for each in reversed(self.terms))
+        """Spell the polynomial, as in 2*batch*seq+1."""
+        texts = []
+        for monomial, coefficient in reversed(self.terms):
+            factors = sorted(map(name_of, monomial))
+            if coefficient != 1 or not monomial:
+                factors.insert(0, str(coefficient))
+            texts.append("*".join(factors))
+        return "+".join(texts)
 
     def __repr__(self) -> str:
         return self.text(lambda symbol: symbol.name or "?")
@@ -117,6 +131,7 @@ Terms = dict[Monomial, int]
 
 
 def interval(dim: Dim) -> Interval:
+    """Return the lowest and the highest number that a dim can be."""
     if isinstance(dim, int):
         return dim, dim
     if isinstance(dim, Unknown):
@@ -130,61 +145,95 @@ def interval(dim: Dim) -> Interval:
     return total
 
 
+def least(dim: Dim) -> float:
+    """Return the lowest number that a dim can be."""
+    return interval(dim)[0]
+
+
 def most(dim: Dim) -> float:
+    """Return the highest number that a dim can be."""
     return interval(dim)[1]
 
 
 def causes_of(dims: Iterable[Any]) -> Causes:
+    """Collect why `dims` are not plain numbers."""
     found: set[Cause] = set()
     for dim in dims:
-        for each in dim.symbols if isinstance(dim, Polynomial) else [dim] if isinstance(dim, Unknown) else ():
-            found |= each.causes
+        if isinstance(dim, Polynomial):
+            for symbol in dim.symbols:
+                found |= symbol.causes
+        elif isinstance(dim, Unknown):
+            found |= dim.causes
     return frozenset(found)
 
 
 def function_of(dims: Iterable[Any], low: float = 0, high: float = inf) -> Dim:
-    """Some size that follows from `dims` alone."""
+    """Return a size from `low` to `high` that follows from `dims` alone, though no polynomial spells it."""
+    if low == high:
+        return int(low)
     dims = list(dims)
     is_determined = all(dim.causes for dim in dims if isinstance(dim, Unknown))
-    return int(low) if low == high else Unknown(low, high, causes_of(dims) if is_determined else frozenset())
+    return Unknown(low, high, causes_of(dims) if is_determined else frozenset())
 
 
 def with_zeros(dim: Dim, zeros: Collection[Symbol]) -> Dim:
-    """`dim` when the symbols `zeros` are 0."""
+    """Return what `dim` is when the symbols `zeros` are 0."""
     if not isinstance(dim, Polynomial):
         return dim
-    terms = tuple(term for term in dim.terms if not any(symbol in zeros for symbol in term[0]))
-    return Polynomial(terms) if any(monomial for monomial, _ in terms) else dict(terms).get((), 0)
+    return _dim_of_terms(
+        [(monomial, factor) for monomial, factor in dim.terms if not any(each in zeros for each in monomial)]
+    )
 
 
 def product(dims: Iterable[Dim]) -> Dim:
+    """Multiply dims. The product of none is 1."""
     return prod(dims)
 
 
 def smaller(a: Dim, b: Dim) -> Dim:
+    """Return the minimum of two dims."""
     low, high = interval(a - b)
-    return a if high <= 0 else b if low >= 0 else function_of([a, b], *map(min, interval(a), interval(b)))
+    if high <= 0:
+        return a
+    if low >= 0:
+        return b
+    return function_of([a, b], min(least(a), least(b)), min(most(a), most(b)))
 
 
 def larger(a: Dim, b: Dim) -> Dim:
+    """Return the maximum of two dims."""
     low, high = interval(a - b)
-    return b if high <= 0 else a if low >= 0 else function_of([a, b], *map(max, interval(a), interval(b)))
+    if high <= 0:
+        return b
+    if low >= 0:
+        return a
+    return function_of([a, b], max(least(a), least(b)), max(most(a), most(b)))
+
+
+def divide_up(dividend: Any, divisor: int) -> Any:
+    """Divide a number or a dim by a positive number, and round up."""
+    return (dividend + (divisor - 1)) // divisor
 
 
 def broadcast(*shapes: tuple[Dim, ...]) -> tuple[Dim, ...]:
-    """Raises ValueError for sizes that cannot agree."""
+    """Broadcast shapes as numpy does. Raises ValueError for sizes that cannot agree."""
     result: list[Dim] = []
     for axis in range(-max(map(len, shapes)), 0):
         dims = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1} or {1}
         fixed = {dim for dim in dims if isinstance(dim, int)}
         if len(fixed) > 1:
             raise ValueError(f"the sizes {' and '.join(map(str, sorted(fixed)))} do not broadcast")
-        result.append(next(iter(fixed or dims)) if fixed or len(dims) == 1 else _broadcast_of(dims))
+        if fixed:  # a symbolic size must then be this one, or 1
+            result.append(fixed.pop())
+        elif len(dims) == 1:
+            result.append(dims.pop())
+        else:
+            result.append(_broadcast_of(dims))
     return tuple(result)
 
 
 def _broadcast_of(dims: Collection[Dim]) -> Dim:
-    """Of different symbolic sizes. Broadcasting a result with one of its own operands changes nothing."""
+    """Broadcast different symbolic sizes. A result that meets one of its own operands stays as it is."""
     operands: dict[Dim, frozenset[Dim]] = {}
     for dim in dims:
         symbol = dim.symbol if isinstance(dim, Polynomial) else None
@@ -197,48 +246,62 @@ def _broadcast_of(dims: Collection[Dim]) -> Dim:
 
 
 def hull(intervals: Iterable[Interval]) -> Interval:
+    """Return the smallest interval that holds all of `intervals`."""
     lows, highs = zip(*intervals, strict=True)
     return min(lows), max(highs)
 
 
 def add_intervals(a: Interval, b: Interval) -> Interval:
+    """Return the interval in which a sum lies."""
     return a[0] + b[0], a[1] + b[1]
 
 
 def multiply_intervals(a: Interval, b: Interval) -> Interval:
+    """Return the interval in which a product lies. Zero times infinity is zero."""
     corners = [x * y if x and y else 0 for x in a for y in b]
     return min(corners), max(corners)
 
 
-def _divide_intervals(a: Interval, b: Interval) -> Interval:
-    if b[0] < 0:
+def _divide_intervals(dividend: Interval, divisor: Interval) -> Interval:
+    (low, high), (least_divisor, _) = dividend, divisor
+    if least_divisor < 0:
         return -inf, inf
-    least = max(b[0], 1)
-    low = 0 if a[0] >= 0 else a[0] if a[0] == -inf else a[0] // least
-    return low, 0 if a[1] < 0 else a[1] if a[1] == inf else a[1] // least
+
+    def quotient(end: float) -> float:
+        return end if abs(end) == inf else end // max(least_divisor, 1)
+
+    return quotient(min(low, 0)), quotient(max(high, 0))
 
 
 def _combine(
     a: Any,
     b: Any,
-    exact: Callable[[Terms, Terms], Terms | None],
-    loose: Callable[[Interval, Interval], Interval],
+    on_terms: Callable[[Terms, Terms], Terms | None],
+    on_intervals: Callable[[Interval, Interval], Interval],
 ) -> Dim:
-    terms = None if isinstance(a, Unknown) or isinstance(b, Unknown) else exact(_terms(a), _terms(b))
+    """Apply an operation exactly if that gives a small polynomial, and otherwise to the intervals."""
+    terms = None
+    if not isinstance(a, Unknown) and not isinstance(b, Unknown):
+        terms = on_terms(_terms(a), _terms(b))
     if terms is None or len(terms) > _MOST_TERMS or max(map(len, terms), default=0) > _MOST_DEGREE:
-        low, high = loose(interval(a), interval(b))
+        low, high = on_intervals(interval(a), interval(b))
         return function_of([a, b], low if abs(low) < HUGE else -inf, high if abs(high) < HUGE else inf)
-    kept = sorted(
-        ((m, factor) for m, factor in terms.items() if factor), key=lambda term: [s.serial for s in term[0]]
-    )
-    return Polynomial(tuple(kept)) if any(monomial for monomial, _ in kept) else terms.get((), 0)
+    monomials = sorted(terms, key=lambda monomial: [symbol.serial for symbol in monomial])
+    return _dim_of_terms([(monomial, terms[monomial]) for monomial in monomials if terms[monomial]])
+
+
+def _dim_of_terms(terms: list[tuple[Monomial, int]]) -> Dim:
+    """Return the polynomial with these sorted terms, or a plain number if they have no symbol."""
+    if any(monomial for monomial, _ in terms):
+        return Polynomial(tuple(terms))
+    return sum(factor for _, factor in terms)
 
 
 def _terms(dim: int | Polynomial) -> Terms:
     return dict(dim.terms) if isinstance(dim, Polynomial) else {(): dim}
 
 
-def _sorted(symbols: Iterable[Symbol]) -> Monomial:
+def _monomial(symbols: Iterable[Symbol]) -> Monomial:
     return tuple(sorted(symbols, key=lambda symbol: symbol.serial))
 
 
@@ -249,19 +312,23 @@ def _add(a: Terms, b: Terms) -> Terms:
 def _multiply(a: Terms, b: Terms) -> Terms:
     result: Terms = {}
     for monomial, factor in a.items():
-        result = _add(result, {_sorted(monomial + other): factor * by for other, by in b.items()})
+        result = _add(
+            result, {_monomial(monomial + other): factor * other_factor for other, other_factor in b.items()}
+        )
     return result
 
 
-def _divide(a: Terms, b: Terms) -> Terms | None:
-    """None unless the division is exact."""
-    if a == b:
+def _divide(dividend: Terms, divisor: Terms) -> Terms | None:
+    """Divide by an equal polynomial or by a single term. Returns None unless that is exact."""
+    if dividend == divisor:
         return {(): 1}
-    (divisor, by), *more = b.items()
-    if (
-        more
-        or not by
-        or any(factor % by or Counter(divisor) - Counter(monomial) for monomial, factor in a.items())
-    ):
+    (divisor_symbols, divisor_factor), *other_terms = divisor.items()
+    if other_terms or not divisor_factor:
         return None
-    return {_sorted((Counter(m) - Counter(divisor)).elements()): factor // by for m, factor in a.items()}
+    quotient = {}
+    for monomial, factor in dividend.items():
+        if factor % divisor_factor or Counter(divisor_symbols) - Counter(monomial):
+            return None
+        remaining = Counter(monomial) - Counter(divisor_symbols)
+        quotient[_monomial(remaining.elements())] = factor // divisor_factor
+    return quotient

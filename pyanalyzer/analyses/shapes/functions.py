@@ -14,20 +14,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.messages import one_line
 
-if TYPE_CHECKING:
-    from pyanalyzer.analyses.shapes.passes import Pass
-    from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
+if TYPE_CHECKING:  # every command imports this module, and most need no numpy
+    from pyanalyzer.analyses.shapes.passes import InferencePass
     from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
+    from pyanalyzer.core.model import Model
 
 KINDS = ("shape", "range", "format", "verify", "slice")
 
 
 class RunAgain(Exception):  # noqa: N818 - an outcome, not an error
-    """Raised by a shape function to be called once more, after every other node has had its turn."""
+    """A shape function raises this to be called once more, after every other node has had its turn."""
 
 
 class Split(NamedTuple):
-    """A node can compute its outputs in parts along `axis`."""
+    """Says that a node can compute its outputs in parts along `axis`."""
 
     axis: int
     inputs: Mapping[int, int]
@@ -36,30 +36,45 @@ class Split(NamedTuple):
     """Size, stride and padding, if an output reads a window of the input."""
 
 
+class NodeReader:
+    """Reads the attributes of nodes. This one has only the facts, in which every attribute is text."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def attributes(self, node: int) -> Mapping[str, Any]:
+        """Return the attributes of a node by name."""
+        return {name: text for owner, name, text in self.model.rows("node_attribute") if owner == node}
+
+
 @dataclass
 class NodeView:
-    """A node, as an inference function sees it. An empty optional slot is None."""
+    """A node, as an inference function sees it."""
 
-    library: ShapeFunctions = field(repr=False)
+    reader: NodeReader = field(repr=False)
     id: int
     op: str
     inputs: Sequence[TensorInfo | None]
+    """An empty optional slot is None."""
     output_count: int
-    current_pass: Pass = field(repr=False)
+    current_pass: InferencePass = field(repr=False)
     outputs: Sequence[TensorInfo] = ()
-    """Filled in for every kind but shape."""
+    """These are filled in for every kind of function but "shape"."""
     round: int = 0
     """How often RunAgain has been raised for this model."""
 
     @property
     def name(self) -> str:
-        return self.library.model.names("Node")[self.id]
+        """The node's name, as results show it."""
+        return self.reader.model.names("Node")[self.id]
 
     @cached_property
     def attributes(self) -> Mapping[str, Any]:
-        return self.library.attributes(self.id)
+        """The node's attributes by name."""
+        return self.reader.attributes(self.id)
 
     def input(self, slot: int) -> TensorInfo | None:
+        """Return an input, or None if the slot is empty or lies beyond the last."""
         return self.inputs[slot] if slot < len(self.inputs) else None
 
 
@@ -68,6 +83,8 @@ Function = Callable[[NodeView], Any]
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A function that `infers` has marked for an operator or for one node."""
+
     function: Function
     kind: str
     op: str | None
@@ -94,32 +111,30 @@ def infers(
 
 
 def collect_functions(sources: Iterable[object]) -> tuple[UserFunction, ...]:
-    """Each source is a marked function, or a module or Python file that has some."""
+    """Gather the marked functions. Each source is one, or is a module or a Python file that has some."""
     found: list[UserFunction] = []
     for source in sources:
-        names = (
-            _run(Path(source)) if isinstance(source, str | os.PathLike) else getattr(source, "__dict__", {})
-        )
-        functions = [each for each in (source, *names.values()) if isinstance(each, UserFunction)]
-        if not functions:
+        if isinstance(source, str | os.PathLike):
+            namespace = _run_file(Path(source))
+        else:
+            namespace = getattr(source, "__dict__", {})
+        marked = [each for each in (source, *namespace.values()) if isinstance(each, UserFunction)]
+        if not marked:
             raise InputError(f"{source} has no function marked with @pyanalyzer.infers")
-        found += functions
-    # A function that has several marks is a chain of them.
-    for function in found:
-        found += (
-            [function.function]
-            if isinstance(function.function, UserFunction) and function.function not in found
-            else []
-        )
+        found += marked
+    # Several marks on one function wrap each other. The loop also visits those that it appends.
+    for outer in found:
+        if isinstance(outer.function, UserFunction) and outer.function not in found:
+            found.append(outer.function)
     return tuple(found)
 
 
-def _run(path: Path) -> dict[str, Any]:
+def _run_file(path: Path) -> dict[str, Any]:
+    """Run a user's file and return its globals. An error names the last line of it that ran."""
     try:
         return runpy.run_path(str(path))
     except Exception as error:  # the user's code may raise anything
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         place = f"{path}:{lines[-1]}" if lines else path
         raise InputError(f"cannot load {place}: {type(error).__name__}: {one_line(error)}") from error

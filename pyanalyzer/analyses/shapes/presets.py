@@ -1,23 +1,25 @@
-"""The declared types with the user's sizes in them, and the user's bounds."""
+"""What is fixed before inference starts: the declared types, and the user's sizes and bounds."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
+from pyanalyzer.analyses.shapes.dependents import computed_from
 from pyanalyzer.analyses.shapes.dims import Cause, Dim, Polynomial, Symbol, Unknown, causes_of, interval
 from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
-from pyanalyzer.analyses.shapes.tensor_info import TensorInfo, array_of
+from pyanalyzer.analyses.shapes.tensor_info import TensorInfo, array_of, with_unknown_sizes
+from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.dtypes import element_bits
 from pyanalyzer.util.messages import suggestion
 
-_NO_NAMES = ("?", "None")
+_PLACEHOLDER_NAMES = ("?", "None")
 """What some exporters call every dim that has no name."""
 
 
@@ -25,49 +27,87 @@ class MissingAxisError(InputError):
     """A bound is for an axis that its value does not have."""
 
 
+class DeclarationTrust(NamedTuple):
+    """How far the types that a model declares can be relied on."""
+
+    sizes_are_current: bool
+    """Whether the declarations are up to date, so that a declared size holds wherever it is possible."""
+    stale_values: Collection[int]
+    """The values whose declared sizes may be wrong, as may those of all that follows from them."""
+    ignored_values: Collection[int]
+    """The values whose declarations do not count at all."""
+
+
 class Presets:
-    def __init__(self, library: ShapeFunctions, settings: Settings) -> None:
-        self.library = library
-        self.model = model = library.model
-        self.declared = dict(library.declared())
-        self.inputs = [value for (value,) in model.rows("model_input")]
+    """The declared types with the user's shapes in them, the named dims, and the user's bounds."""
+
+    def __init__(self, shape_functions: ShapeFunctions, settings: Settings, trust: DeclarationTrust) -> None:
+        self.shape_functions, self.model, self.trust = shape_functions, shape_functions.model, trust
+        self.declared = self._trusted_declarations()
+        self.inputs = [value for (value,) in self.model.rows("model_input")]
+        self.given_inputs = set(self.inputs) - {value for (value,) in self.model.rows("frozen_input")}
+        """The inputs that a caller can set."""
         sizes = dict(settings.dims)
         for name, shape in settings.shapes.items():
-            self._set_shape(name, tuple(map(int, shape)), sizes)
-        self.dims = dict(self._named_dims(sizes, settings.bounds))
+            self._set_input_shape(name, tuple(map(int, shape)), sizes)
+        self.dims = self._named_dims(sizes, settings.bounds)
+        """The size or the symbol of each named dim."""
         self.bounds: dict[int, dict[int | None, int]] = {}
+        """The user's bounds by value and axis. The axis None stands for the value's elements."""
         for name, high in settings.bounds.items():
-            for value, axis in () if name in self.dims else self._places_of(name):
-                self.bounds.setdefault(value, {})[axis] = int(high)
+            if name not in self.dims:
+                for value, axis in self._targets_of_bound(name):
+                    self.bounds.setdefault(value, {})[axis] = int(high)
         self.values = {*self.declared, *self.bounds}
+        """The values that have a declaration or a bound."""
 
-    def _named_dims(self, sizes: Mapping[str, int], bounds: Mapping[str, int]) -> Iterator[tuple[str, Dim]]:
-        ranges = self.library.ranges()
-        names = [name for name in self.model.dim_names() if name not in _NO_NAMES or name in sizes]
-        causes = {name: Cause("dim", name) for name in names}
-        for value, info in self.declared.items() if ranges.keys() - causes.keys() else ():
-            for axis, dim in enumerate(info.shape or ()):
-                for name in [] if isinstance(dim, int) else self.library.names_in(str(dim)):
-                    causes.setdefault(name, Cause("data", value, axis))
+    def _trusted_declarations(self) -> dict[int, TensorInfo]:
+        declared = dict(self.shape_functions.declared())
+        for value in self.trust.ignored_values:
+            declared.pop(value, None)
+        for value in computed_from(self.model, self.trust.stale_values):
+            if value in declared:
+                declared[value] = with_unknown_sizes(declared[value])
+        return declared
+
+    def _named_dims(self, sizes: Mapping[str, int], bounds: Mapping[str, int]) -> dict[str, Dim]:
+        ranges = self.shape_functions.dim_ranges()
+        causes = {
+            name: Cause("dim", name)
+            for name in self.model.dim_names()
+            if name not in _PLACEHOLDER_NAMES or name in sizes
+        }
+        if ranges.keys() - causes.keys():
+            self._add_data_dependent_dims(causes)
+        dims: dict[str, Dim] = {}
         for name, cause in causes.items():
             low, high = ranges.get(name, (0, inf))
-            low = low if low > 2 or low < 0 else 0  # torch says 2, and then accepts 0 and 1
             if name not in sizes:
-                yield name, Symbol(frozenset([cause]), low, min(high, bounds.get(name, inf)), name).dim()
+                dims[name] = Symbol(frozenset([cause]), low, min(high, bounds.get(name, inf)), name).dim()
             elif low <= sizes[name] <= high or name not in ranges:
-                yield name, int(sizes[name])
+                dims[name] = int(sizes[name])
             else:
                 raise InputError(f"the model takes a {name} of {low} to {high}, and not {sizes[name]}")
+        return dims
 
-    def _set_shape(self, name: str, shape: tuple[int, ...], sizes: dict[str, int]) -> None:
-        value = self.model.id_of("Value", name)
+    def _add_data_dependent_dims(self, causes: dict[str, Cause]) -> None:
+        """Add the names that no input has, each with the first place that declares it."""
+        for value, info in self.declared.items():
+            for axis, dim in enumerate(info.shape or ()):
+                if not isinstance(dim, int):
+                    for name in self.shape_functions.names_in(str(dim)):
+                        causes.setdefault(name, Cause("data", value, axis))
+
+    def _set_input_shape(self, name: str, shape: tuple[int, ...], sizes: dict[str, int]) -> None:
+        """Declare the user's shape for an input, and add the sizes of its named dims to `sizes`."""
+        value = self.model.id_of(VALUE, name)
         if value not in self.inputs:
             raise InputError(f"{name!r} is not an input of the model, so its shape cannot be set")
         old = self.declared.get(value, TensorInfo())
-        dims: tuple[Any, ...] = shape if old.shape is None else old.shape
-        fits = len(dims) == len(shape)
-        for dim, size in zip(dims, shape, strict=False):
-            if isinstance(dim, str) and dim not in _NO_NAMES:
+        old_dims: tuple[Any, ...] = shape if old.shape is None else old.shape
+        fits = len(old_dims) == len(shape)
+        for dim, size in zip(old_dims, shape, strict=False):
+            if isinstance(dim, str) and dim not in _PLACEHOLDER_NAMES:
                 fits &= sizes.setdefault(dim, size) == size
             elif isinstance(dim, int):
                 fits &= dim == size
@@ -75,65 +115,73 @@ class Presets:
             raise InputError(f"the shape {list(shape)} does not fit {name!r}, which is {old!r}")
         self.declared[value] = replace(old, shape=shape)
 
-    def _places_of(self, name: str) -> list[tuple[int, int | None]]:
-        """A bound is for a declared dim, for `value[axis]`, or for what a value holds."""
-        named = [
-            (value, axis, dim)
-            for value, info in self.declared.items()
-            for axis, dim in enumerate(info.shape or ())
-            if isinstance(dim, str)
-        ]
-        if places := [(value, axis) for value, axis, dim in named if str(dim) == name]:
-            return list(places)
-        axis = re.fullmatch(r"(.*)\[(\d+)\]", name, re.DOTALL)
+    def _targets_of_bound(self, name: str) -> list[tuple[int, int | None]]:
+        """Find the values and axes that a bound is for: a declared dim, `value[axis]`, or a whole value."""
+        places: dict[str, list[tuple[int, int | None]]] = {}
+        for value, info in self.declared.items():
+            dims: tuple[Any, ...] = info.shape or ()
+            for axis, dim in enumerate(dims):
+                if isinstance(dim, str):
+                    places.setdefault(dim, []).append((value, axis))
+        if name in places:
+            return places[name]
+        indexed = re.fullmatch(r"(?P<value>.*)\[(?P<axis>\d+)\]", name, re.DOTALL)
         try:
-            if axis and name not in self.model.names("Value"):
-                return [(self.model.id_of("Value", axis[1]), int(axis[2]))]
-            return [(self.model.id_of("Value", name), None)]
+            if indexed and name not in self.model.names(VALUE):
+                return [(self.model.id_of(VALUE, indexed["value"]), int(indexed["axis"]))]
+            return [(self.model.id_of(VALUE, name), None)]
         except InputError as error:
-            raise InputError(
-                f"cannot bound {name}: {error}{suggestion(name, [str(dim) for *_, dim in named])}"
-            ) from None
+            raise InputError(f"cannot bound {name}: {error}{suggestion(name, list(places))}") from None
 
-    def bounded(self, value: int, info: TensorInfo) -> TensorInfo:
+    def apply_bounds(self, value: int, info: TensorInfo) -> TensorInfo:
+        """Return `info` narrowed by the user's bounds on `value`."""
         for axis, high in self.bounds.get(value, {}).items():
-            # With no lower end, a multiple of the value could wrap round to any number.
-            low = -(2 ** ((element_bits(info.dtype) or 64) // 2)) if axis is None else 0
-            if axis is None and info.is_symbolic:
-                entries = [self._capped(value, entry, low, high) for entry in info.entries() or ()]
-                info = replace(info, content=array_of(entries, info.dtype, info.shape or ()))
-            elif axis is None:
-                info = replace(info, limits=(min(max(info.range[0], low), high), min(info.range[1], high)))
+            if axis is None:
+                info = self._bound_elements(value, info, high)
             elif info.shape is not None:
                 if axis >= len(info.shape):
-                    raise MissingAxisError(
-                        f"cannot bound axis {axis} of {self.model.names('Value')[value]!r}, which is {info!r}"
-                    )
+                    name = self.model.names(VALUE)[value]
+                    raise MissingAxisError(f"cannot bound axis {axis} of {name!r}, which is {info!r}")
                 dims = list(info.shape)
-                dims[axis] = self._capped(value, dims[axis], low, high)
+                dims[axis] = self._bound_dim(value, dims[axis], 0, high)
                 info = replace(info, shape=tuple(dims))
         return info
 
-    def _capped(self, value: int, dim: Dim, low: int, high: int) -> Dim:
-        """A symbol takes the bound itself, so that it holds wherever that symbol stands.
+    def _bound_elements(self, value: int, info: TensorInfo, high: int) -> TensorInfo:
+        # With no lower end, a multiple of the value could wrap round to any number.
+        low = -(2 ** ((element_bits(info.dtype) or 64) // 2))
+        if info.is_symbolic:
+            entries = [self._bound_dim(value, entry, low, high) for entry in info.entries() or ()]
+            return replace(info, content=array_of(entries, info.dtype, info.shape or ()))
+        old_low, old_high = info.range
+        return replace(info, limits=(min(max(old_low, low), high), min(old_high, high)))
 
-        A nested graph may never run, so a bound in it says nothing of a symbol from outside.
-        """
+    def _bound_dim(self, value: int, dim: Dim, low: int, high: int) -> Dim:
+        """Narrow a dim. A symbol takes the bound itself, so that it holds wherever that symbol stands."""
         if not isinstance(dim, Polynomial):
             return dim
-        symbol, scope = dim.symbol, self._nested_scopes.get(value)
-        if symbol and (
-            scope is None or (not symbol.name and self._nested_scopes.get(symbol.origin[0]) == scope)
-        ):
+        symbol = dim.symbol
+        if symbol and self._can_bound(symbol, value):
             symbol.low, symbol.high = max(symbol.low, low), min(symbol.high, high)
-        least, most = interval(dim)
-        if most <= high and least > -inf:
+        old_low, old_high = interval(dim)
+        if old_high <= high and old_low > -inf:
             return dim
-        return Unknown(min(max(least, low), high), min(most, high), causes_of([dim]))
+        return Unknown(min(max(old_low, low), high), min(old_high, high), causes_of([dim]))
+
+    def _can_bound(self, symbol: Symbol, value: int) -> bool:
+        """Say whether a bound on `value` holds for `symbol` everywhere.
+
+        A subgraph may never run, so a bound in it says nothing of a symbol from outside.
+        """
+        subgraph = self._subgraph_of_value.get(value)
+        if subgraph is None:
+            return True
+        origin_value, _ = symbol.origin
+        return not symbol.name and self._subgraph_of_value.get(origin_value) == subgraph
 
     @cached_property
-    def _nested_scopes(self) -> dict[int, int]:
+    def _subgraph_of_value(self) -> dict[int, int]:
         rows = self.model.rows
-        nodes: dict[int, int] = dict(rows("node_scope"))
-        made = {value: nodes[node] for node, _, value in rows("node_output") if node in nodes}
-        return made | dict(rows("value_scope"))
+        node_scopes: dict[int, int] = dict(rows("node_scope"))
+        outputs = {value: node_scopes[node] for node, _, value in rows("node_output") if node in node_scopes}
+        return outputs | dict(rows("value_scope"))

@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-import operator
-import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pyanalyzer.analyses.shapes.control import ControlFlow
-from pyanalyzer.analyses.shapes.declarations import ContradictionError, Declarations
-from pyanalyzer.analyses.shapes.dims import Cause, Polynomial, Unknown
+from pyanalyzer.analyses.shapes.declarations import ContradictionError
+from pyanalyzer.analyses.shapes.dims import Cause, Unknown
 from pyanalyzer.analyses.shapes.dispatch import Dispatch
 from pyanalyzer.analyses.shapes.functions import NodeView, RunAgain, UserFunction
-from pyanalyzer.analyses.shapes.nonzero import NonzeroDims
-from pyanalyzer.analyses.shapes.passes import Follows, Merger, Pass
-from pyanalyzer.analyses.shapes.presets import MissingAxisError, Presets
-from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
-from pyanalyzer.analyses.shapes.symbols import Interner, Settling, clipped
-from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
-from pyanalyzer.core.structure import run_order
+from pyanalyzer.analyses.shapes.passes import InferencePass, PassMerger, Semantics
+from pyanalyzer.analyses.shapes.presets import MissingAxisError
+from pyanalyzer.analyses.shapes.state import InferenceState
+from pyanalyzer.analyses.shapes.symbols import Symbolizer
+from pyanalyzer.analyses.shapes.tensor_info import TensorInfo, with_range
+from pyanalyzer.analyses.shapes.user_results import read_user_result
+from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.errors import AnalyzerError, InputError
-from pyanalyzer.util.dtypes import element_bits
-from pyanalyzer.util.messages import one_line
 
 MOST_ROUNDS = 10
-NO_INPUT, NO_OUTPUT = -1, -2
-"""Indices of two spare places in `infos`, for empty optional slots and ports."""
 
 
-class _Outcome(NamedTuple):
-    """What one pass found."""
+class _PassResult(NamedTuple):
+    """A copy of what one pass found."""
 
     infos: list[Any]
     failures: dict[int, str]
@@ -41,258 +33,216 @@ class _Outcome(NamedTuple):
 
 
 class Propagation:
+    """Fills in an InferenceState.
+
+    A large model has few distinct nodes, so the outputs of a node are cached by its signature and inputs.
+    `ruled_out_roles` gives the role of the branch that cannot run, for each value of a condition.
+    """
+
     def __init__(
-        self, library: ShapeFunctions, dispatch: Dispatch, presets: Presets, results: Collection[int]
+        self, state: InferenceState, dispatch: Dispatch, ruled_out_roles: Mapping[bool, set[str]]
     ) -> None:
-        """`results` are the values that every run of the model computes."""
-        self.library, self.dispatch, self.presets = library, dispatch, presets
-        model = self.model = library.model
-        self.ops = [op for _, op in sorted(model.rows("node_op"))]
-        self.inputs = _by_position(model.rows("node_input"), len(self.ops), NO_INPUT)
-        self.outputs = _by_position(model.rows("node_output"), len(self.ops), NO_OUTPUT)
-        self.order = run_order(model)
-        self.control = ControlFlow(self)
-        self.signatures: list[Hashable] = list(library.signatures())
-        self.special = dispatch.special_nodes(self.ops) | self.control.graphs.keys()
-        for node in self.special:
+        self.state, self.dispatch = state, dispatch
+        self._wiring, self._presets = state.wiring, state.presets
+        self._control = ControlFlow(state, self._run_graph, ruled_out_roles)
+        self._uncached_nodes = dispatch.individual_nodes() | self._wiring.subgraphs.keys()
+        self.signatures: list[Hashable] = list(state.shape_functions.signatures())
+        """The signature of each node, or None for one that shares its results with no other."""
+        for node in self._uncached_nodes:
             self.signatures[node] = None
-        self.intern, self.round = Interner(), 0
-        self.infos: list[Any] = [None] * (model.count("Value") + 2)
-        self.declarations = Declarations(presets, self.infos)
-        self.nonzero = NonzeroDims(self, results)
-        self.current_pass = Pass(self.nonzero)
-        self.failures: dict[int, str] = {}
-        self.skipped: set[int] = set()
-        self.excused: set[int] = set()
-        """Nodes that fail in a graph that never runs. They count as skipped."""
-        self.again: set[int] = set()
-        self._results: dict[Hashable, Sequence[TensorInfo]] = {}
-        self._refined: dict[tuple[TensorInfo, TensorInfo | None], TensorInfo] = {}
+        self._postponed: set[int] = set()
+        """The nodes whose functions raised RunAgain in this round."""
+        self._output_cache: dict[Hashable, Sequence[TensorInfo]] = {}
+        self._preset_cache: dict[tuple[TensorInfo, TensorInfo | None], TensorInfo] = {}
 
-    def run(self) -> Propagation:
-        self._start()
-        self._run_pass(Follows.SPECIFICATION)
-        if self.nonzero.is_wanted:
-            self.nonzero.raise_bounds()
-        if self.nonzero.came_late:
-            self._results.clear()
-            self._refined.clear()
-            self._run_pass(Follows.SPECIFICATION)
-        if self.current_pass.disputes:
-            self._merge_other_passes()
-        return self
+    def run(self) -> None:
+        """Infer the whole model, in as many passes as it needs."""
+        nonzero = self.state.nonzero
+        self._set_inputs_and_initializers()
+        self._run_pass(Semantics.SPECIFICATION)
+        if nonzero.would_help:
+            nonzero.raise_bounds()
+        if nonzero.raised_too_late:
+            self._output_cache.clear()
+            self._preset_cache.clear()
+            self._run_pass(Semantics.SPECIFICATION)
+        if self.state.current_pass.disputes:
+            self._merge_runtime_passes()
 
-    def _merge_other_passes(self) -> None:
-        """Keep what holds in every runtime that can run the model."""
-        merge = Merger(min(self.current_pass.disputes))
-        outcomes = [self._outcome()]
-        for follows in (Follows.RUNTIME, Follows.RUNTIME_WITHOUT_TRIPS):
-            if follows in self.current_pass.disputes.values():
+    def _set_inputs_and_initializers(self) -> None:
+        state, model = self.state, self.state.model
+        stored = state.shape_functions.stored()
+        for value in [*self._presets.inputs, *(value for (value,) in model.rows("initializer"))]:
+            # The default of an input says nothing, since a caller can override it.
+            is_given = value in self._presets.given_inputs
+            info = TensorInfo() if is_given else stored.get(value, TensorInfo())
+            try:
+                state.infos[value] = state.with_presets(value, info, Symbolizer(state.interner))
+            except ValueError as error:
+                raise InputError(f"{model.names(VALUE)[value]}: {error}") from None
+
+    def _merge_runtime_passes(self) -> None:
+        """Infer the model again as the runtime would, and keep what holds wherever the model can run."""
+        state = self.state
+        merger = PassMerger(min(state.current_pass.disputes))
+        results = [self._pass_result()]
+        for semantics in (Semantics.RUNTIME, Semantics.RUNTIME_WITHOUT_TRIPS):
+            if semantics in state.current_pass.disputes.values():
                 # A bound on an axis that this pass lacks rules the pass out.
                 with suppress(MissingAxisError):
-                    self._run_pass(follows)
-                    outcomes.append(self._outcome())
-        fewest = min(len(each.failures) for each in outcomes)
-        outcomes = [each for each in outcomes if len(each.failures) == fewest]
-        _, self.failures, self.skipped = outcomes[0]
-        for value, infos in enumerate(zip(*(each.infos for each in outcomes), strict=True)):
-            self.infos[value] = merge(value, infos) if all(infos) else infos[0]
+                    self._run_pass(semantics)
+                    results.append(self._pass_result())
+        fewest_failures = min(len(each.failures) for each in results)
+        results = [each for each in results if len(each.failures) == fewest_failures]
+        state.failures, state.skipped = results[0].failures, results[0].skipped
+        for value, infos in enumerate(zip(*(each.infos for each in results), strict=True)):
+            state.infos[value] = merger.merge(value, infos) if all(infos) else infos[0]
 
-    def _outcome(self) -> _Outcome:
-        return _Outcome(list(self.infos), dict(self.failures), set(self.skipped))
+    def _pass_result(self) -> _PassResult:
+        return _PassResult(list(self.state.infos), dict(self.state.failures), set(self.state.skipped))
 
-    def _run_pass(self, follows: Follows) -> None:
-        self.current_pass = Pass(self.nonzero, follows)
-        self.failures.clear()
-        self.control.forget_runs()
-        for self.round in range(MOST_ROUNDS):
-            self.again.clear()
-            self.run_graph(None)
-            self.control.run_unowned()
-            if not self.again:
+    def _run_pass(self, semantics: Semantics) -> None:
+        state = self.state
+        state.current_pass = InferencePass(state.nonzero, semantics)
+        state.failures.clear()
+        self._control.reset_run_counts()
+        for number in range(MOST_ROUNDS):
+            state.round = number
+            self._postponed.clear()
+            self._run_graph(None)
+            self._control.run_unowned_graphs()
+            if not self._postponed:
                 break
-        self.failures |= dict.fromkeys(
-            self.again, f"its function still asks to run again after {MOST_ROUNDS} rounds"
-        )
+        for node in self._postponed:
+            state.failures[node] = f"its function still asks to run again after {MOST_ROUNDS} rounds"
 
-    def _start(self) -> None:
-        stored, frozen = self.library.stored(), {value for (value,) in self.model.rows("frozen_input")}
-        given = set(self.presets.inputs) - frozen
-        for value in [*self.presets.inputs, *(value for (value,) in self.model.rows("initializer"))]:
-            info = TensorInfo() if value in given else stored.get(value, TensorInfo())
-            try:
-                self.infos[value] = self.settled(value, info, Settling(self.intern, frozenset()))
-            except ValueError as error:
-                raise InputError(f"{self.model.names('Value')[value]}: {error}") from None
-
-    def run_graph(self, graph: int | None) -> None:
-        infos, results, signatures, preset = self.infos, self._results, self.signatures, self.presets.values
-        inputs, outputs, info_of = self.inputs, self.outputs, self.infos.__getitem__
-        for node in self.order.get(graph, ()):
+    def _run_graph(self, graph: int | None) -> None:
+        """Infer the nodes of a subgraph, or of the main graph for None. This is the hot loop."""
+        infos, cache, signatures = self.state.infos, self._output_cache, self.signatures
+        inputs, outputs, preset_values = self._wiring.inputs, self._wiring.outputs, self._presets.values
+        info_of = infos.__getitem__
+        for node in self._wiring.order.get(graph, ()):
             key = (signatures[node], *map(info_of, inputs[node]))
-            found = results.get(key) or self._infer(node, key)
+            found = cache.get(key) or self._infer_node(node, key)
             for value, info in zip(outputs[node], found, strict=False):
-                infos[value] = self._with_presets(node, value, info) if value in preset else info
+                infos[value] = self._apply_presets(node, value, info) if value in preset_values else info
 
-    def view(self, node: int, *, with_outputs: bool = False) -> NodeView:
-        inputs = [self.infos[value] for value in self.inputs[node]]
-        outputs = [
-            TensorInfo() if value == NO_OUTPUT else self.infos[value] for value in self.outputs[node]
-        ] * with_outputs
-        return NodeView(
-            self.library,
-            node,
-            self.ops[node],
-            inputs,
-            len(self.outputs[node]),
-            self.current_pass,
-            outputs,
-            self.round,
-        )
-
-    def settled(
-        self, value: int, info: TensorInfo, settling: Settling, stale_sizes: Iterable[int] = ()
-    ) -> TensorInfo:
-        info = settling(value, self.declarations.applied(value, info, stale_sizes))
-        return settling(value, self.presets.bounded(value, info)) if value in self.presets.bounds else info
-
-    def _with_presets(self, node: int, value: int, info: TensorInfo) -> TensorInfo:
+    def _apply_presets(self, node: int, value: int, info: TensorInfo) -> TensorInfo:
+        """Combine an inferred output with its declared type and the user's bounds."""
+        state, presets = self.state, self._presets
         # These record or check something for the value itself, so their results are not shared.
-        is_individual = value in self.presets.bounds or self.library.declarations_stand
+        is_individual = value in presets.bounds or state.shape_functions.declarations_stand
         if not is_individual and info.bytes is not None:
             return info
-        # What is declared for an unknown operator's result is no newer than what is for its inputs.
-        stale_sizes = list(self.declarations.stale_sizes(self.inputs[node])) if info.shape is None else []
-        is_shared = not is_individual and not stale_sizes
-        key = info, self.presets.declared.get(value)
-        if is_shared and key in self._refined:
-            return self._refined[key]
-        settling = Settling(self.intern, info.causes)
+        stale_sizes = []
+        if info.shape is None:
+            # What is declared for an unknown operator's result is no newer than what is for its inputs.
+            stale_sizes = list(state.declarations.stale_sizes(self._wiring.inputs[node]))
+        is_cacheable = not is_individual and not stale_sizes
+        key = info, presets.declared.get(value)
+        if is_cacheable and key in self._preset_cache:
+            return self._preset_cache[key]
+        symbolizer = Symbolizer(state.interner, info.causes)
         try:
-            refined = self.settled(value, info, settling, stale_sizes)
+            combined = state.with_presets(value, info, symbolizer, stale_sizes)
         except ValueError as error:
-            self.failures[node] = str(error)
-            return self.intern(TensorInfo(blame=frozenset([Cause("failure", node)])))
-        if settling.is_shareable and is_shared:
-            self._refined[key] = refined
-        return refined
+            state.failures[node] = str(error)
+            return state.interner.intern(TensorInfo(type_causes=frozenset([Cause("failure", node)])))
+        if symbolizer.is_shareable and is_cacheable:
+            self._preset_cache[key] = combined
+        return combined
 
-    def _infer(self, node: int, key: Hashable) -> Sequence[TensorInfo]:
-        view = self.view(node)
-        given = list(filter(None, view.inputs))
-        inherited = frozenset().union(*(info.causes | info.content_causes for info in given))
-        settling = Settling(self.intern, inherited)
-        found = self._attempt(view, settling)
-        if found is None:
-            return [settling(value, TensorInfo()) for value in self.outputs[node]]
+    def _infer_node(self, node: int, key: Hashable) -> Sequence[TensorInfo]:
+        """Infer the outputs of a node, and cache them under `key` if like nodes have the same."""
+        view = self.state.view(node)
+        inputs = list(filter(None, view.inputs))
+        input_causes = frozenset().union(*(info.causes | info.content_causes for info in inputs))
+        symbolizer = Symbolizer(self.state.interner, input_causes)
+        outputs = self._try_node(view, symbolizer)
+        if outputs is None:
+            return [symbolizer.finish(value, TensorInfo()) for value in self._wiring.outputs[node]]
         # Two values of unknown rank look alike, though their sizes may differ.
-        is_measured_blindly = any(info.shape is None for info in given) and any(
-            info.content_causes for info in found
-        )
-        is_special = node in self.special or node in self.current_pass.disputes
-        if settling.is_shareable and not is_measured_blindly and not is_special:
-            self._results[key] = found
-        return found
+        has_unranked_input = any(info.shape is None for info in inputs)
+        measures_unranked_input = has_unranked_input and any(info.content_causes for info in outputs)
+        is_individual = node in self._uncached_nodes or node in self.state.current_pass.disputes
+        if symbolizer.is_shareable and not measures_unranked_input and not is_individual:
+            self._output_cache[key] = outputs
+        return outputs
 
-    def _attempt(self, view: NodeView, settling: Settling) -> list[TensorInfo] | None:
-        """Record the outcome at a node, and give its outputs if that is a success."""
-        node = view.id
-        self.failures.pop(node, None)
-        self.skipped.discard(node)
+    def _try_node(self, view: NodeView, symbolizer: Symbolizer) -> list[TensorInfo] | None:
+        """Record the outcome at a node, and return its outputs if that is a success."""
+        state, node = self.state, view.id
+        state.failures.pop(node, None)
+        state.skipped.discard(node)
         try:
-            found = self._call(view, settling)
-            if found is None:
-                self.skipped.add(node)
+            outputs = self._call_functions(view, symbolizer)
+            if outputs is None:
+                state.skipped.add(node)
                 return None
             return [
-                settling(value, self._declared_first(view, value, info, settling))
-                for value, info in zip(self.outputs[node], found, strict=True)
+                symbolizer.finish(value, self._fill_in_declared(node, value, info, symbolizer))
+                for value, info in zip(self._wiring.outputs[node], outputs, strict=True)
             ]
         except RunAgain:
-            self.again.add(node)
+            self._postponed.add(node)
         except (AnalyzerError, MemoryError):
             raise
-        except Exception as error:  # a library's or a user's function may raise anything
-            self.failures[node] = _described(error, view)
-        settling.own = Cause("failure", node)
+        except Exception as error:  # a format's or a user's function may raise anything
+            state.failures[node] = self._failure_message(error, view)
+        symbolizer.own_cause = Cause("failure", node)
         return None
 
-    def _declared_first(self, view: NodeView, value: int, info: TensorInfo, settling: Settling) -> TensorInfo:
-        """Fill in what a user's function leaves open, before that is blamed on the node's inputs."""
-        if value not in self.presets.declared or info.size is not None:
+    def _failure_message(self, error: Exception, view: NodeView) -> str:
+        message = self.state.shape_functions.describe_error(error)
+        if isinstance(error, ContradictionError):
+            return message
+        return f"{message} (inputs: {', '.join(repr(info) for info in view.inputs if info)})"
+
+    def _fill_in_declared(
+        self, node: int, value: int, info: TensorInfo, symbolizer: Symbolizer
+    ) -> TensorInfo:
+        """Fill in what a function leaves open from the declaration, before the inputs are blamed for it."""
+        if value not in self._presets.declared or info.size is not None:
             return info
-        is_users = isinstance(self.dispatch.function(view.id, view.op, "shape"), UserFunction)
-        has_blank = any(isinstance(dim, Unknown) and not dim.causes for dim in info.shape or ())
-        if is_users or (has_blank and self.library.declarations_narrow):
-            settling.is_shareable = False
-            return self.declarations.applied(value, info)
+        is_users = isinstance(self.dispatch.function(node, "shape"), UserFunction)
+        has_unexplained_dim = any(isinstance(dim, Unknown) and not dim.causes for dim in info.shape or ())
+        if is_users or (has_unexplained_dim and self._presets.trust.sizes_are_current):
+            symbolizer.is_shareable = False
+            return self.state.declarations.apply(value, info)
         return info
 
-    def _call(self, view: NodeView, settling: Settling) -> Sequence[TensorInfo] | None:
-        node, op = view.id, view.op
-        function = self.dispatch.function(node, op, "shape")
-        found = self.control.run(node) if node in self.control.graphs else None
-        if found is not None and not isinstance(function, UserFunction):
-            return found
+    def _call_functions(self, view: NodeView, symbolizer: Symbolizer) -> Sequence[TensorInfo] | None:
+        """Run a node's subgraphs, shape function and range function. Returns None if it is skipped."""
+        node = view.id
+        if node in self._wiring.subgraphs:
+            # The values inside need shapes whichever function is picked for the owner.
+            from_subgraphs = self._control.run_owner(node)
+            if from_subgraphs is not None and self.dispatch.follows_subgraphs(node):
+                return from_subgraphs
+        outputs = self._call_shape_function(view, symbolizer)
+        if outputs is None:
+            return None
+        outputs = [*outputs, *[TensorInfo()] * view.output_count][: view.output_count]
+        if range_function := self.dispatch.function(node, "range"):
+            ranges = range_function(replace(view, outputs=outputs)) or ()
+            outputs[: len(ranges)] = map(with_range, outputs, ranges)
+        return outputs
+
+    def _call_shape_function(self, view: NodeView, symbolizer: Symbolizer) -> list[TensorInfo] | None:
+        """Run the picked shape function, and tell `symbolizer` what to blame for what it leaves open."""
+        no_function = Cause("function", view.op)
+        function = self.dispatch.function(view.id, "shape")
         if function is None or not view.output_count:
-            settling.own = Cause("function", op)
+            symbolizer.own_cause = no_function
             return None
-        found = function(view)
+        outputs: list[TensorInfo] | None = function(view)
         if isinstance(function, UserFunction):
-            found = _understood(found, view)
-            if found is None and any(value in self.presets.declared for value in self.outputs[node]):
-                settling.inherited = frozenset([Cause("function", op)])
-            settling.inherited = settling.inherited or frozenset([Cause("partial", node)])
-        if found is None:
-            settling.own = None if settling.inherited else Cause("function", op)
-            return None
-        found = [*found, *[TensorInfo()] * view.output_count][: view.output_count]
-        if ranges := self.dispatch.function(node, op, "range"):
-            limits = ranges(replace(view, outputs=found)) or ()
-            found[: len(limits)] = map(clipped, found, limits)
-        return found
-
-
-def _by_position(rows: Any, count: int, empty: int) -> list[list[int]]:
-    lists: list[list[int]] = [[] for _ in range(count)]
-    for node, position, value in sorted(rows):
-        if len(values := lists[node]) < position:
-            values += [empty] * (position - len(values))
-        values.append(value)
-    return lists
-
-
-def _understood(returned: Any, view: NodeView) -> list[TensorInfo] | None:
-    """A user's function returns, per output, an input or a pair of dtype and shape."""
-    if returned is None:
-        return None
-    results = returned if isinstance(returned, list) else [returned]
-    if len(results) != view.output_count:
-        raise ValueError(f"its function returned {len(results)} types for {view.output_count} outputs")
-    return [each.without_content() if isinstance(each, TensorInfo) else _typed(*each) for each in results]
-
-
-def _typed(dtype: Any, shape: Sequence[Any] | None) -> TensorInfo:
-    name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-    if name != "string" and element_bits(name) is None:
-        raise ValueError(f"its function returned the unknown dtype {name!r}; write one such as float32")
-    dims = (
-        Unknown() if dim is None else dim if isinstance(dim, Polynomial | Unknown) else operator.index(dim)
-        for dim in shape or ()
-    )
-    return TensorInfo(name, None if shape is None else tuple(dims))
-
-
-def _described(error: Exception, view: NodeView) -> str:
-    cause = re.sub(r"\[\w+Error\] |\(op_type:[^)]*\): ", "", one_line(error))
-    kind = (
-        ""
-        if isinstance(error, ValueError) or type(error).__module__.startswith("onnx")
-        else f"{type(error).__name__}: "
-    )
-    inputs = (
-        ""
-        if isinstance(error, ContradictionError)
-        else f" (inputs: {', '.join(map(repr, filter(None, view.inputs)))})"
-    )
-    return f"{kind}{cause}{inputs}"
+            outputs = read_user_result(outputs, view.output_count)
+            is_declared = any(value in self._presets.declared for value in self._wiring.outputs[view.id])
+            if outputs is None and is_declared:
+                symbolizer.input_causes = frozenset([no_function])
+            elif not symbolizer.input_causes:
+                symbolizer.input_causes = frozenset([Cause("partial", view.id)])
+        if outputs is None and not symbolizer.input_causes:
+            symbolizer.own_cause = no_function
+        return outputs

@@ -5,6 +5,7 @@ Every command imports this module, so it imports the rest of the package late.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -15,16 +16,17 @@ from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
 
 if TYPE_CHECKING:
-    from pyanalyzer.analyses.shapes.dispatch import Functions
-    from pyanalyzer.analyses.shapes.relations import Results
+    from pyanalyzer.analyses.shapes.dispatch import FunctionTable
+    from pyanalyzer.analyses.shapes.relations import InferredRelations
     from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
+    from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
 
 _ABOUT_FUNCTIONS = ("op_function", "attached_function", "declared_value", "declarations_checked")
 _ABOUT_FAILURES = ("inference_outcome", "inference_failure", "verify_finding", "stale_declaration")
 
 
 class ShapeProvider:
-    """Refuses to give shapes if inference fails, unless the session's settings say to keep going."""
+    """Gives the inferred relations. It refuses if inference fails, unless the settings say to keep going."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -34,6 +36,7 @@ class ShapeProvider:
         )
 
     def rows(self, relation: str) -> Rows:
+        """Return the rows of a relation that is declared with `provider=shapes`."""
         if relation not in (*_ABOUT_FUNCTIONS, *_ABOUT_FAILURES) and not self.session.settings.keep_going:
             raise_failures(self.session)
         return self.inference.rows(relation)
@@ -56,9 +59,15 @@ class Inference:
     def __init__(self, session: Session) -> None:
         self.session, self.model, self.settings = session, session.model, session.settings
         self._tables: dict[str, Rows] = {}
-        self._is_dispatching = False
+        self._is_running = False
+
+    @property
+    def infos(self) -> Sequence[TensorInfo | None]:
+        """What is known of each value, by id. An optional argument that a call leaves out has None."""
+        return self._results.infos
 
     def rows(self, relation: str) -> Rows:
+        """Return the rows of an inferred relation, whether or not inference fails somewhere."""
         if relation not in self._tables:
             self._tables[relation] = self._compute(relation)
         return self._tables[relation]
@@ -67,67 +76,80 @@ class Inference:
         if self._has_stored_answers:
             return self.model.rows(relation)
         if relation == "op_function":
-            return list(self._functions.op_rows())
+            return list(self._function_table.op_function_rows())
         if relation == "attached_function":
-            return list(self._functions.attached)
+            return list(self._function_table.attached)
         if relation == "declarations_checked":
             return [()]
         if relation == "declared_value":
-            return list(zip(self._library.declared()))
+            return [(value,) for value in self._shape_functions.declared()]
         if relation == "fixes_format":
             return [*self._results.rows(relation), *self.model.rows(relation)]
         return self._results.rows(relation)
 
     @cached_property
-    def _has_stored_answers(self) -> bool:
+    def _is_export(self) -> bool:
         """Whether the model is a fact folder that holds the answers of the model it was exported from."""
-        is_export = bool(self.model.rows("inference_outcome"))
-        return is_export and self.settings.says_nothing and not self._stale_shapes
+        return bool(self.model.rows("inference_outcome"))
 
     @cached_property
-    def _stale_shapes(self) -> list[int]:
+    def _has_stored_answers(self) -> bool:
+        return self._is_export and self.settings.says_nothing and not self._stale_values
+
+    @cached_property
+    def _stale_values(self) -> list[int]:
         return list(self.session.formats.named(self.model.operators).stale_shapes(self.model))
 
     @cached_property
-    def _library(self) -> ShapeFunctions:
+    def _shape_functions(self) -> ShapeFunctions:
         from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
 
-        library: ShapeFunctions = self.session.format.shape_functions(self.model) or ShapeFunctions(
-            self.model
-        )
-        are_hints = self.session.formats.named(self.model.operators).declarations_are_hints
-        library.declarations_narrow = not are_hints or bool(self.model.rows("inference_outcome"))
-        library.stale_shapes = self._stale_shapes
-        return library
+        return self.session.format.shape_functions(self.model) or ShapeFunctions(self.model)
 
     @cached_property
-    def _functions(self) -> Functions:
-        from pyanalyzer.analyses.shapes.dispatch import Functions
+    def _function_table(self) -> FunctionTable:
+        from pyanalyzer.analyses.shapes.dispatch import FunctionTable
 
-        return Functions(self._library, list(map(self._library.adapted, self.settings.functions)))
+        user_functions = [self._shape_functions.adapt(each) for each in self.settings.functions]
+        return FunctionTable(self._shape_functions, user_functions)
 
     @cached_property
-    def _results(self) -> Results:
-        from pyanalyzer.analyses.shapes.dispatch import Dispatch
-        from pyanalyzer.analyses.shapes.presets import Presets
-        from pyanalyzer.analyses.shapes.propagation import Propagation
-        from pyanalyzer.analyses.shapes.relations import Results
-
-        if self._is_dispatching:
+    def _results(self) -> InferredRelations:
+        if self._is_running:
             raise InputError("the rules that pick a function depend on what the functions compute")
-        self._is_dispatching = True
+        self._is_running = True
         try:
-            picks = Dispatch(self._functions, self.session.reasoner.derive(*reads.DISPATCH))
+            return self._run()
         finally:
-            self._is_dispatching = False
-        presets = Presets(self._library, self.settings)
-        return Results(Propagation(self._library, picks, presets, self._results_of_model()).run())
+            self._is_running = False
 
-    def _results_of_model(self) -> set[int]:
-        """Return its outputs, or those that it will have after the pruning that is under way."""
-        rows = self.session.rows
-        kept = set(rows("kept_value")) or set(rows("model_output")) - set(rows("dropped_output"))
-        return {value for (value,) in kept}
+    def _run(self) -> InferredRelations:
+        from pyanalyzer.analyses.shapes.dispatch import Dispatch
+        from pyanalyzer.analyses.shapes.presets import DeclarationTrust, Presets
+        from pyanalyzer.analyses.shapes.propagation import Propagation
+        from pyanalyzer.analyses.shapes.relations import InferredRelations
+        from pyanalyzer.analyses.shapes.state import InferenceState
+        from pyanalyzer.analyses.shapes.wiring import Wiring
+
+        reasoner, wiring = self.session.reasoner, Wiring(self.model)
+        dispatch = Dispatch(self._function_table, wiring.ops, reasoner)
+        are_hints = self.session.formats.named(self.model.operators).declarations_are_hints
+        trust = DeclarationTrust(
+            sizes_are_current=self._is_export or not are_hints,
+            stale_values=self._stale_values,
+            ignored_values=[value for node in dispatch.picked_unknown for value in wiring.outputs[node]],
+        )
+        state = InferenceState(wiring, Presets(self._shape_functions, self.settings, trust), reasoner)
+        propagation = Propagation(state, dispatch, self._ruled_out_roles())
+        propagation.run()
+        return InferredRelations(propagation)
+
+    def _ruled_out_roles(self) -> dict[bool, set[str]]:
+        """Return the roles of the branches that cannot run, for each value of a condition."""
+        roles: dict[bool, set[str]] = {False: set(), True: set()}
+        for row in self.session.reasoner.read("branch_ruled_out")["branch_ruled_out"]:
+            roles[bool(row.condition)].add(row.role)
+        return roles
 
 
-SHAPES = Computation("shapes", reads.DISPATCH, ShapeProvider)
+SHAPES = Computation("shapes", reads.ALL, ShapeProvider)

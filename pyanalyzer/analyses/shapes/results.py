@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def value_types(session: Session, values: Iterable[int] | None = None) -> dict[int, ValueType]:
-    """Of the values whose dtype is known."""
+    """Return the types of `values`, or of all values, leaving out those whose dtype is unknown."""
     dtypes: dict[int, str] = dict(session.rows("value_dtype"))
     texts: dict[int, str] = dict(session.rows("value_shape"))
     keys = {
@@ -26,12 +26,16 @@ def value_types(session: Session, values: Iterable[int] | None = None) -> dict[i
         for value in (dtypes if values is None else values)
         if value in dtypes
     }
+    # Many values have the same type, so each text is parsed once.
     types = {key: ValueType.parse(*key) for key in set(keys.values())}
     return {value: types[key] for value, key in keys.items()}
 
 
 def with_op(session: Session, node: str, op: str) -> Session:
-    """The node loses its attached functions, and what depends on it loses its declared type."""
+    """Return a session in which a node has another operator.
+
+    The node loses its attached functions, and what depends on it loses its declared type.
+    """
     model, settings = session.model, session.settings
     id = model.id_of(NODE, node)
     stale = session.reasoner.ask(
@@ -50,10 +54,12 @@ def with_op(session: Session, node: str, op: str) -> Session:
 
 
 def shape_table(session: Session) -> pd.DataFrame:
+    """Return a table with the dtype, shape and bytes of every value."""
     import pandas as pd
 
     types, names = value_types(session), session.model.names(VALUE)
     values = range(len(names))
+    shapes = [types[value].shape if value in types else None for value in values]
 
     def column(relation: str, dtype: str) -> Any:
         cells: dict[int, Any] = dict(session.rows(relation))
@@ -63,9 +69,7 @@ def shape_table(session: Session) -> pd.DataFrame:
         {
             "value": pd.Series(list(names), dtype="string"),
             "dtype": column("value_dtype", "string"),
-            "shape": pd.Series(
-                [types[value].shape if value in types else None for value in values], dtype=object
-            ),
+            "shape": pd.Series(shapes, dtype=object),
             "bytes": column("value_bytes", "Int64"),
             "most_bytes": column("value_most_bytes", "Int64"),
         }
@@ -73,7 +77,7 @@ def shape_table(session: Session) -> pd.DataFrame:
 
 
 def shape_report(session: Session) -> dict[str, Any]:
-    """Coverage, and the root causes of what is unknown, the worst first.
+    """Report how many shapes are known, and the root causes of the rest, the worst first.
 
     It lists failures and never raises them.
     """
@@ -96,13 +100,13 @@ def shape_report(session: Session) -> dict[str, Any]:
 
 
 def _stale_declarations(session: Session) -> list[dict[str, str]]:
-    """As findings. One for a value that no node makes has the value's name in place of a node's."""
+    """List the stale declarations as findings. A value with no producer stands in for the node."""
     model, stale = session.model, session.lenient.rows("stale_declaration")
     if not stale:
         return []
     values, nodes = model.names(VALUE), model.names(NODE)
-    makers = {value: nodes[node] for node, _, value in model.rows("node_output")}
+    producers = {value: nodes[node] for node, _, value in model.rows("node_output")}
     return [
-        {"node": makers.get(value, values[value]), "value": values[value], "message": message}
+        {"node": producers.get(value, values[value]), "value": values[value], "message": message}
         for value, message in stale
     ]

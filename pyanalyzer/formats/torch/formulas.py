@@ -1,4 +1,4 @@
-"""Sizes as `sympy.srepr` spells them. They are parsed, and never evaluated as code."""
+"""Parse sizes as `sympy.srepr` spells them. They are never run as code."""
 
 from __future__ import annotations
 
@@ -9,15 +9,20 @@ from math import isfinite
 
 Formula = int | float | str | tuple[str, tuple["Formula", ...]]
 """A number, a symbol's name, or a function with its arguments."""
-_LONGEST = 10_000
+_UNREADABLE: Formula = ("", ())
+"""A call of no known function, which evaluates to an unknown size."""
+_LONGEST_TEXT = 10_000
 
 
 @lru_cache(maxsize=4096)
 def parsed(text: str) -> Formula:
+    """Parse a formula. A part that cannot be read stands for an unknown size."""
+    if len(text) >= _LONGEST_TEXT:
+        return _UNREADABLE
     try:
-        return _formula(ast.parse(text if len(text) < _LONGEST else "", mode="eval").body)
+        return _formula(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return "", ()
+        return _UNREADABLE
 
 
 def _formula(tree: ast.expr) -> Formula:
@@ -30,17 +35,20 @@ def _formula(tree: ast.expr) -> Formula:
             return float(digits)
         case ast.Call(ast.Name(function), arguments):
             return function, tuple(map(_formula, arguments))
-    return "", ()
+    return _UNREADABLE
 
 
 def simplified(text: str) -> str:
-    """A symbol alone goes by its name."""
-    return name if isinstance(name := parsed(text), str) else text
+    """Return the name of a formula that is just one symbol, and any other formula as it is."""
+    formula = parsed(text)
+    return formula if isinstance(formula, str) else text
 
 
 def symbols_in(formula: Formula) -> Iterator[str]:
+    """List the names of the symbols in a formula, with repeats."""
     if isinstance(formula, str):
         yield formula
     elif isinstance(formula, tuple):
-        for argument in formula[1]:
+        _, arguments = formula
+        for argument in arguments:
             yield from symbols_in(argument)

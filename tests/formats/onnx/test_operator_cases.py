@@ -6,6 +6,7 @@ import pytest
 from operator_cases import cases, judge
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "share"), [("constant", 0.95), ("given", 0.8), ("symbolic", 0)])
 def test_nothing_is_wrong(mode, share):
     verdicts = {case.name: judge(case, mode) for case in cases()}

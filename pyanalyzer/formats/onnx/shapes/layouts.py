@@ -1,31 +1,32 @@
-"""The formats that operators fix. logic/formats.dl spreads them."""
+"""The layouts, such as NCHW, that operators fix. The rules spread them, as `value_format`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from pyanalyzer.analyses.shapes.functions import NodeView
 from pyanalyzer.formats.onnx.shapes.groups import WINDOWED
-from pyanalyzer.formats.onnx.shapes.symbolic import shape_at
+from pyanalyzer.formats.onnx.shapes.operands import shape_at
 
-Formats = dict[str, list[str]] | None
-_SPATIAL = {3: "W", 4: "HW", 5: "DHW"}
-_CHANNELS_FIRST = """BatchNormalization ConvTranspose DeformConv DepthToSpace GlobalAveragePool GlobalLpPool
-    GlobalMaxPool GridSample GroupNormalization InstanceNormalization LRN MaxUnpool RoiAlign SpaceToDepth
-    com.microsoft.FusedConv"""
-_CHANNELS_LAST = "com.microsoft.NhwcConv com.microsoft.NhwcFusedConv com.microsoft.NhwcMaxPool"
-_BY_ATTRIBUTE = (
-    "com.microsoft.QLinearAveragePool com.microsoft.QLinearGlobalAveragePool com.microsoft.QLinearConv"
-)
-
-
-def _fixed(node: NodeView) -> Formats:
-    spatial = _SPATIAL.get(len(shape_at(node, 0) or ()))
-    is_last = node.op in _CHANNELS_LAST.split() or node.attributes.get("channels_last")
-    format = spatial and (f"N{spatial}C" if is_last else f"NC{spatial}")
-    return {"inputs": [format], "outputs": [format]} if format else None
+_SPATIAL_AXES_BY_RANK = {3: "W", 4: "HW", 5: "DHW"}
+_CHANNELS_FIRST = WINDOWED | {
+    "BatchNormalization", "ConvTranspose", "DeformConv", "DepthToSpace", "GlobalAveragePool", "GlobalLpPool",
+    "GlobalMaxPool", "GridSample", "GroupNormalization", "InstanceNormalization", "LRN", "MaxUnpool",
+    "RoiAlign", "SpaceToDepth", "com.microsoft.FusedConv",
+}  # fmt: skip
+_CHANNELS_LAST = {"com.microsoft.NhwcConv", "com.microsoft.NhwcFusedConv", "com.microsoft.NhwcMaxPool"}
+_CHOSEN_BY_ATTRIBUTE = {
+    "com.microsoft.QLinearAveragePool",
+    "com.microsoft.QLinearConv",
+    "com.microsoft.QLinearGlobalAveragePool",
+}
+OPERATORS = _CHANNELS_FIRST | _CHANNELS_LAST | _CHOSEN_BY_ATTRIBUTE
+"""The operators that fix a layout."""
 
 
-FORMATS: dict[str, Callable[[NodeView], Formats]] = dict.fromkeys(
-    [*WINDOWED, *f"{_CHANNELS_FIRST} {_CHANNELS_LAST} {_BY_ATTRIBUTE}".split()], _fixed
-)
+def fixed_layouts(node: NodeView) -> dict[str, list[str]] | None:
+    """Return the layout of the first input and the first output, if their rank has one."""
+    spatial = _SPATIAL_AXES_BY_RANK.get(len(shape_at(node, 0) or ()))
+    if spatial is None:
+        return None
+    is_channels_last = node.op in _CHANNELS_LAST or node.attributes.get("channels_last")
+    layout = f"N{spatial}C" if is_channels_last else f"NC{spatial}"
+    return {"inputs": [layout], "outputs": [layout]}

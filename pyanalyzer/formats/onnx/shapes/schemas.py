@@ -1,4 +1,4 @@
-"""Ask the onnx package about one node: its schema's inference function, its body, and its checker."""
+"""Ask the onnx package for the output types of one node, by its schema's inference function or its body."""
 
 from __future__ import annotations
 
@@ -7,195 +7,107 @@ from typing import Any
 
 import onnx
 from onnx import NodeProto, TypeProto, ValueInfoProto, checker, helper, numpy_helper
-from onnx.defs import OpSchema, SchemaError, get_schema
 
 from pyanalyzer.analyses.shapes.dims import Dim, Polynomial, Unknown
 from pyanalyzer.analyses.shapes.functions import NodeView
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
 from pyanalyzer.formats.onnx.bodies import domain_of, text
+from pyanalyzer.formats.onnx.shapes.node_reader import reader_of
 from pyanalyzer.formats.onnx.shapes.types import info_of_type
 from pyanalyzer.formats.onnx.value_types import type_proto
-from pyanalyzer.util.messages import one_line
 
 ERRORS = (checker.ValidationError, onnx.shape_inference.InferenceError)
+"""What the onnx package raises for a node that it rejects."""
+_MOST_OPERAND_ELEMENTS = 1024
 
 
-def is_standard(op: str) -> bool:
-    return "." not in op or op.startswith("ai.onnx.")
-
-
-def opset_of(node: NodeView) -> int:
-    library: Any = node.library
-    return int(library.scope(node.id).opsets.get("", 1))
-
-
-def schema_of(library: Any, node: int) -> OpSchema | None:
-    proto = library.export.written(node)
-    domain = domain_of(proto)
-    try:
-        return get_schema(proto.op_type, library.scope(node).opsets[domain], domain)
-    except (SchemaError, KeyError, TypeError):
-        return None
-
-
-def plain_node(node: NodeView) -> NodeProto:
-    """The node with its attributes resolved, and its inputs and outputs named by position."""
-    library: Any = node.library
-    written = library.export.written(node.id)
+def standalone_node(node: NodeView) -> NodeProto:
+    """Copy a node with its attributes resolved, and its inputs and outputs named by position."""
+    reader = reader_of(node)
+    proto = reader.proto(node.id)
     return NodeProto(
-        op_type=text(written.op_type),
-        domain=domain_of(written),
-        input=[
-            f"input{slot}" if name and node.input(slot) else "" for slot, name in enumerate(written.input)
-        ],
-        output=[f"output{port}" if name else "" for port, name in enumerate(written.output)],
-        attribute=library.resolved_attributes(node.id),
+        op_type=text(proto.op_type),
+        domain=domain_of(proto),
+        input=[f"input{slot}" if name and node.input(slot) else "" for slot, name in enumerate(proto.input)],
+        output=[f"output{port}" if name else "" for port, name in enumerate(proto.output)],
+        attribute=reader.resolved_attributes(node.id),
     )
 
 
-class _Names(dict[Dim, str]):
-    """onnx carries a symbolic dim through as a name."""
+class _TypeConverter:
+    """Converts types to protobuf and back. The onnx package carries a symbolic dim through as a name."""
 
-    def spell(self, dim: Dim) -> int | str | None:
-        return (
-            self.setdefault(dim, f"dim{len(self)}")
-            if isinstance(dim, Polynomial)
-            else dim
-            if isinstance(dim, int)
-            else None
-        )
+    def __init__(self) -> None:
+        self._names: dict[Dim, str] = {}
 
-    def types(self, inputs: Sequence[TensorInfo | None]) -> dict[str, TypeProto]:
-        return {
-            f"input{slot}": type_proto(
-                info.containers,
-                info.dtype,
-                None if info.shape is None else tuple(map(self.spell, info.shape)),
-            )
-            for slot, info in enumerate(inputs)
-            if info
-        }
+    def _spell(self, dim: Dim) -> int | str | None:
+        if isinstance(dim, Polynomial):
+            return self._names.setdefault(dim, f"dim{len(self._names)}")
+        return dim if isinstance(dim, int) else None
 
-    def infos(self, proto: NodeProto, types: dict[str, TypeProto]) -> list[TensorInfo]:
-        dims = {name: dim for dim, name in self.items()}
-        return [
-            info_of_type(types.get(name, TypeProto()), lambda each: dims.get(each, Unknown()))
-            for name in proto.output
-        ]
+    def input_types(self, inputs: Sequence[TensorInfo | None]) -> dict[str, TypeProto]:
+        types = {}
+        for slot, info in enumerate(inputs):
+            if info:
+                shape = None if info.shape is None else tuple(map(self._spell, info.shape))
+                types[f"input{slot}"] = type_proto(info.containers, info.dtype, shape)
+        return types
+
+    def output_infos(self, proto: NodeProto, types: dict[str, TypeProto]) -> list[TensorInfo]:
+        dims = {name: dim for dim, name in self._names.items()}
+
+        def dim_for_name(name: str) -> Dim:
+            return dims.get(name, Unknown())
+
+        return [info_of_type(types.get(output, TypeProto()), dim_for_name) for output in proto.output]
 
 
-def _opsets(node: NodeView) -> list[onnx.OperatorSetIdProto]:
-    library: Any = node.library
-    return [helper.make_opsetid(*each) for each in library.scope(node.id).opsets.items()]
+def _opset_imports(node: NodeView) -> list[onnx.OperatorSetIdProto]:
+    opsets = reader_of(node).opsets(node.id)
+    return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
 
 
-def infer(node: NodeView, inputs: Sequence[TensorInfo | None]) -> list[TensorInfo] | None:
-    """None if an input has no type, without which onnx says nothing."""
-    schema = schema_of(node.library, node.id)
-    if schema is None or any(info and not info.dtype for info in inputs):
+def _has_untyped_input(node: NodeView) -> bool:
+    return any(info and not info.dtype for info in node.inputs)
+
+
+def infer(node: NodeView) -> list[TensorInfo] | None:
+    """Run the schema's inference function. Returns None if an input has no dtype, which onnx needs."""
+    schema = reader_of(node).schema(node.id)
+    if schema is None or _has_untyped_input(node):
         return None
-    proto, names = plain_node(node), _Names()
-    data = {
-        f"input{slot}": numpy_helper.from_array(info.content)
-        for slot, info in enumerate(inputs)
-        if info and info.content is not None and not info.is_symbolic and info.content.size <= 1024
-    }
+    proto, converter = standalone_node(node), _TypeConverter()
+    operands = {}
+    for slot, info in enumerate(node.inputs):
+        content = info.content if info and not info.is_symbolic else None
+        if content is not None and content.size <= _MOST_OPERAND_ELEMENTS:
+            operands[f"input{slot}"] = numpy_helper.from_array(content)
     try:
         types = onnx.shape_inference.infer_node_outputs(
-            schema, proto, names.types(inputs), data, opset_imports=_opsets(node)
+            schema, proto, converter.input_types(node.inputs), operands, opset_imports=_opset_imports(node)
         )
     except ERRORS:
-        if any(
-            attribute.HasField("g") for attribute in proto.attribute
-        ):  # it cannot see what the graph captures
+        # Given one node, onnx cannot see the outer values that its subgraph reads.
+        if any(attribute.HasField("g") for attribute in proto.attribute):
             return None
         raise
-    return names.infos(proto, types)
+    return converter.output_infos(proto, types)
 
 
 def infer_from_body(node: NodeView) -> list[TensorInfo] | None:
-    """onnx expands the body of a schema only when it is given a whole model."""
-    if any(info and not info.dtype for info in node.inputs):
+    """Infer through the body of the node's schema. onnx does that only inside a whole model."""
+    if _has_untyped_input(node):
         return None
-    proto, names = plain_node(node), _Names()
-    schema: Any = schema_of(node.library, node.id)
+    proto, converter = standalone_node(node), _TypeConverter()
+    schema: Any = reader_of(node).schema(node.id)
     # onnx does not put in the defaults of the attributes that the body refers to.
-    proto.attribute.extend(
-        each.default_value
-        for name, each in schema.attributes.items()
-        if each.default_value.type and name not in node.attributes
-    )
-    inputs = [ValueInfoProto(name=name, type=type) for name, type in names.types(node.inputs).items()]
-    model = helper.make_model(helper.make_graph([proto], "one", inputs, []), opset_imports=_opsets(node))
-    inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
-    return names.infos(proto, {value.name: value.type for value in inferred.graph.value_info})
-
-
-def verify(node: NodeView) -> list[str]:
-    library: Any = node.library
-    schema, proto = schema_of(library, node.id), plain_node(node)
-    if schema is None:
-        version = library.scope(node.id).opsets.get(proto.domain)
-        return [
-            f"opset {version} has no operator {node.op}"
-            if version
-            else f"the model imports no opset for {node.op}"
-        ]
-    findings = [*_attribute_findings(schema, proto), *_type_findings(schema, node)]
-    for what, count, low, high in (
-        ("inputs", len(proto.input), schema.min_input, schema.max_input),
-        ("outputs", len(proto.output), schema.min_output, schema.max_output),
-    ):
-        if not low <= count <= high:
-            findings.append(
-                f"it has {count} {what}, where {node.op} takes "
-                f"{f'at least {low}' if count < low else f'at most {high}'}"
-            )
-    return findings
-
-
-def _attribute_findings(schema: OpSchema, proto: NodeProto) -> list[str]:
-    known: Any = schema.attributes
-    given = {attribute.name: attribute for attribute in proto.attribute}
-    findings = [
-        f"it lacks the attribute {name}"
-        for name, each in known.items()
-        if each.required and name not in given
+    for name, formal in schema.attributes.items():
+        if formal.default_value.type and name not in node.attributes:
+            proto.attribute.append(formal.default_value)
+    inputs = [
+        ValueInfoProto(name=name, type=type) for name, type in converter.input_types(node.inputs).items()
     ]
-    for name, attribute in given.items():
-        if name not in known and not name.startswith("__"):
-            findings.append(f"{schema.name} has no attribute {one_line(name)}")
-        elif name in known and attribute.type != known[name].type.value:
-            findings.append(f"the attribute {name} must be of type {known[name].type.name}")
-    return findings
-
-
-def _type_findings(schema: OpSchema, node: NodeView) -> list[str]:
-    findings, bound, formals = [], dict[str, str](), schema.inputs
-    for slot in range(min(max(len(node.inputs), schema.min_input if node.inputs else 0), schema.max_input)):
-        formal, info = formals[min(slot, len(formals) - 1)], node.input(slot)
-        if (
-            info is None
-            and formal.option == OpSchema.FormalParameterOption.Single
-            and slot < len(node.inputs)
-        ):
-            findings.append(f"its input {formal.name} is left empty")
-        elif info and info.dtype and _schema_spelling(info) not in formal.types:
-            findings.append(f"its input {formal.name} cannot be of type {info.type_name}")
-        elif (
-            info
-            and info.dtype
-            and formal.is_homogeneous
-            and bound.setdefault(formal.type_str, info.type_name) != info.type_name
-        ):
-            findings.append(
-                f"its input {formal.name} is {info.type_name}, where an earlier one is "
-                f"{bound[formal.type_str]}"
-            )
-    return findings
-
-
-def _schema_spelling(info: TensorInfo) -> str:
-    dtype = {"float32": "float", "float64": "double"}.get(info.dtype, info.dtype)
-    opening = "".join(f"{each.replace('sequence', 'seq')}(" for each in info.containers)
-    return f"{opening}tensor({dtype}){')' * len(info.containers)}"
+    graph = helper.make_graph([proto], name="one", inputs=inputs, outputs=[])
+    model = helper.make_model(graph, opset_imports=_opset_imports(node))
+    inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
+    return converter.output_infos(proto, {value.name: value.type for value in inferred.graph.value_info})

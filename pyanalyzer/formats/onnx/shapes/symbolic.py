@@ -13,50 +13,40 @@ from pyanalyzer.analyses.shapes.dims import (
     Dim,
     Unknown,
     broadcast,
+    divide_up,
     function_of,
     interval,
     larger,
+    least,
     most,
     product,
     smaller,
 )
 from pyanalyzer.analyses.shapes.functions import NodeView
 from pyanalyzer.formats.onnx.shapes.groups import WINDOWED
-from pyanalyzer.formats.onnx.shapes.reshape import reshaped
+from pyanalyzer.formats.onnx.shapes.operands import (
+    LARGEST_INTEGERS,
+    integer_operand,
+    operand,
+    resize_scales,
+    scalar_operand,
+    shape_at,
+    windows,
+)
+from pyanalyzer.formats.onnx.shapes.reshape import reshape_dims
 
 Shapes = Sequence[Sequence[Dim] | None] | None
-LARGEST_INTEGERS = (2**31 - 1, 2**63 - 1)
-"""ONNX Runtime takes a Slice that ends at one of these to run all the way, in either direction."""
 _LONGEST = 2**62
 """No axis that holds elements is this long, so a Slice to here or beyond runs to the end."""
-
-
-def shape_at(node: NodeView, slot: int) -> tuple[Dim, ...] | None:
-    info = node.input(slot)
-    return info.shape if info else None
-
-
-def operand(node: NodeView, slot: int, attribute: str = "") -> list[Any] | None:
-    """The numbers that a node takes as an input, or in older opsets as an attribute. Empty if absent."""
-    if attribute in node.attributes:
-        value = node.attributes[attribute]
-        return list(value) if isinstance(value, list) else [value]
-    info = node.input(slot)
-    if info and info.content is None and info.size is not None and info.size <= 64 and "int" in info.dtype:
-        return [Unknown(*info.range) for _ in range(info.size)]
-    return info.entries() if info else []
-
-
-def plain_operand(node: NodeView, slot: int, attribute: str = "") -> list[int] | None:
-    entries = operand(node, slot, attribute)
-    return entries if entries is not None and all(isinstance(each, int) for each in entries) else None
+_ELLIPSIS = "."
+"""Stands for the three dots in an equation, so that every label is one character."""
 
 
 def _reshape(node: NodeView) -> Shapes:
     source, target = shape_at(node, 0), operand(node, 1, "shape")
     if target is None:
         return None
-    return [reshaped(node, source, target)]
+    return [reshape_dims(node, source, target)]
 
 
 def _expand(node: NodeView) -> Shapes:
@@ -65,62 +55,71 @@ def _expand(node: NodeView) -> Shapes:
 
 
 def _range(node: NodeView) -> Shapes:
-    start, limit, step = ((operand(node, slot) or [Unknown(-inf)])[0] for slot in range(3))
-    if isinstance(start, float) and isinstance(step, float) and step > 0 and (end := node.input(1)):
-        count = (end.range[1] - start) / step
-        return (
-            [[Unknown(0, max(floor(count) + 1, 0))]] if isfinite(count) else None
-        )  # a step spare for rounding
+    start, limit, step = (scalar_operand(node, slot, default=Unknown(-inf)) for slot in range(3))
+    if isinstance(start, float) and isinstance(step, float) and step > 0 and (limit_info := node.input(1)):
+        _, highest_limit = limit_info.range
+        count = (highest_limit - start) / step
+        if not isfinite(count):
+            return None
+        return [[Unknown(0, max(floor(count) + 1, 0))]]  # with a step to spare for rounding
     if not isinstance(step, int) or not step or isinstance(start, float) or isinstance(limit, float):
         return None
-    return [[_steps(limit - start if step > 0 else start - limit, abs(step))]]
+    distance = limit - start if step > 0 else start - limit
+    return [[_step_count(distance, abs(step))]]
 
 
-def _steps(distance: Dim, step: int) -> Dim:
-    return (larger(distance, 0) + (step - 1)) // step
+def _step_count(distance: Dim, step: int) -> Dim:
+    count: Dim = divide_up(larger(distance, 0), step)
+    return count
 
 
 def _slice(node: NodeView) -> Shapes:
     source, starts, ends = shape_at(node, 0), operand(node, 1, "starts"), operand(node, 2, "ends")
-    axes, steps = plain_operand(node, 3, "axes"), operand(node, 4)
+    axes, steps = integer_operand(node, 3, "axes"), operand(node, 4)
     if source is None:
         return None
     if axes is None or starts is None or ends is None or steps is None:
         return [[Unknown(0, most(dim)) for dim in source]]
     dims = list(source)
-    for axis, start, end, step in zip(
-        axes or range(len(starts)), starts, ends, steps or [1] * len(starts), strict=True
-    ):
-        dims[axis] = _sliced(source[axis], start, end, step)
+    axes = axes or list(range(len(starts)))
+    steps = steps or [1] * len(starts)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        dims[axis] = _slice_length(source[axis], start, end, step)
     return [dims]
 
 
-def _sliced(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
-    def place(index: Dim) -> Dim | None:
-        low, high = interval(index)
-        if low >= _LONGEST and not isinstance(size, int):
-            return size
-        return smaller(index, size) if low >= 0 else larger(index + size, 0) if high < 0 else None
-
-    first, last = place(start), place(end)
-    if step == -1 and (start == -1 or interval(start)[0] >= _LONGEST) and most(end) <= -_LONGEST:
+def _slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
+    """Return the number of elements that a Slice takes from an axis of this size."""
+    starts_at_last = start == -1 or least(start) >= _LONGEST
+    if step == -1 and starts_at_last and most(end) <= -_LONGEST:
         return size
+    first, last = _clamp_index(start, size), _clamp_index(end, size)
     is_disputed = end in LARGEST_INTEGERS and most(end) < min(most(size), _LONGEST)
     if not isinstance(step, int) or step < 0 or first is None or last is None or is_disputed:
         return function_of([size, start, end, step], 0, most(size))
-    length = _steps(last - first, step)
-    return (
-        function_of([size, start, end], 0, min(most(length), most(size)))
-        if isinstance(length, Unknown)
-        else length
-    )
+    length = _step_count(last - first, step)
+    if isinstance(length, Unknown):
+        return function_of([size, start, end], 0, min(most(length), most(size)))
+    return length
+
+
+def _clamp_index(index: Dim, size: Dim) -> Dim | None:
+    """Turn an index into a position from 0 to `size`. Returns None if its sign is not known."""
+    low, high = interval(index)
+    if low >= _LONGEST and not isinstance(size, int):
+        return size
+    if low >= 0:
+        return smaller(index, size)
+    if high < 0:  # it counts from the end
+        return larger(index + size, 0)
+    return None
 
 
 def _tile(node: NodeView) -> Shapes:
     source, repeats = shape_at(node, 0), operand(node, 1)
-    return (
-        None if source is None or repeats is None else [[a * b for a, b in zip(source, repeats, strict=True)]]
-    )
+    if source is None or repeats is None:
+        return None
+    return [[dim * count for dim, count in zip(source, repeats, strict=True)]]
 
 
 def _concat(node: NodeView) -> Shapes:
@@ -139,28 +138,34 @@ def _split(node: NodeView) -> Shapes:
     axis, parts = node.attributes.get("axis", 0) % len(source), node.output_count
     if not sizes:
         whole = source[axis]
-        each = whole // parts
-        is_even = each * parts == whole
-        sizes = [each if is_even else function_of([whole], 0, most(whole)) for _ in range(parts)]
-        if isinstance(whole, int) and not is_even:  # the schema knows how that is shared out
+        part = whole // parts
+        if part * parts == whole:
+            sizes = [part] * parts
+        elif isinstance(whole, int):  # the schema knows how the remainder is shared out
             return None
+        else:
+            sizes = [function_of([whole], 0, most(whole)) for _ in range(parts)]
     return [(*source[:axis], size, *source[axis + 1 :]) for size in sizes]
 
 
 def einsum(node: NodeView) -> tuple[Dim, ...] | None:
-    """Operands broadcast, where the schema takes each size from the first one that has it."""
-    terms, arrow, result = node.attributes["equation"].replace(" ", "").partition("->")
-    sizes: dict[str, tuple[Dim, ...]] = {}
-    for slot, term in enumerate(terms.replace("...", ".").split(",")):
-        if (shape := shape_at(node, slot)) is None:
+    """Return the shape of an Einsum. Operands broadcast, where the schema takes the first one's sizes."""
+    equation = node.attributes["equation"].replace(" ", "").replace("...", _ELLIPSIS)
+    terms, arrow, result = equation.partition("->")
+    dims_of_label: dict[str, tuple[Dim, ...]] = {}
+    for slot, term in enumerate(terms.split(",")):
+        shape = shape_at(node, slot)
+        if shape is None:
             return None
         start = 0
         for label in term:
-            end = start + (len(shape) - len(term) + 1 if label == "." else 1)
-            sizes[label], start = broadcast(sizes.get(label, ()), shape[start:end]), end
+            axis_count = len(shape) - len(term) + 1 if label == _ELLIPSIS else 1
+            dims_of_label[label] = broadcast(dims_of_label.get(label, ()), shape[start : start + axis_count])
+            start += axis_count
     if not arrow:
-        result = "." + "".join(sorted(label for label in sizes if label != "." and terms.count(label) == 1))
-    return tuple(dim for label in result.replace("...", ".") for dim in sizes.get(label, ()))
+        single_labels = [label for label in dims_of_label if label != _ELLIPSIS and terms.count(label) == 1]
+        result = _ELLIPSIS + "".join(sorted(single_labels))
+    return tuple(dim for label in result for dim in dims_of_label.get(label, ()))
 
 
 def _flatten(node: NodeView) -> Shapes:
@@ -169,7 +174,7 @@ def _flatten(node: NodeView) -> Shapes:
 
 
 def _pad(node: NodeView) -> Shapes:
-    source, pads, axes = shape_at(node, 0), operand(node, 1, "pads"), plain_operand(node, 3)
+    source, pads, axes = shape_at(node, 0), operand(node, 1, "pads"), integer_operand(node, 3)
     if source is None or not pads or axes is None:
         return None
     dims = list(source)
@@ -178,24 +183,21 @@ def _pad(node: NodeView) -> Shapes:
     return [dims]
 
 
-def scales_of(node: NodeView) -> list[Any] | None:
-    return operand(node, min(len(node.inputs), 3) - 1, "scales")
-
-
 def _resize(node: NodeView) -> Shapes:
     source, sizes, attributes = shape_at(node, 0), operand(node, 3), node.attributes
     if "axes" in attributes or attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch":
         return None
-    scales = scales_of(node)
-    if sizes or source is None or not scales:
-        return [sizes] if sizes else None
+    scales = resize_scales(node)
+    if sizes:
+        return [sizes]
+    if source is None or not scales:
+        return None
     is_cropped = attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize"
-    return [
-        [
-            dim * int(scale) if scale == int(scale) and not is_cropped else Unknown()
-            for dim, scale in zip(source, scales, strict=True)
-        ]
+    dims = [
+        dim * int(scale) if scale == int(scale) and not is_cropped else Unknown()
+        for dim, scale in zip(source, scales, strict=True)
     ]
+    return [dims]
 
 
 def _top_k(node: NodeView) -> Shapes:
@@ -208,74 +210,60 @@ def _top_k(node: NodeView) -> Shapes:
     return [dims, dims]
 
 
-def _picked(at_most: Dim) -> Unknown:
+def _data_dependent(at_most: Dim) -> Unknown:
     return Unknown(0, most(at_most), on_data=True)
 
 
 def _non_zero(node: NodeView) -> Shapes:
     source = shape_at(node, 0)
-    return [[len(source), _picked(product(source))]] if source else None
+    return [[len(source), _data_dependent(product(source))]] if source else None
 
 
-def _along_axis_or_flat(node: NodeView) -> tuple[list[Dim], int] | None:
+def _dims_and_axis(node: NodeView) -> tuple[list[Dim], int] | None:
+    """Return the input's dims and the axis that the node works on. With no axis, it flattens the input."""
     source, axis = shape_at(node, 0), node.attributes.get("axis")
-    return None if source is None else ([product(source)], 0) if axis is None else (list(source), axis)
+    if source is None:
+        return None
+    if axis is None:
+        return [product(source)], 0
+    return list(source), axis
 
 
 def _compress(node: NodeView) -> Shapes:
-    if (found := _along_axis_or_flat(node)) is None:
+    if (found := _dims_and_axis(node)) is None:
         return None
     dims, axis = found
-    dims[axis] = _picked(smaller(dims[axis], product(shape_at(node, 1) or [Unknown()])))
+    dims[axis] = _data_dependent(smaller(dims[axis], product(shape_at(node, 1) or [Unknown()])))
     return [dims]
 
 
 def _unique(node: NodeView) -> Shapes:
-    if (found := _along_axis_or_flat(node)) is None:
+    if (found := _dims_and_axis(node)) is None:
         return None
     dims, axis = found
-    whole, dims[axis] = dims[axis], _picked(dims[axis])
-    return [dims, [dims[axis]], [whole], [dims[axis]]]
+    length = dims[axis]
+    distinct = dims[axis] = _data_dependent(length)
+    return [dims, [distinct], [length], [distinct]]  # values, indices, inverse indices and counts
 
 
 def _non_max_suppression(node: NodeView) -> Shapes:
     batches, classes, boxes = shape_at(node, 1) or [Unknown()] * 3
-    per_class = operand(node, 2)
-    return [[_picked(batches * classes * smaller(boxes, larger(per_class[0], 0) if per_class else boxes)), 3]]
-
-
-def windows(node: NodeView) -> list[tuple[int, int, int, int]] | None:
-    """Per spatial axis: the window's size with its dilation, the stride, and the padding at each end."""
-    attributes, weights = node.attributes, shape_at(node, 3 if node.op == "QLinearConv" else 1)
-    kernel = attributes.get("kernel_shape") or (weights or ())[2:]
-    if not kernel or not all(isinstance(size, int) for size in kernel):
-        return None
-    ones = [1] * len(kernel)
-    sizes = [
-        (size - 1) * dilation + 1
-        for size, dilation in zip(kernel, attributes.get("dilations", ones), strict=True)
-    ]
-    strides, pads = attributes.get("strides", ones), attributes.get("pads", [0] * 2 * len(kernel))
-    if (mode := attributes.get("auto_pad", "")).startswith("SAME"):
-        if strides != ones:  # the padding then depends on the size
-            return None
-        if node.op.endswith("Pool") and sizes != list(kernel):  # runtimes differ on that padding
-            return None
-        halves = [(size - 1) // 2 for size in sizes], [size // 2 for size in sizes]
-        pads = [*halves[mode == "SAME_LOWER"], *halves[mode != "SAME_LOWER"]]
-    return list(zip(sizes, strides, pads, pads[len(kernel) :], strict=False))
+    limit = scalar_operand(node, 2)
+    per_class = boxes if limit is None else smaller(boxes, larger(limit, 0))
+    return [[_data_dependent(batches * classes * per_class), 3]]
 
 
 def _windowed(node: NodeView) -> Shapes:
-    source, found = shape_at(node, 0), windows(node)
-    if source is None or found is None:
+    """Give the spatial sizes where the stride is 1. The schema knows the batch and the channels."""
+    source, axis_windows = shape_at(node, 0), windows(node)
+    if source is None or axis_windows is None:
         return None
-    pairs = zip(source[2:], found, strict=True)
     dims = [
-        dim + (before + after - size + 1) if stride == 1 else Unknown()
-        for dim, (size, stride, before, after) in pairs
+        window.slack(dim) + 1 if window.stride == 1 else Unknown()
+        for dim, window in zip(source[2:], axis_windows, strict=True)
     ]
-    return [[Unknown(), Unknown(), *dims]] * 2
+    shape = [Unknown(), Unknown(), *dims]
+    return [shape, shape]  # the second is for the indices of MaxPool
 
 
 SHAPES: dict[str, Callable[[NodeView], Shapes]] = {

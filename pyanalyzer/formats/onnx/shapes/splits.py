@@ -1,0 +1,248 @@
+"""Along which axes a node can work in parts, and how its inputs are cut for that.
+
+Each finder takes the node, the shape of its first input, and the shape of its first output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pyanalyzer.analyses.shapes.dims import Dim, product
+from pyanalyzer.analyses.shapes.functions import NodeView, Split
+from pyanalyzer.formats.onnx.shapes import groups
+from pyanalyzer.formats.onnx.shapes.node_reader import opset_of
+from pyanalyzer.formats.onnx.shapes.operands import AxisWindow, integer_operand, shape_at, windows
+
+Shape = Sequence[Dim]
+Finder = Callable[[NodeView, Shape, Shape], Iterable[Split]]
+_BY_BATCH = Split(axis=0, inputs={0: 0})
+_BY_CHANNEL = Split(axis=1, inputs={0: 1})
+_SINGLE_ELEMENT = AxisWindow(size=1, stride=1, pad_before=0, pad_after=0)
+
+
+def find_splits(node: NodeView) -> list[Split]:
+    """List the splits of a node. An axis of size 1 has none."""
+    finder, source = finder_of(node.op), shape_at(node, 0)
+    if finder is None or source is None or not node.outputs or node.outputs[0].containers:
+        return []
+    output = node.outputs[0].shape
+    can_widen_scalar = groups.is_broadcasting(node.op) or node.op == "Expand"
+    if not output or not (source or can_widen_scalar):
+        return []
+    return [split for split in finder(node, source, output) if output[split.axis] != 1]
+
+
+def finder_of(op: str) -> Finder | None:
+    """Return the function that finds the splits of an operator, if it has one."""
+    if groups.is_broadcasting(op):
+        return _broadcasting
+    if groups.is_elementwise(op):
+        return _pointwise
+    return _FINDERS.get(op)
+
+
+def permutation(attributes: Mapping[str, Any], rank: int) -> Iterable[int]:
+    """Return, for each axis of a Transpose's output, the axis of the input that it is."""
+    return attributes.get("perm") or reversed(range(rank))
+
+
+def _broadcast_splits(
+    node: NodeView, output: Shape, slots: Iterable[int], axes: Iterable[int]
+) -> Iterator[Split]:
+    """Split `axes` of an output to which the inputs at `slots` broadcast.
+
+    An axis is left out if it is not known whether an input has its size or the size 1.
+    """
+    shapes = {}
+    for slot in slots:
+        if info := node.input(slot):
+            if info.shape is None:
+                return
+            shapes[slot] = info.shape
+    for axis in axes:
+        cuts = {}
+        for slot, shape in shapes.items():
+            input_axis = axis - len(output) + len(shape)
+            if input_axis >= 0 and shape[input_axis] != 1:
+                cuts[slot] = input_axis
+        if all(shapes[slot][input_axis] == output[axis] for slot, input_axis in cuts.items()):
+            yield Split(axis, cuts)
+
+
+def _all_axes(source: Shape, *, but: Iterable[int] = (), slots: Iterable[int] = (0,)) -> list[Split]:
+    """Split every axis but those given, and cut the inputs at `slots` along the same axis."""
+    whole = {axis % len(source) for axis in but}
+    return [Split(axis, dict.fromkeys(slots, axis)) for axis in range(len(source)) if axis not in whole]
+
+
+def _pointwise(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    return _all_axes(source)
+
+
+def _broadcasting(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    if "axis" in node.attributes:  # before opset 7, this aligned the inputs in another way
+        return ()
+    return _broadcast_splits(node, output, slots=range(len(node.inputs)), axes=range(len(output)))
+
+
+def _repeating(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    return _broadcast_splits(node, output, slots=[0], axes=range(len(output)))
+
+
+def _matmul(node: NodeView, left: Shape, output: Shape) -> Iterator[Split]:
+    right = shape_at(node, 1)
+    if right and len(left) > 1 and len(right) > 1:
+        yield from _broadcast_splits(node, output, slots=(0, 1), axes=range(len(output) - 2))
+        yield Split(axis=len(output) - 2, inputs={0: len(left) - 2})
+        yield Split(axis=len(output) - 1, inputs={1: len(right) - 1})
+    elif right and len(right) == 1:
+        yield from _all_axes(left, but=[-1])
+
+
+def _gemm(node: NodeView, left: Shape, output: Shape) -> Iterator[Split]:
+    rows_of_left = {0: node.attributes.get("transA", 0)}
+    columns_of_right = {1: 1 - node.attributes.get("transB", 0)}
+    for bias_split in _broadcast_splits(node, output, slots=[2], axes=(0, 1)):
+        factor_cut = rows_of_left if bias_split.axis == 0 else columns_of_right
+        yield Split(bias_split.axis, {**factor_cut, **bias_split.inputs})
+
+
+def _windowed(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
+    if node.output_count > 1:  # MaxPool's indices count from the start of the whole input
+        return
+    yield _BY_BATCH
+    if "Pool" in node.op:
+        yield _BY_CHANNEL
+    elif node.op == "Conv" and node.attributes.get("group", 1) == 1:
+        yield Split(axis=1, inputs={slot: 0 for slot in (1, 2) if node.input(slot)})  # weights and bias
+    for axis, window in enumerate(windows(node) or (), start=2):
+        if window == _SINGLE_ELEMENT:
+            yield Split(axis, inputs={0: axis})
+        else:
+            yield Split(axis, inputs={0: axis}, window=(window.size, window.stride, window.pad_before))
+
+
+def _reducing(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    axes = [node.attributes.get("axis", 0)] if node.op.startswith("Arg") else integer_operand(node, 1, "axes")
+    if axes is None:
+        return ()
+    if not axes:
+        return _all_axes(source) if node.attributes.get("noop_with_empty_axes") else ()
+    splits = _all_axes(source, but=axes)
+    if len(output) == len(source):
+        return splits
+    return [Split(axis, split.inputs) for axis, split in enumerate(splits)]
+
+
+def _softmax(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    if opset_of(node) < 13:  # it then flattens all axes from `axis` on
+        first = node.attributes.get("axis", 1) % len(source)
+        return _all_axes(source, but=range(first, len(source)))
+    return _all_axes(source, but=[node.attributes.get("axis", -1)])
+
+
+def _layer_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    first_normalized = node.attributes.get("axis", -1) % len(source)
+    return _broadcast_splits(node, output, slots=range(len(node.inputs)), axes=range(first_normalized))
+
+
+def _batch_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    if node.output_count > 1 or node.attributes.get("training_mode") or not node.attributes.get("spatial", 1):
+        return ()
+    # The scale, the bias, the mean and the variance have one entry per channel.
+    return [*_all_axes(source, but=[1]), Split(axis=1, inputs={0: 1, 1: 0, 2: 0, 3: 0, 4: 0})]
+
+
+def _instance_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    return [_BY_BATCH, Split(axis=1, inputs={0: 1, 1: 0, 2: 0})]
+
+
+def _reshaping(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
+    """Split the axes that keep their size and the number of elements before them."""
+    source_axes = {(product(source[:axis]), dim): axis for axis, dim in enumerate(source)}
+    for axis, dim in enumerate(output):
+        source_axis = source_axes.get((product(output[:axis]), dim))
+        if source_axis is not None:
+            yield Split(axis, inputs={0: source_axis})
+
+
+def _transpose(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
+    for axis, source_axis in enumerate(permutation(node.attributes, len(source))):
+        yield Split(axis, inputs={0: source_axis})
+
+
+def _gather(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
+    """Split every axis. The axes of the indices stand in the output in place of the gathered one."""
+    gathered = node.attributes.get("axis", 0) % len(source)
+    index_rank = len(output) - len(source) + 1
+    for axis in range(len(output)):
+        if axis < gathered:
+            yield Split(axis, inputs={0: axis})
+        elif axis < gathered + index_rank:
+            yield Split(axis, inputs={1: axis - gathered})
+        else:
+            yield Split(axis, inputs={0: axis - index_rank + 1})
+
+
+def _slice(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    """Split the axes that the node leaves as they are."""
+    axes, starts_shape = integer_operand(node, 3, "axes"), shape_at(node, 1)
+    count = starts_shape[0] if starts_shape else len(node.attributes.get("starts", ()))
+    if axes is None or not isinstance(count, int):
+        return ()
+    steps = integer_operand(node, 4)
+    has_unit_steps = all(step == 1 for step in steps) if steps else node.input(4) is None
+    changed = [axis for axis in axes or range(count) if not has_unit_steps or source[axis] != output[axis]]
+    return _all_axes(source, but=changed)
+
+
+def _concat(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    return _all_axes(source, but=[node.attributes.get("axis", 1)], slots=range(len(node.inputs)))
+
+
+def _constant_of_shape(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    return [Split(axis, inputs={}) for axis in range(len(output))]
+
+
+def _dropout(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    """Split every axis, unless the node may be in training mode."""
+    if opset_of(node) < 7 and not node.attributes.get("is_test"):
+        return ()
+    training_mode = node.input(2)
+    return _all_axes(source) if training_mode is None or training_mode.entries() == [False] else ()
+
+
+def _quantizing(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
+    scale = node.input(1)
+    if not scale or node.attributes.get("block_size"):
+        return ()
+    return _all_axes(source, but=[] if scale.size == 1 else [node.attributes.get("axis", 1)])
+
+
+_FINDERS: Mapping[str, Finder] = {
+    **dict.fromkeys(groups.WINDOWED, _windowed),
+    **dict.fromkeys([*groups.REDUCING, "ArgMax", "ArgMin"], _reducing),
+    **dict.fromkeys(["Softmax", "LogSoftmax", "Hardmax"], _softmax),
+    **dict.fromkeys(["LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"], _layer_norm),
+    **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze"], _reshaping),
+    **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantizing),
+    **dict.fromkeys(["Expand", "Tile"], _repeating),
+    **dict.fromkeys(["GlobalAveragePool", "GlobalMaxPool"], lambda *_: [_BY_BATCH, _BY_CHANNEL]),
+    **dict.fromkeys(
+        ["GroupNormalization", "ConvTranspose", "DepthToSpace", "SpaceToDepth"], lambda *_: [_BY_BATCH]
+    ),
+    "BatchNormalization": _batch_norm,
+    "Concat": _concat,
+    "ConstantOfShape": _constant_of_shape,
+    "Dropout": _dropout,
+    "Gather": _gather,
+    "Gemm": _gemm,
+    "InstanceNormalization": _instance_norm,
+    "LRN": lambda node, source, _: _all_axes(source, but=[1]),
+    "LpNormalization": lambda node, source, _: _all_axes(source, but=[node.attributes.get("axis", -1)]),
+    "MatMul": _matmul,
+    "Slice": _slice,
+    "Split": lambda node, source, _: _all_axes(source, but=[node.attributes.get("axis", 0)]),
+    "Transpose": _transpose,
+}
