@@ -219,7 +219,9 @@ def broadcast(*shapes: tuple[Dim, ...]) -> tuple[Dim, ...]:
     """Broadcast shapes as numpy does. Raises ValueError for sizes that cannot agree."""
     result: list[Dim] = []
     for axis in range(-max(map(len, shapes)), 0):
-        dims = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1} or {1}
+        # The order of the operands is kept, so that the same symbol is chosen in every process.
+        distinct = dict.fromkeys(shape[axis] for shape in shapes if len(shape) >= -axis)
+        dims = [dim for dim in distinct if dim != 1] or [1]
         fixed = {dim for dim in dims if isinstance(dim, int)}
         if len(fixed) > 1:
             raise ValueError(f"the sizes {' and '.join(map(str, sorted(fixed)))} do not broadcast")

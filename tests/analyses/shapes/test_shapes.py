@@ -320,3 +320,10 @@ def test_a_bound_passes_through_a_range_of_floats():
     graph = pyanalyzer.load(model(text), bounds={"n": 7})
     assert rows(graph, 'value_dim_bound("y", 0, Most)') == {8}
     assert rows(graph, 'value_range("end", _, High)') == set()
+
+
+def test_a_gemm_of_a_vector_has_no_splits():
+    proto = model("g (float[5] a, float[7,5] b, float[7] c) => (y) { y = Gemm <transB = 1> (a, b, c) }", 29)
+    graph = pyanalyzer.load(proto, engine="clingo")
+    assert rows(graph, 'value_shape("y", Shape)') == {"7"}
+    assert rows(graph, "node_split") == set()

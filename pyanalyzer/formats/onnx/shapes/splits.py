@@ -101,6 +101,8 @@ def _matmul(node: NodeView, left: Shape, output: Shape) -> Iterator[Split]:
 
 
 def _gemm(node: NodeView, left: Shape, output: Shape) -> Iterator[Split]:
+    if len(output) != 2:  # newer schemas accept a vector, whose product has no rows
+        return
     rows_of_left = {0: node.attributes.get("transA", 0)}
     columns_of_right = {1: 1 - node.attributes.get("transB", 0)}
     for bias_split in _broadcast_splits(node, output, slots=[2], axes=(0, 1)):
