@@ -8,6 +8,7 @@ it was written from. After any edit, extension or override, the engine derives t
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
+from functools import lru_cache
 
 from pyanalyzer.datalog.printer import show_rule
 from pyanalyzer.datalog.program import Program
@@ -15,10 +16,11 @@ from pyanalyzer.datalog.program import Program
 
 def has_exactly(program: Program, mirrored: Mapping[str, Set[str]]) -> bool:
     """Say whether each relation in `mirrored` is defined by the rules listed there, and by nothing else."""
-    if not program.inputs.isdisjoint(mirrored):
-        return False
-    found: dict[str, set[str]] = {relation: set() for relation in mirrored}
-    for rule in program.rules:
-        if rule.head.relation in found:
-            found[rule.head.relation].add(show_rule(rule))
-    return found == mirrored
+    return program.inputs.isdisjoint(mirrored) and all(
+        _rule_texts(program, relation) == texts for relation, texts in mirrored.items()
+    )
+
+
+@lru_cache(maxsize=32)
+def _rule_texts(program: Program, relation: str) -> set[str]:
+    return {show_rule(rule) for rule in program.rules if rule.head.relation == relation}
