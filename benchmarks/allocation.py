@@ -1,4 +1,4 @@
-"""The search for offsets, beside omnimalloc. FOLDER holds minimalloc/*.csv and idealloc/*.csv.gz.
+"""Times the search for offsets against omnimalloc. FOLDER holds minimalloc/*.csv and idealloc/*.csv.gz.
 
 pyanalyzer uses one thread. Every packing is validated here, outside the timing.
 """
@@ -18,7 +18,7 @@ import omnimalloc
 from omnimalloc import _cpp, allocators
 from omnimalloc.allocators.supermalloc import DEFAULT_HEURISTICS
 
-from pyanalyzer.packing import neighbourhood_search
+from pyanalyzer.packing import portfolio
 from pyanalyzer.packing.problem import FREE, Buffers
 from pyanalyzer.packing.search import pack
 
@@ -39,6 +39,7 @@ def buffers_of(rows):
 
 
 def read(folder):
+    """Read each instance in a folder as rows of lower, upper and size."""
     paths = sorted(folder.glob("*.csv*"))
     if not paths:
         raise SystemExit(f"no instances in {folder}")
@@ -47,12 +48,16 @@ def read(folder):
 
 
 def max_live(rows):
+    """Return the most bytes that are live at once, which no arena can be below."""
     changes = sorted(change for lower, upper, size in rows for change in ((lower, size), (upper, -size)))
     return int(np.cumsum([size for _, size in changes]).max())
 
 
 def validated_arena(rows, offsets):
-    """Lays the buffers down from the lowest up; none may start under what is there already."""
+    """Return the arena of a packing, and exit if it is invalid.
+
+    The buffers are laid down from the lowest up, and none may start under what is there already.
+    """
     lifetimes = np.unique(np.array(rows)[:, :2].ravel(), return_inverse=True)[1].reshape(-1, 2).tolist()
     height = np.zeros(2 * len(rows), dtype=np.int64)
     for i in np.argsort(offsets).tolist():
@@ -63,14 +68,16 @@ def validated_arena(rows, offsets):
     return int(height.max())
 
 
-def ours(rows, **effort):
+def run_pyanalyzer(rows, **effort):
+    """Return the arena that pyanalyzer finds, and the seconds that it takes."""
     buffers, start = buffers_of(rows), time.perf_counter()
     offsets = pack(buffers, **effort).offsets
     seconds = time.perf_counter() - start
     return validated_arena(rows, offsets), seconds
 
 
-def theirs(rows, threads, allocate):
+def run_omnimalloc(rows, threads, allocate):
+    """Return the arena that one of omnimalloc's allocators finds, and the seconds that it takes."""
     omnimalloc.set_max_threads(threads)
     given = tuple(
         omnimalloc.Allocation(id=i, start=a, end=b, size=size) for i, (a, b, size) in enumerate(rows)
@@ -85,11 +92,11 @@ def theirs(rows, threads, allocate):
 
 def peer(name, rows, seconds):
     threads, make = PEERS[name]
-    return theirs(rows, threads, make(seconds).allocate)
+    return run_omnimalloc(rows, threads, make(seconds).allocate)
 
 
 def supermalloc_aimed(given):
-    """supermalloc's own solver, told the capacity. Its public interface has no such option."""
+    """Run supermalloc's own solver with the capacity. Its public interface has no such option."""
     whole = _cpp.Partition.from_allocations(given)
     members = [whole.reorder("".join(keys)).with_bound(MIB + 1) for keys in DEFAULT_HEURISTICS]
     pruning = ("canonical", "dominance", "floor_inference", "monotonic_floor", "decompose")
@@ -99,55 +106,57 @@ def supermalloc_aimed(given):
     return found and found.allocations
 
 
-def line(label, cells):
+def print_row(label, cells):
     print(f"{label:<22}" + "".join(f"{cell:>20}" for cell in cells), flush=True)
 
 
 def fit(folder):
     """Seconds to fit 1 MiB; 10 at most. Peers get a lone 1 MiB buffer too, so that they stop there."""
-    line("", ["pyanalyzer/1", "supermalloc/6", "supermalloc aimed/3"])
+    print_row("", ["pyanalyzer/1", "supermalloc/6", "supermalloc aimed/3"])
     times = []
     for name, rows in read(folder / "minimalloc").items():
         end = max(upper for _, upper, _ in rows)
         padded = [*rows, (end, end + 1, MIB)]
-        results = [ours(rows, capacity=MIB, seconds=10), peer("supermalloc/6", padded, 10)]
-        results.append(theirs(padded, 3, supermalloc_aimed))
-        line(name, [f"{seconds:.3f}" + " (no fit)" * (arena > MIB) for arena, seconds in results])
+        results = [run_pyanalyzer(rows, capacity=MIB, seconds=10), peer("supermalloc/6", padded, 10)]
+        results.append(run_omnimalloc(padded, 3, supermalloc_aimed))
+        print_row(
+            name,
+            [f"{seconds:.3f} (no fit)" if arena > MIB else f"{seconds:.3f}" for arena, seconds in results],
+        )
         times.append([seconds for _, seconds in results])
-    line("total", [f"{total:.3f}" for total in np.sum(times, axis=0)])
+    print_row("total", [f"{total:.3f}" for total in np.sum(times, axis=0)])
     best = sum(min(each[1:]) for each in times)
     print(f"the faster peer on each instance: {best:.3f}, or {best / np.sum(times, axis=0)[0]:.1f}x")
 
 
 def seeds(folder):
     """Seconds to fit all eleven, with 30 other seeds, shuffled rows, and time reversed for every other."""
-    instances, totals, usual = read(folder / "minimalloc"), [], neighbourhood_search.SEED
-    for neighbourhood_search.SEED in range(1, 31):
-        chance, total = random.Random(neighbourhood_search.SEED), 0
+    instances, totals = read(folder / "minimalloc"), []
+    usual_seed = portfolio.SEED
+    for seed in range(1, 31):
+        portfolio.SEED = seed
+        rng, total = random.Random(seed), 0
         for name, rows in instances.items():
-            rows = (
-                [(-upper, -lower, size) for lower, upper, size in rows]
-                if neighbourhood_search.SEED % 2
-                else rows
-            )
-            arena, seconds = ours(chance.sample(rows, len(rows)), capacity=MIB, seconds=10)
+            if seed % 2:
+                rows = [(-upper, -lower, size) for lower, upper, size in rows]
+            arena, seconds = run_pyanalyzer(rng.sample(rows, len(rows)), capacity=MIB, seconds=10)
             total += seconds
             if arena > MIB:
-                print(f"{name} does not fit with seed {neighbourhood_search.SEED}")
+                print(f"{name} does not fit with seed {seed}")
         totals.append(total)
-    neighbourhood_search.SEED = usual
+    portfolio.SEED = usual_seed
     print(f"least {min(totals):.3f}, median {statistics.median(totals):.3f}, most {max(totals):.3f}")
 
 
 def compare(instances, seconds, peers):
-    line("", ["pyanalyzer/1", *peers])
+    print_row("", ["pyanalyzer/1", *peers])
     ratios = []
     for name, rows in instances.items():
-        results = [ours(rows, seconds=seconds), *(peer(each, rows, seconds) for each in peers)]
+        results = [run_pyanalyzer(rows, seconds=seconds), *(peer(each, rows, seconds) for each in peers)]
         bound = max_live(rows)
-        line(name, [f"{arena / bound:.4f} {taken:6.2f} s" for arena, taken in results])
+        print_row(name, [f"{arena / bound:.4f} {taken:6.2f} s" for arena, taken in results])
         ratios.append([arena / bound for arena, _ in results])
-    line("mean", [f"{mean:.4f}{'':9}" for mean in np.mean(ratios, axis=0)])
+    print_row("mean", [f"{mean:.4f}{'':9}" for mean in np.mean(ratios, axis=0)])
 
 
 def hard(folder):
@@ -160,58 +169,57 @@ def large(folder):
     compare(read(folder / "idealloc"), 1, ["omni/2"])
 
 
-def cut_up(chance, count, pinwheel_share):
-    """A rectangle cut up without waste, so that max-live is the optimum."""
+def cut_up(rng, count, pinwheel_share):
+    """Cut a rectangle up without waste, so that max-live is the optimum."""
     rows = [(0, 10**6, 4096)]
     while len(rows) < count:
-        lower, upper, size = row = chance.choices(rows, [(b - a) * size for a, b, size in rows])[0]
+        lower, upper, size = row = rng.choices(rows, [(b - a) * size for a, b, size in rows])[0]
         if min(upper - lower, size) < 3:
             continue
-        early, late = sorted(chance.sample(range(lower + 1, upper), 2))
-        low, high = sorted(chance.sample(range(1, size), 2))
+        early, late = sorted(rng.sample(range(lower + 1, upper), 2))
+        low, high = sorted(rng.sample(range(1, size), 2))
         rows.remove(row)
-        if chance.random() < pinwheel_share:
+        if rng.random() < pinwheel_share:
             rows += [(lower, late, low), (late, upper, high), (early, upper, size - high)]
             rows += [(lower, early, size - low), (early, late, high - low)]
-        elif chance.random() < 0.5:
+        elif rng.random() < 0.5:
             rows += [(lower, early, size), (early, upper, size)]
         else:
             rows += [(lower, upper, low), (lower, upper, size - low)]
     return rows
 
 
-def uniform(chance, count, longest):
-    starts = (chance.randrange(count) for _ in range(count))
-    return [(start, start + chance.randint(1, longest), chance.randint(1, 10_000)) for start in starts]
+def uniform(rng, count, longest):
+    starts = (rng.randrange(count) for _ in range(count))
+    return [(start, start + rng.randint(1, longest), rng.randint(1, 10_000)) for start in starts]
 
 
-def heavy_tailed(chance, count):
+def heavy_tailed(rng, count):
     def spread():
-        return int(2 ** chance.uniform(0, 10))
+        return int(2 ** rng.uniform(0, 10))
 
     return [(start, start + spread(), 64 * spread()) for start in range(count)]
 
 
-def inference(chance, count):
-    """Short-lived activations, and a cache entry now and then that lives to the end."""
-    return [
-        (step, count + 9, 2**16)
-        if step % 25 == 0
-        else (step, step + chance.choice((2, 2, 2, 3, 9)), 64 * chance.choice((1, 1024, 4096, 11008)))
-        for step in range(count)
-    ]
+def inference(rng, count):
+    """Make short-lived activations, and now and then a cache entry that lives to the end."""
+    rows = []
+    for step in range(count):
+        if step % 25 == 0:
+            rows.append((step, count + 9, 2**16))
+        else:
+            rows.append((step, step + rng.choice((2, 2, 2, 3, 9)), 64 * rng.choice((1, 1024, 4096, 11008))))
+    return rows
 
 
-def training(chance, count):
-    """Some activations wait for the mirrored step of the backward pass."""
-    return [
-        (
-            step,
-            count - step if step < count // 2 and chance.random() < 0.3 else step + chance.randint(2, 6),
-            64 * chance.choice((1, 49, 196, 784, 3136)) * chance.choice((1, 2, 4)),
-        )
-        for step in range(count)
-    ]
+def training(rng, count):
+    """Make activations, some of which wait for the mirrored step of the backward pass."""
+    rows = []
+    for step in range(count):
+        is_kept = step < count // 2 and rng.random() < 0.3
+        end = count - step if is_kept else step + rng.randint(2, 6)
+        rows.append((step, end, 64 * rng.choice((1, 49, 196, 784, 3136)) * rng.choice((1, 2, 4))))
+    return rows
 
 
 FAMILIES = {
@@ -235,9 +243,9 @@ def generated(folder):
     compare(instances, 2, ["supermalloc/6", "omni/2"])
 
 
-def alone(make, count, options):
+def measure_default_effort(make, count, options):
     rows = make(random.Random(count), count, *options)
-    arena, seconds = ours(rows)
+    arena, seconds = run_pyanalyzer(rows)
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     return [f"{arena / max_live(rows):.4f}", f"{seconds:.3f} s", f"{peak / 1000:.0f} MB"]
 
@@ -252,7 +260,7 @@ def scale(folder):
         ("long-lived", uniform, 100_000, 50_000),
     ):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            line(f"{label} {count}", pool.apply(alone, (make, count, options)))
+            print_row(f"{label} {count}", pool.apply(measure_default_effort, (make, count, options)))
 
 
 def main():

@@ -1,4 +1,4 @@
-"""How small plans are, and the whole of `analyze` beside onnxruntime's shape inference alone."""
+"""Measures how small plans are, and times all of `analyze` against onnxruntime's shape inference alone."""
 
 import json
 import statistics
@@ -23,7 +23,7 @@ def analyzed(engine, source, dims):
 
 
 def gains(folder, scratch):
-    """Against the least that placing buffers alone can reach."""
+    """Print how many times smaller each plan is than the least that placing buffers alone can reach."""
     found = {label: [] for label in SETTINGS}
     for name, entry in json.loads((folder / "index.json").read_text()).items():
         if entry["static"] and entry["flat"]:
@@ -40,9 +40,8 @@ def main(options, scratch):
     for name, dims in MODELS.items():
         source = unpacked(options.models, name, scratch)
         tools = {"onnxruntime": with_onnxruntime} | {engine: partial(analyzed, engine) for engine in ENGINES}
-        report(
-            name, race({label: partial(tool, source, dims) for label, tool in tools.items()}, options.repeats)
-        )
+        runs = {label: partial(tool, source, dims) for label, tool in tools.items()}
+        report(name, race(runs, options.repeats))
     gains(options.models, scratch)
 
 

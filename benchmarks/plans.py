@@ -1,4 +1,4 @@
-"""Checking a memory plan on four streams, beside a bitset closure; and questions under any schedule."""
+"""Times the check of a plan on four streams against a bitset closure, and questions under any schedule."""
 
 import random
 import resource
@@ -21,17 +21,18 @@ LIMITS = {"max_seconds": 900, "max_memory": 4096}
 
 
 def streamed_graph(count):
-    """Each node reads the one before it on its stream, and every few a recent one of another stream.
+    """Make the facts of a graph on four streams, with a valid plan.
 
+    Each node reads the one before it on its stream, and every few read a recent one of another stream.
     The tensors take turns in a ring of buffers that is long enough for the plan to be valid.
     """
-    choice, reads = random.Random(0), []
+    rng, reads = random.Random(0), []
     for node in range(STREAMS, count):
         reads.append((node, 0, node - STREAMS))
         if node // STREAMS % SYNC_EVERY == 0:
             reads += [(node, 1, node - 1)]
-        elif choice.random() < 0.3:
-            reads += [(node, 1, max(node - choice.randint(1, 12), 0))]
+        elif rng.random() < 0.3:
+            reads += [(node, 1, max(node - rng.randint(1, 12), 0))]
     return {
         "node_op": [(node, "Add") for node in range(count)],
         "node_input": reads,
@@ -43,7 +44,7 @@ def streamed_graph(count):
 
 
 def with_bitsets(tables):
-    """The baseline: a set of ancestors per node, then each buffer's tensors in turn."""
+    """Check the plan as a baseline would: with a set of ancestors per node, and each buffer in turn."""
     count = len(tables["node_op"])
     sources, readers = [[] for _ in range(count)], [[node] for node in range(count)]
     for node, _, value in tables["node_input"]:
@@ -66,8 +67,8 @@ def with_pyanalyzer(engine, tables):
     assert verdict, verdict.reason
 
 
-def million():
-    """In a process of its own, so that the peaks are this run's."""
+def check_million_nodes():
+    """Check a million nodes, and print the peak memory. Run it in a process of its own."""
     tables, start = streamed_graph(1_000_000), time.perf_counter()
     with_pyanalyzer("souffle", tables)
     ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -79,6 +80,7 @@ def million():
 
 
 def under_any_schedule(source):
+    """Time one reuse question and one check on a model with no fixed streams."""
     for engine in ENGINES:
         load = partial(
             pyanalyzer.load, source, dims={"batch": 1, "seq": 128}, schedule="any", engine=engine, **LIMITS
@@ -99,13 +101,14 @@ def under_any_schedule(source):
 
 
 def layered_plan(graph):
-    """A short-lived tensor takes the buffer of one of its size that was last read four layers earlier."""
+    """Make a plan in which a short-lived tensor takes a buffer that was last read four layers earlier."""
     found = graph.query(
         "needs_place(V), value_bytes(V, Bytes), first_write(V, _W), node_place(_W, Start), last_read(V, "
         "_R), node_place(_R, End)"
     )
     lasting = set(graph.query("lasts(V, _)")["V"])
-    gap, free, top, tensors = len(graph.query("node")) // 20, {}, 0, []
+    gap = len(graph.query("node")) // 20  # about four of the eighty layers
+    free, top, tensors = {}, 0, []
     for name, size, start, end in found.sort_values("Start").itertuples(index=False):
         waiting = free.setdefault(size, [])
         is_ordinary = size > 1024 and end - start < gap / 4 and gap < start and name not in lasting
@@ -113,7 +116,8 @@ def layered_plan(graph):
             offset = waiting.pop(0)[1]
         else:
             offset, top = top, top + -(-size // 64) * 64
-        waiting += [(end, offset)] * is_ordinary
+        if is_ordinary:
+            waiting.append((end, offset))
         tensors.append({"name": name, "offset": offset})
     return {"format": 1, "tensors": tensors}
 
@@ -135,7 +139,9 @@ def main(options, scratch):
         under_any_schedule(unpacked(options.models, name, scratch))
     if "souffle" in ENGINES:
         subprocess.run(
-            [sys.executable, "-c", "import plans; plans.million()"], cwd=Path(__file__).parent, check=True
+            [sys.executable, "-c", "import plans; plans.check_million_nodes()"],
+            cwd=Path(__file__).parent,
+            check=True,
         )
 
 

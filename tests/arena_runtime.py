@@ -36,8 +36,9 @@ class Arena:
             elif node.op_type in ("If", "Loop", "Scan"):
                 self.spoil(name for name in names if name not in self.views)
                 results = getattr(self, node.op_type.lower() + "_")(attributes, inner, values, inputs)
-                for name, result in zip(names, results, strict=True) if node.op_type == "Loop" else ():
-                    self.store(name, result, always=True)  # after no iterations, nothing else has written it
+                if node.op_type == "Loop":  # after no iterations, nothing else has written its outputs
+                    for name, result in zip(names, results, strict=True):
+                        self.store(name, result, always=True)
             else:
                 # A kernel may write its outputs before it reads its inputs.
                 self.spoil(name for name in names if name not in self.views | self.in_place)

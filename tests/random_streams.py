@@ -28,20 +28,23 @@ class Sample:
 
     def __init__(self, random, *, nested, views=True, streams=(0, 1, 2, -1), size=7):
         self.random, self.numbers, self.streams = random, count(), streams
-        self.ops = ["Add"] * 4 + ["Reshape"] * views
+        self.ops = ["Add"] * 4
+        if views:
+            self.ops.append("Reshape")
         self.tables, self.links = defaultdict(list), []
-        self.main = self.graph("", ["x"], [], size, 2 * nested)
+        self.main = self.graph("", ["x"], [], size, depth=2 if nested else 0)
         self.tables["model_input"], self.tables["model_output"] = ["x"], [self.main.result]
 
     def graph(self, name, visible, parameters, size, depth):
         random, nodes, values = self.random, [], [*visible, *parameters]
         for _ in range(size):
-            op = random.choice(self.ops + ["If", "Loop"] * bool(depth))
+            op = random.choice([*self.ops, "If", "Loop"] if depth else self.ops)
             reads = [
                 random.choice(values[-4:]) for _ in range(1 if op == "Reshape" else random.randint(1, 2))
             ]
             node = Node(f"n{next(self.numbers)}", op, random.choice(self.streams), reads)
-            node.waits = random.sample(nodes, bool(nodes) and random.random() < 0.2)
+            if nodes and random.random() < 0.2:
+                node.waits = random.sample(nodes, 1)
             self.describe(node, name, values, depth)
             nodes.append(node)
             values.append(node.name)
@@ -54,10 +57,14 @@ class Sample:
         tables["node_output"].append((name, 0, name))
         tables["node_input"] += [(name, slot, value) for slot, value in enumerate(node.reads)]
         tables["control_edge"] += [(other.name, name) for other in node.waits]
-        tables["node_scope"] += [(name, scope)] * bool(scope)
-        self.links += [(node.reads[0], name)] * (node.op == "Reshape")
+        inner_nodes = tables["node_scope"]
+        if scope:
+            inner_nodes.append((name, scope))
+        if node.op == "Reshape":
+            self.links.append((node.reads[0], name))
         for role in {"If": ("then", "else"), "Loop": ("body",)}.get(node.op, ()):
-            inner, parameters = f"{name}.{role}", [f"{name}.state"] * (role == "body")
+            inner = f"{name}.{role}"
+            parameters = [f"{name}.state"] if role == "body" else []
             graph = self.graph(inner, values, parameters, self.random.randint(1, 3), depth - 1)
             node.graphs.append(graph)
             tables["subgraph"].append((name, role, inner))
@@ -107,13 +114,16 @@ class Sample:
         def access(kind, *values):
             events.extend((kind, value) for value in values)
 
-        own = node.reads[node.op == "Loop" :]
+        own = node.reads[1:] if node.op == "Loop" else node.reads
         access("read", *node.reads)
-        access("write", *[node.name] * (node.op == "Add"))
+        if node.op == "Add":
+            access("write", node.name)
         yield
-        for graph in (
-            [self.random.choice(node.graphs)] if node.op == "If" else node.graphs * self.random.randint(0, 3)
-        ):
+        if node.op == "If":
+            graphs = [self.random.choice(node.graphs)]
+        else:
+            graphs = node.graphs * self.random.randint(0, 3)
+        for graph in graphs:
             access("read", *own)
             yield from self.run(graph, events, slow)
             access("read", graph.result)
@@ -135,9 +145,11 @@ def corrupts(trace, one, other):
     """Whether a read finds the other block's data, when the two blocks are the same memory."""
     holder = None
     for kind, value in trace:
-        block = one if value in one else other if value in other else None
-        if block and kind == "write":
+        if value not in one and value not in other:
+            continue
+        block = one if value in one else other
+        if kind == "write":
             holder = block
-        elif block and holder != block:
+        elif holder != block:
             return True
     return False

@@ -1,4 +1,4 @@
-"""Time as a row of maximal cliques: the sets of buffers that are live together."""
+"""Compresses time to a sequence of maximal cliques, the largest sets of buffers that are live together."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from pyanalyzer.packing.problem import Ints
 
 
 def clique_spans(lower: Ints, upper: Ints) -> tuple[Ints, Ints]:
-    """Each lifetime as a range `[first, stop)` of cliques. Exactly the same pairs overlap."""
+    """Restate each lifetime as a range `[first, stop)` of cliques. Exactly the same pairs overlap."""
     starts = np.sort(lower)
     # A clique is complete at the last start before some end.
     is_last = np.zeros(len(starts), dtype=bool)
@@ -16,6 +16,7 @@ def clique_spans(lower: Ints, upper: Ints) -> tuple[Ints, Ints]:
 
 
 def sum_per_clique(first: Ints, stop: Ints, values: Ints | int) -> Ints:
+    """Add up, for each clique, the values of its buffers."""
     changes = np.zeros(stop.max() + 1, dtype=np.int64)
     np.add.at(changes, first, values)
     np.subtract.at(changes, stop, values)
@@ -23,7 +24,7 @@ def sum_per_clique(first: Ints, stop: Ints, values: Ints | int) -> Ints:
 
 
 def max_per_clique(first: Ints, stop: Ints, values: Ints) -> Ints:
-    """The largest value among each clique's buffers, and at least 0."""
+    """Find, for each clique, the largest value among its buffers, and at least 0."""
     # Two runs of 2**level cliques cover a span, and each run hands its value down to its halves.
     levels = np.frexp(stop - first)[1] - 1
     most = np.zeros(stop.max(), dtype=np.int64)
@@ -36,5 +37,5 @@ def max_per_clique(first: Ints, stop: Ints, values: Ints) -> Ints:
 
 
 def component_starts(first: Ints, stop: Ints) -> Ints:
-    """Among buffers sorted by `first`, those that overlap none before them."""
+    """Find the buffers that overlap none before them, among buffers that are sorted by `first`."""
     return np.flatnonzero(np.append(True, first[1:] >= np.maximum.accumulate(stop)[:-1]))

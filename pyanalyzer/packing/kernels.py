@@ -1,73 +1,38 @@
-"""Functions that are written once and run either as plain Python or compiled, with equal results.
+"""Kernels are functions that are written once and run as plain Python or compiled, with equal results.
 
-Kernels allocate nothing and keep their state in NamedTuples of arrays, so they can stop and go on.
-They count their work, in units of very roughly a nanosecond of compiled code.
+They allocate nothing and keep their state in NamedTuples of arrays, so they can stop and go on. They count
+their work, in units of very roughly a nanosecond of compiled code.
 """
 
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Each item is the work done since the one before. Between items the caller may stop.
-Steps = Iterator[int]
-
-Array = Any  # an int64 array, or a list where only plain Python reads it
+Array = Any
+"""An int64 array, or a list where only plain Python reads it."""
 
 STEP_WORK = 4_000_000
-_MOST_PLAIN_SECONDS = 0.3
+"""The work after which a kernel returns, so that its caller can look at the clock and notice Ctrl-C."""
 NEVER = 2**63 - 1
+"""A number above every offset, time and size."""
 
 KERNELS: list[Callable[..., Any]] = []
+"""The kernels that the compiler has not been told of yet."""
 
 
 def kernel(function: Function) -> Function:
-    """Lets compiled code call `function`, which itself stays plain."""
+    """Mark `function` as one that compiled code may call. It stays a plain function."""
     KERNELS.append(function)
     return function
 
 
 @kernel
 def round_up(value: int, multiple: int) -> int:
+    """Return the lowest multiple of `multiple` that is `value` or more."""
     return value if multiple == 1 else -(-value // multiple) * multiple
 
 
 def shift(values: Array, start: int, stop: int, by: int) -> None:
-    """Moves a slice. The compiler has a form of this that needs no copy."""
+    """Move `values[start:stop]` up by `by` positions. The compiler has a form of this that needs no copy."""
     values[start + by : stop + by] = values[start:stop]
-
-
-def is_compiler_loaded() -> bool:
-    return "pyanalyzer.packing.compiler" in sys.modules
-
-
-class Runner:
-    """Runs compiled kernels, and keeps a clock that stands still while they load."""
-
-    def __init__(self) -> None:
-        self._start = time.perf_counter()
-        self._plain_seconds = 0.0
-        self._loaded: dict[Callable[..., int], Callable[..., int]] = {}
-
-    def elapsed(self) -> float:
-        return time.perf_counter() - self._start
-
-    def run(self, function: Callable[..., int], *arguments: Any) -> int:
-        if function not in self._loaded:
-            before = time.perf_counter()
-            from pyanalyzer.packing.compiler import compiled
-
-            self._loaded[function] = compiled(function, arguments)
-            self._start += time.perf_counter() - before
-        return self._loaded[function](*arguments)
-
-    def run_small(self, function: Callable[..., int], *arguments: Any) -> int:
-        """For short calls: stays in plain Python until they add up to a good part of numba's start."""
-        if is_compiler_loaded() or self._plain_seconds > _MOST_PLAIN_SECONDS:
-            return self.run(function, *arguments)
-        before = time.perf_counter()
-        result = function(*arguments)
-        self._plain_seconds += time.perf_counter() - before
-        return result

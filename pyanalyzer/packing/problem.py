@@ -1,4 +1,4 @@
-"""What is asked, and what is answered."""
+"""The input and the result of a search for offsets."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 
 FREE = -1
+"""In place of a fixed offset, this leaves the offset to the search."""
 MOST_BYTES = 2**62
 
 
 @dataclass(frozen=True)
 class Buffers:
-    """Arrays of one length. Buffer `i` is live over `[lower[i], upper[i])`."""
+    """The buffers to place, as arrays of one length. Buffer `i` is live over `[lower[i], upper[i])`."""
 
     lower: Ints
     upper: Ints
@@ -24,6 +25,8 @@ class Buffers:
 
 @dataclass(frozen=True)
 class Packing:
+    """An offset for each buffer, such that buffers that are live together do not overlap."""
+
     offsets: Ints
     arena: int  # the highest offset + size
     lower_bound: int  # no packing is smaller; equal to `arena` exactly when that is proved optimal

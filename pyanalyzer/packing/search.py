@@ -1,4 +1,4 @@
-"""The entry point: how long to search, and what to tell the caller."""
+"""Packs buffers whose lifetimes are intervals. It decides how long to search, and what to tell the caller."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.packing.greedy import Greedy
+from pyanalyzer.packing.greedy import GreedyPacker
 from pyanalyzer.packing.incumbent import Incumbent
-from pyanalyzer.packing.kernels import Runner, Steps
-from pyanalyzer.packing.layout import checked, lay_out
-from pyanalyzer.packing.neighbourhood_search import improve
+from pyanalyzer.packing.portfolio import improve
 from pyanalyzer.packing.problem import Buffers, Ints, Packing
+from pyanalyzer.packing.runner import KernelRunner
+from pyanalyzer.packing.scaled import scale, validated
+from pyanalyzer.packing.work import Resumable, limit_work
 
 DEFAULT_WORK = 1_000_000_000
+_GOOD_ENOUGH = 1.01
+"""With no time to search, the greedy opening stops at this multiple of the bound."""
 
 
 def pack(
@@ -23,7 +26,7 @@ def pack(
     seconds: float | None = None,
     progress: Callable[[Packing], None] | None = None,
 ) -> Packing:
-    """The smallest packing found. The search ends early once it is optimal or `capacity` is decided.
+    """Return the smallest packing found. The search ends early once it is optimal or `capacity` is decided.
 
     By default the effort is a fixed amount of work, so the result depends on the input alone. `seconds`
     times the same sequence instead, and 0 leaves its greedy opening, which then ends within 1% of the bound.
@@ -32,46 +35,45 @@ def pack(
     """
     if seconds is not None and not seconds >= 0:
         raise InputError(f"the time to search must be 0 seconds or more, not {seconds}")
-    buffers = checked(buffers)
-    given = np.maximum(buffers.fixed, 0)
-    least_arena = int((given + buffers.size).max(initial=0))
+    buffers = validated(buffers)
+    fixed_offsets = np.maximum(buffers.fixed, 0)
+    least_arena = int((fixed_offsets + buffers.size).max(initial=0))
     if not buffers.size.any():
-        return Packing(given, least_arena, least_arena)
-    best = Incumbent(lay_out(buffers), least_arena, capacity)
+        return Packing(fixed_offsets, arena=least_arena, lower_bound=least_arena)
+    best = Incumbent(scale(buffers), least_arena, capacity)
     reported = (best.arena, best.bound)
     try:
-        for _ in _steps(best, seconds, capacity is not None):
+        for _ in _search(best, seconds, has_capacity=capacity is not None):
             if progress and best.has_packing and reported != (best.arena, best.bound):
                 reported = (best.arena, best.bound)
-                progress(_packing(best, buffers, given))
+                progress(_packing(best, buffers, fixed_offsets))
             if best.is_settled:
                 break
     except KeyboardInterrupt:
         if not best.has_packing:
             raise
-        return replace(_packing(best, buffers, given), interrupted=True)
-    return _packing(best, buffers, given)
+        return replace(_packing(best, buffers, fixed_offsets), interrupted=True)
+    return _packing(best, buffers, fixed_offsets)
 
 
-def _steps(best: Incumbent, seconds: float | None, has_capacity: bool) -> Steps:
-    runner = Runner()
-    greedy = Greedy(best, runner)
+def _search(best: Incumbent, seconds: float | None, has_capacity: bool) -> Resumable:
+    """Run the greedy opening, and then the portfolio for as long as the effort lasts."""
+    runner = KernelRunner()
+    greedy = GreedyPacker(best, runner)
     for work in greedy.opening():
         yield work
-        if seconds == 0 and not has_capacity and best.has_packing and best.arena <= best.bound * 1.01:
+        if seconds == 0 and not has_capacity and best.has_packing and best.arena <= best.bound * _GOOD_ENOUGH:
             return
-    steps, spent = improve(best, greedy, runner), 0
-    if seconds is not None:
-        while runner.elapsed() < seconds:
-            yield next(steps)
+    improvement = improve(best, greedy, runner)
+    if seconds is None:
+        yield from limit_work(improvement, DEFAULT_WORK)
     else:
-        while spent < DEFAULT_WORK:
-            work = next(steps)
-            spent += work
-            yield work
+        while runner.elapsed() < seconds:
+            yield next(improvement)
 
 
-def _packing(best: Incumbent, buffers: Buffers, given: Ints) -> Packing:
-    offsets = given.copy()
-    offsets[best.layout.rows] = best.offsets * best.layout.unit
-    return Packing(offsets, int((offsets + buffers.size).max()), best.bound)
+def _packing(best: Incumbent, buffers: Buffers, fixed_offsets: Ints) -> Packing:
+    """Restate the best packing in bytes, for the caller's buffers."""
+    offsets = fixed_offsets.copy()
+    offsets[best.scaled.rows] = best.offsets * best.scaled.unit
+    return Packing(offsets, arena=int((offsets + buffers.size).max()), lower_bound=best.bound)

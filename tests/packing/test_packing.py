@@ -8,19 +8,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from seeding import seeds
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.packing import greedy, search
-from pyanalyzer.packing.concurrent import Lifetimes
-from pyanalyzer.packing.gaps import lowest_offset
+from pyanalyzer.packing.concurrent import ClockLifetimes
+from pyanalyzer.packing.lowest_gap import lowest_offset
 from pyanalyzer.packing.problem import FREE, Buffers
 from pyanalyzer.packing.search import pack
 
 
 def buffers_of(rows):
     """Rows of lower, upper, size, and optionally alignment and fixed offset."""
-    full = [(*row, *(1, FREE)[len(row) - 3 :]) for row in rows]
-    return Buffers(*np.array(full, dtype=np.int64).reshape(-1, 5).T)
+
+    def filled(lower, upper, size, alignment=1, fixed=FREE):
+        return lower, upper, size, alignment, fixed
+
+    return Buffers(*np.array([filled(*row) for row in rows], dtype=np.int64).reshape(-1, 5).T)
 
 
 def assert_valid(rows, packing):
@@ -55,12 +59,12 @@ def fits_by_brute_force(rows, arena, placed=()):
 
 
 def random_rows(seed, count, times, longest, largest, alignments=(1,), fixed_share=0.0, smallest=1):
-    chance, rows, fixed = random.Random(seed), [], []
+    rng, rows, fixed = random.Random(seed), [], []
     for _ in range(count):
-        lower, alignment = chance.randrange(times), chance.choice(alignments)
-        row = (lower, lower + chance.randint(1, longest), chance.randint(smallest, largest), alignment)
-        offset = alignment * chance.randrange(2 * largest // alignment + 1)
-        if chance.random() < fixed_share and not collides(row, offset, fixed):
+        lower, alignment = rng.randrange(times), rng.choice(alignments)
+        row = (lower, lower + rng.randint(1, longest), rng.randint(smallest, largest), alignment)
+        offset = alignment * rng.randrange(2 * largest // alignment + 1)
+        if rng.random() < fixed_share and not collides(row, offset, fixed):
             fixed.append((row, offset))
         else:
             offset = FREE
@@ -70,17 +74,18 @@ def random_rows(seed, count, times, longest, largest, alignments=(1,), fixed_sha
 
 def small_rows(seed):
     alignments = [(1,), (2,), (4,), (1, 2, 3), (2, 4), (3, 6, 4)][seed % 6]
-    return random_rows(seed, 4 + seed % 4, 5, 3, 6, alignments, 0.25 * (seed // 6 % 2), smallest=0)
+    fixed_share = 0.25 if seed // 6 % 2 else 0
+    return random_rows(seed, 4 + seed % 4, 5, 3, 6, alignments, fixed_share, smallest=0)
 
 
 def pinwheels(seed, count, height=1000):
     """A rectangle cut up without waste, so that its height is the optimum."""
-    chance, rows = random.Random(seed), [(0, 10_000, height)]
+    rng, rows = random.Random(seed), [(0, 10_000, height)]
     while len(rows) < count:
-        lower, upper, size = row = chance.choice(rows)
+        lower, upper, size = row = rng.choice(rows)
         if min(upper - lower, size) >= 3:
-            early, late = sorted(chance.sample(range(lower + 1, upper), 2))
-            low, high = sorted(chance.sample(range(1, size), 2))
+            early, late = sorted(rng.sample(range(lower + 1, upper), 2))
+            low, high = sorted(rng.sample(range(1, size), 2))
             rows.remove(row)
             rows += [(lower, late, low), (late, upper, high), (early, upper, size - high)]
             rows += [(lower, early, size - low), (early, late, high - low)]
@@ -121,7 +126,7 @@ def test_claims_agree_with_brute_force():
     assert searched > 60
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(6, quick=2))
 def test_finds_the_packing_without_waste(seed):
     rows = pinwheels(seed, 120)
     packing = pack(buffers_of(rows), capacity=1000)
@@ -129,14 +134,14 @@ def test_finds_the_packing_without_waste(seed):
     assert packing.arena == packing.lower_bound == 1000
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40, quick=5))
 def test_never_rules_out_a_planted_packing(seed, short_search):
     """Offsets that are known to work are partly fixed, and partly turned into alignments."""
-    chance, rows = random.Random(seed), pinwheels(seed, 40, height=200)
+    rng, rows = random.Random(seed), pinwheels(seed, 40, height=200)
     planted = pack(buffers_of(rows), capacity=200).offsets.tolist()
     for i, offset in enumerate(planted):
-        alignment = chance.choice([each for each in range(1, 9) if offset % each == 0])
-        rows[i] = (*rows[i], alignment, offset if chance.random() < 0.1 else FREE)
+        alignment = rng.choice([each for each in range(1, 9) if offset % each == 0])
+        rows[i] = (*rows[i], alignment, offset if rng.random() < 0.1 else FREE)
     packing = pack(buffers_of(rows), capacity=200)
     assert_valid(rows, packing)
     assert packing.arena == packing.lower_bound == 200
@@ -240,10 +245,10 @@ def test_bad_buffers_are_refused(rows, message):
 
 
 def test_lowest_offset_is_the_first_that_is_clear():
-    chance = random.Random(5)
+    rng = random.Random(5)
     for _ in range(500):
-        size, alignment = chance.randrange(6), chance.randint(1, 5)
-        placed = [((0, 1, chance.randrange(6)), chance.randrange(25)) for _ in range(chance.randrange(7))]
+        size, alignment = rng.randrange(6), rng.randint(1, 5)
+        placed = [((0, 1, rng.randrange(6)), rng.randrange(25)) for _ in range(rng.randrange(7))]
         starts = np.array([at for _, at in placed], dtype=np.int64)
         ends = np.array([at + row[2] for row, at in placed], dtype=np.int64)
         clear = (at for at in itertools.count(0, alignment) if not collides((0, 1, size), at, placed))
@@ -264,7 +269,7 @@ def test_partly_ordered_lifetimes_against_brute_force():
     def precedes(i, j):
         return any(all(starts[j][clock] >= tick for clock, tick in way.items()) for way in ends[i])
 
-    lifetimes = Lifetimes(starts, ends)
+    lifetimes = ClockLifetimes(starts, ends)
     for i in range(count):
         expected = [j for j in range(count) if not precedes(i, j) and not precedes(j, i)]
         assert lifetimes.overlapping(i, np.ones(count, bool)).tolist() == expected

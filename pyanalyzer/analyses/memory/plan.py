@@ -1,4 +1,4 @@
-"""A plan that we made, in terms of names."""
+"""A memory plan as users get it, with names in place of ids."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from pyanalyzer.util.files import PathLike, compressed, new_file, refuse_to_repl
 if TYPE_CHECKING:
     import pandas as pd
 
-_TEXTS = {".json": plan_writer.as_json, ".csv": plan_writer.as_csv, ".h": plan_writer.as_header}
+_TEXT_SUFFIXES = (".json", ".csv", ".h")
 
 
 class Placed(NamedTuple):
-    """In use from step `lower` to before step `upper`."""
+    """A tensor with its offset. It is in use from step `lower` to before step `upper`."""
 
     name: str
     offset: int
@@ -34,33 +34,44 @@ class Placed(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class MemoryPlan:
+    """An offset for each tensor, with the order, views and in-place operators that make it safe."""
+
     arena_bytes: int
     lower_bound_bytes: int
     """No smaller arena is possible, whichever order and in-place operators the planner might have chosen."""
     alignment: int
     tensors: Sequence[Placed]
     buffers: Sequence[Placed]
-    """One per set of tensors that are the same memory, in the main space."""
+    """One entry for each set of tensors that are the same memory, in the main space."""
     peak: Mapping[str, Any]
+    """The `step` with the most live `bytes`, its `node`, and the `tensors` that fill them."""
     model: Model
-    edits: Edits
-    """What puts the order and the offsets into the model."""
+    offsets: Mapping[int, int] = field(default_factory=dict)
+    """The offset of each value of `model`, by id."""
+    sizes: Mapping[int, int] = field(default_factory=dict)
+    """The bytes of each value of `model`, by id."""
+    new_order: Sequence[int] | None = None
+    """The ids of the main graph's nodes in the plan's order, or None if `model` has that order already."""
     order: Sequence[int] = ()
+    """The nodes of the main graph that run, by their positions in the model's file."""
     steps: Sequence[int] = ()
-    """The node at each step, by id."""
+    """The id of the node at each step, inner nodes included."""
     is_reordered: bool = False
+    """Whether the planner changed the order of the model that it was given."""
     views: Sequence[tuple[str, str]] = ()
     """Each view, and its base."""
     in_place: Sequence[tuple[str, str, str]] = ()
-    """A node, its output, and the input that it writes over."""
+    """Each node that runs in place, its output, and the input that it writes over."""
     in_place_kernels: Sequence[str] = ()
     spaces: Mapping[str, int] = field(default_factory=dict)
-    """The bytes of each memory other than the main one."""
+    """The bytes of each memory space other than the main one."""
     outside: Mapping[str, int | None] = field(default_factory=dict)
     """The bytes of the inputs, the weights and the constants; None where a size is unknown."""
     capacity: int | None = None
     is_interrupted: bool = False
+    """Whether Ctrl-C ended the search."""
     protected: Sequence[Path] = ()
+    """The files that the model was read from, which `save` refuses to replace."""
     is_order_chosen: bool = False
     """False if the order was not the planner's to choose, so that the bound is for that order alone."""
 
@@ -68,7 +79,13 @@ class MemoryPlan:
         return f"<pyanalyzer plan: {len(self.tensors):,} tensors in {self.arena_bytes:,} bytes>"
 
     @property
+    def edits(self) -> Edits:
+        """The edits that put the order and the offsets into the model."""
+        return Edits(order=self.new_order, offsets=self.offsets, sizes=self.sizes)
+
+    @property
     def is_optimal(self) -> bool:
+        """Whether the arena is proved to be the smallest possible."""
         return self.arena_bytes == self.lower_bound_bytes
 
     @property
@@ -81,17 +98,23 @@ class MemoryPlan:
         """True if the plan fits the capacity, False if none can, and None if that was not settled."""
         if self.capacity is None or self.arena_bytes <= self.capacity:
             return True
-        return False if self.lower_bound_bytes > self.capacity else None
+        if self.lower_bound_bytes > self.capacity:
+            return False
+        return None
 
     def frame(self) -> pd.DataFrame:
+        """Return the tensors as a DataFrame, with the fields of `Placed` as columns."""
         import pandas as pd
 
         return pd.DataFrame(list(self.tensors), columns=list(Placed._fields))
 
     @property
     def data(self) -> dict[str, Any]:
-        """What the JSON file holds."""
-        columns = Placed._fields if self.spaces else Placed._fields[:-1]
+        """The contents of the plan's JSON file."""
+        tensors = [tensor._asdict() for tensor in self.tensors]
+        if not self.spaces:
+            for tensor in tensors:
+                del tensor["space"]
         return {
             "format": FORMAT,
             "arena_bytes": self.arena_bytes,
@@ -102,7 +125,7 @@ class MemoryPlan:
             "outside": dict(self.outside),
             "peak": dict(self.peak),
             "order": list(self.order),
-            "tensors": [dict(zip(columns, tensor, strict=False)) for tensor in self.tensors],
+            "tensors": tensors,
             "views": [{"name": name, "of": base} for name, base in self.views],
             "in_place": [{"node": node, "name": name, "over": over} for node, name, over in self.in_place],
             "in_place_kernels": list(self.in_place_kernels),
@@ -110,20 +133,58 @@ class MemoryPlan:
 
     @checked(InputError)
     def save(self, path: PathLike) -> None:
-        """The suffix picks the form: .json, .csv, .h, or for a GE graph with the offsets, .txt or .air."""
+        """Write the plan.
+
+        The suffix picks the form: .json, .csv, .h, or one of the model's own that can hold offsets.
+        """
         path = Path(path)
         name = uncompressed_name(path)
         refuse_to_save(self.model, path, self.protected)
-        if name.suffix.lower() not in _TEXTS:
+        suffix = name.suffix.lower()
+        if suffix == ".json":
+            text = plan_writer.as_json(self.data)
+        elif suffix == ".csv":
+            text = self._as_csv()
+        elif suffix == ".h":
+            text = plan_writer.as_c_header(self.data, title=name.stem)
+        else:
             self.model.edited(self.edits).save(path)
             return
         with new_file(path) as scratch:
-            scratch.write_bytes(compressed(_TEXTS[name.suffix.lower()](self, name.stem).encode(), path))
+            scratch.write_bytes(compressed(text.encode(), path))
+
+    def _as_csv(self) -> str:
+        if self.spaces:
+            raise InputError("MiniMalloc's CSV holds one memory, and this plan has several; write JSON")
+        # Only a list of buffers states alignments, and there the buffers are the model's values.
+        alignments: dict[int, int] = dict(self.model.rows("value_alignment"))
+        rows = [
+            {
+                "id": buffer.name,
+                "lower": buffer.lower,
+                "upper": buffer.upper,
+                "size": buffer.bytes,
+                "alignment": alignments.get(value, self.alignment),
+                "offset": buffer.offset,
+            }
+            for value, buffer in enumerate(self.buffers)
+        ]
+        return plan_writer.as_csv(rows, has_alignment=bool(alignments) or self.alignment > 1)
+
+
+def describe_peak(step: int, peak_bytes: int, tensors: Sequence[Placed]) -> dict[str, Any]:
+    """Make the `peak` of a plan, which names those of `tensors` that are live at `step`, largest first."""
+    live = [tensor for tensor in tensors if tensor.bytes and tensor.lower <= step < tensor.upper]
+    live.sort(key=lambda tensor: tensor.bytes, reverse=True)
+    return {"step": step, "bytes": peak_bytes, "tensors": [tensor.name for tensor in live]}
 
 
 def refuse_to_save(model: Model, path: Path, protected: Sequence[Path]) -> None:
-    """Asked before a search too, so that none is wasted."""
-    suffixes = (*_TEXTS, *model.plan_suffixes)
+    """Raise InputError if a plan for `model` cannot be written to `path`.
+
+    The command line calls this before a search too, so that no search is wasted.
+    """
+    suffixes = (*_TEXT_SUFFIXES, *model.plan_suffixes)
     if uncompressed_name(path).suffix.lower() not in suffixes:
         raise InputError(f"cannot write a plan to {path}; use one of {', '.join(suffixes)}")
     if not path.parent.is_dir():

@@ -1,10 +1,11 @@
-"""Keep the memory plan that a model holds safe through an edit."""
+"""Keeps the memory plan that a model holds safe through an edit."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pyanalyzer.analyses.memory import reads
 from pyanalyzer.analyses.memory.checker import check
 from pyanalyzer.analyses.memory.request import PlanRequest
 from pyanalyzer.core.edits import Edits, ValueType
@@ -19,6 +20,8 @@ ReasonerFor = Callable[[Model], Reasoner]
 
 
 class SafeModel(NamedTuple):
+    """An edited model whose plan, if it holds one, passes `check`."""
+
     model: Model
     note: str | None
     """What became of the plan, for the user. None if the model holds no plan."""
@@ -37,7 +40,8 @@ def with_safe_plan(original: Model, edited: Model, reasoner_for: ReasonerFor) ->
     if flaw is None:
         return SafeModel(edited, "kept the memory plan, which still passes check")
     try:
-        planned, arena_bytes = _planned_anew(reasoner_for(_with_missing_types(reasoner)))
+        typed = _with_missing_types(reasoner)
+        planned, arena_bytes = _with_new_plan(reasoner_for(typed))
         # The plan was checked as a list of offsets. This checks what the format made of it.
         if remaining := _first_flaw(reasoner_for(planned)):
             raise InputError(f"{edited.description} cannot hold a new one: {remaining}")
@@ -45,16 +49,16 @@ def with_safe_plan(original: Model, edited: Model, reasoner_for: ReasonerFor) ->
         if old_flaw := _first_flaw(reasoner_for(original)):
             raise InputError(f"the model's memory plan is unsafe ({old_flaw}), and {error}") from None
         raise RewriteError(f"the edit would leave an unsafe memory plan ({flaw}), and {error}") from None
-    return SafeModel(
-        planned, f"planned the memory anew, in {arena_bytes:,} bytes, since the old plan would not do: {flaw}"
-    )
+    note = f"planned the memory anew, in {arena_bytes:,} bytes, since the old plan would not do: {flaw}"
+    return SafeModel(planned, note)
 
 
 def _first_flaw(reasoner: Reasoner) -> str | None:
+    """Describe the first thing that is wrong with the model's own plan, or return None if it is safe."""
     if not reasoner.rows("placement"):
         return "no tensor has an offset" if reasoner.rows("reservation") else None
     verdict = check(reasoner)
-    return None if verdict else verdict.reason.splitlines()[1]
+    return None if verdict else verdict.problems[0]
 
 
 def _new_loose_value(before: Reasoner, after: Reasoner) -> str | None:
@@ -67,7 +71,7 @@ def _new_loose_value(before: Reasoner, after: Reasoner) -> str | None:
 
 def _loose_names(reasoner: Reasoner) -> set[str]:
     names = reasoner.model.names(VALUE)
-    return {names[value] for (value,) in reasoner.derive("loosely_placed")["loosely_placed"]}
+    return {names[row.value] for row in reasoner.read(*reads.LOOSE_VALUES)["loosely_placed"]}
 
 
 def _with_missing_types(reasoner: Reasoner) -> Model:
@@ -84,7 +88,8 @@ def _with_missing_types(reasoner: Reasoner) -> Model:
     return reasoner.model.edited(Edits(types=types))
 
 
-def _planned_anew(reasoner: Reasoner) -> tuple[Model, int]:
+def _with_new_plan(reasoner: Reasoner) -> tuple[Model, int]:
+    """Return the model with new offsets for its present order, and the bytes of their arena."""
     # Imported late, since the search brings numpy and most edits need none.
     from pyanalyzer.analyses.memory.results import confirm, unchecked_plan
 

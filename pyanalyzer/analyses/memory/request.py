@@ -1,4 +1,4 @@
-"""What a user asks of a plan."""
+"""What a user asks of a plan, and how the rules are told."""
 
 from __future__ import annotations
 
@@ -6,58 +6,64 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Integral
-from typing import TYPE_CHECKING
 
+from pyanalyzer.analyses.memory import reads
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.datalog.syntax import MOST_BYTES, Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.messages import suggestion
 
-if TYPE_CHECKING:
-    from pyanalyzer.packing.problem import Buffers, Packing
+# The two groups of kernels that a user can name, beside single operators.
+ELEMENTWISE = "elementwise"
+NORMS = "norms"
 
-ELEMENTWISE, NORMS = "elementwise", "norms"
+# The codes of the given relation `plan_setting`. They are part of the schema, and are never shown to users.
+MAKES_NEW_PLAN = "new plan"
+COPIES_VIEWS = "no views"
+RUNS_EVERY_NODE = "every node runs"
+ACCEPTS_UNLISTED_IN_PLACE = "unlisted in place"
+
 _MOST_ALIGNMENT = 2**32
 
 
 @dataclass(frozen=True)
 class PlanRequest:
+    """The options of `plan` and `check`. Making one raises InputError if a number is out of range."""
+
     in_place: Sequence[str] = (ELEMENTWISE,)
     """The kernels that can run in place: operators, or groups of them."""
     views: bool = True
+    """Whether the runtime can reshape a tensor without copying it."""
     keep_order: bool = False
     runs_dead_nodes: bool = False
     alignment: int | None = None
     capacity: int | None = None
+    """The bytes that the arena must fit into. The search stops once that is settled."""
     seconds: float | None = None
+    """The time to search for. None is a fixed amount of work, which always gives the same plan."""
     progress: Callable[[int, int], None] | None = None
-    """Is told the arena and its lower bound whenever one of them improves."""
+    """Called with the arena's bytes and their lower bound whenever one of them improves."""
 
     def __post_init__(self) -> None:
-        for what, number, lowest, highest in (
-            ("alignment", self.alignment, 1, _MOST_ALIGNMENT),
-            ("capacity", self.capacity, 0, MOST_BYTES),
-        ):
-            if number is not None and not (isinstance(number, Integral) and lowest <= number <= highest):
-                raise InputError(f"the {what} must be {lowest} or more, up to {highest:,}, and whole")
+        _require_in_range("alignment", self.alignment, lowest=1, highest=_MOST_ALIGNMENT)
+        _require_in_range("capacity", self.capacity, lowest=0, highest=MOST_BYTES)
         if self.seconds is not None and not (isfinite(self.seconds) and self.seconds >= 0):
             raise InputError("the time limit must be 0 seconds or more")
 
-    def pack(self, buffers: Buffers) -> Packing:
-        from pyanalyzer.packing.search import pack
 
-        tell = self.progress
-        progress = None if tell is None else lambda best: tell(best.arena, best.lower_bound)
-        return pack(buffers, capacity=self.capacity, seconds=self.seconds, progress=progress)
+def _require_in_range(what: str, number: int | None, *, lowest: int, highest: int) -> None:
+    if number is not None and not (isinstance(number, Integral) and lowest <= number <= highest):
+        raise InputError(f"the {what} must be {lowest} or more, up to {highest:,}, and whole")
 
 
 def kernel_rows(reasoner: Reasoner, kernels: Sequence[str]) -> dict[str, Rows]:
-    """The declaration that `kernels` can run in place. The elementwise ones need none."""
+    """Make the facts that say that `kernels` can run in place. The elementwise ones need none."""
     declared = set(kernels) - {ELEMENTWISE}
-    if declared - {NORMS}:
+    if operators := declared - {NORMS}:
         known = {op for _, op in reasoner.rows("node_op")}
-        known.update(op for (op,) in reasoner.derive("op_normalises")["op_normalises"])
-        for op in sorted(declared - known - {NORMS}):
+        known.update(row.op for row in reasoner.read(*reads.NORMALISATIONS)["op_normalises"])
+        if unknown := operators - known:
+            op = min(unknown)
             hint = suggestion(op, [*known, ELEMENTWISE, NORMS])
             raise InputError(f"{op!r} is not {ELEMENTWISE}, {NORMS} or an operator of the model{hint}")
-    return {"declared_in_place": list(zip(sorted(declared)))}
+    return {"declared_in_place": [(kernel,) for kernel in sorted(declared)]}

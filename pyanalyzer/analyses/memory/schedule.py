@@ -1,4 +1,4 @@
-"""Streams and order, from the model or from the user, as facts."""
+"""Provides the order and the streams of the nodes, from the model or from the user's schedule."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError
 from itertools import pairwise
+from typing import NamedTuple
 
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import NODE
@@ -16,101 +17,144 @@ from pyanalyzer.core.structure import cycle_text, sibling_edges, sorted_nodes
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.errors import InputError
 
+DEFAULT_STREAM = 0
+"""The stream of a node that neither the model nor a schedule assigns, so that such nodes run in turn."""
+_MAIN_GRAPH = -1
+
+
+class _ScheduleLine(NamedTuple):
+    place: Place
+    stream: int
+
 
 @dataclass
-class Order:
-    """Provides the places and streams of the nodes."""
+class OrderProvider:
+    """Provides `node_place`, `on_stream`, `stream_next`, `stream_next_anywhere` and `unlisted_node`."""
 
     model: Model
     schedule: Schedule = field(default_factory=Schedule)
 
     def rows(self, relation: str) -> Rows:
-        if self.schedule == Schedule() and self.model.rows("node_place"):  # as a fact folder was exported
-            return self.model.rows(relation)
+        """Return the rows of one of these relations."""
+        if self.schedule == Schedule() and self.model.rows("node_place"):
+            return self.model.rows(relation)  # a fact folder holds them as they were exported
         if relation == "on_stream":
-            return [each for each in enumerate(self.streams) if each[1] != NO_STREAM]
+            return [(node, stream) for node, stream in enumerate(self._streams) if stream != NO_STREAM]
         if relation == "unlisted_node":
-            listed = set(self.schedule.order)
-            return [
-                (node,)
-                for node in range(len(self.streams) if listed else 0)
-                if node not in listed and node not in self._scope
-            ]
+            return self._unlisted_nodes()
         if relation == "node_place":
-            return list(zip(self._places, range(len(self._places)), strict=True))
-        return self._stream_steps(self._places, {} if relation == "stream_next_anywhere" else self._scope)
+            return [(node, place) for place, node in enumerate(self._ordered_nodes)]
+        if relation == "stream_next_anywhere":
+            return self._stream_edges(self._ordered_nodes, scope={})
+        return self._stream_edges(self._ordered_nodes, self._scope)
+
+    def _unlisted_nodes(self) -> Rows:
+        """List the nodes of the main graph that a plan's order leaves out."""
+        listed = set(self.schedule.order)
+        if not listed:
+            return []
+        return [(node,) for node in main_graph_nodes(self.model) if node not in listed]
 
     @cached_property
     def _scope(self) -> dict[int, int]:
+        """The graph of each node that is not in the main graph."""
         return dict(self.model.rows("node_scope"))
 
     @cached_property
-    def _listed(self) -> dict[int, tuple[Place, int]]:
-        listed: dict[int, tuple[Place, int]] = {}
+    def _scheduled(self) -> dict[int, _ScheduleLine]:
+        """The nodes of the schedule file, in its order."""
+        lines: dict[int, _ScheduleLine] = {}
         for place, name, stream in self.schedule.listed:
             node = self.model.id_at(NODE, name, place)
-            if listed.setdefault(node, (place, stream))[0] is not place:
+            if node in lines:
                 raise place.error(f"{name} is listed twice")
-        return listed
+            lines[node] = _ScheduleLine(place, stream)
+        return lines
 
     @cached_property
-    def streams(self) -> list[int]:
-        """Once a schedule lists a node of a graph, that graph's unlisted nodes are on no stream."""
-        scheduled = {self._scope.get(node) for node in self._listed}
-        streams = [NO_STREAM if self.schedule.is_any else 0] * self.model.count(NODE)
-        for node, stream in () if self.schedule.is_any else self.model.rows("node_stream"):
-            streams[node] = stream
-        for node in range(len(streams) if scheduled else 0):
-            if self._scope.get(node) in scheduled:
-                streams[node] = self._listed[node][1] if node in self._listed else NO_STREAM
+    def _streams(self) -> list[int]:
+        """The stream of each node. Once a schedule lists a node of a graph, the others there are on none."""
+        count = self.model.count(NODE)
+        if self.schedule.is_any:
+            streams = [NO_STREAM] * count
+        else:
+            streams = [DEFAULT_STREAM] * count
+            for node, stream in self.model.rows("node_stream"):
+                streams[node] = stream
+        if scheduled_graphs := {self._scope.get(node) for node in self._scheduled}:
+            for node in range(count):
+                if node in self._scheduled:
+                    streams[node] = self._scheduled[node].stream
+                elif self._scope.get(node) in scheduled_graphs:
+                    streams[node] = NO_STREAM
         return streams
 
-    def _stream_steps(self, nodes: Sequence[int], scope: Mapping[int, int]) -> list[tuple[int, int]]:
+    def _stream_edges(self, nodes: Sequence[int], scope: Mapping[int, int]) -> list[tuple[int, int]]:
+        """Pair each of `nodes` with the next one that has the same stream and the same graph in `scope`."""
         last: dict[tuple[int | None, int], int] = {}
-        steps, streams = [], self.streams
+        edges, streams = [], self._streams
         for node in nodes:
             key = scope.get(node), streams[node]
             if key in last and streams[node] != NO_STREAM:
-                steps.append((last[key], node))
+                edges.append((last[key], node))
             last[key] = node
-        return steps
+        return edges
+
+    def _event_edges(self) -> list[tuple[int, int]]:
+        """Pair the sender of each event with the nodes of its graph that wait for it."""
+        senders = {event: node for node, event in self.model.rows("sends_event")}
+        return [
+            (senders[event], node)
+            for node, event in self.model.rows("awaits_event")
+            if event in senders and self._scope.get(senders[event]) == self._scope.get(node)
+        ]
 
     @cached_property
-    def _places(self) -> list[int]:
-        """Every node, each owner followed by what it holds."""
-        edges, count, scope = sibling_edges(self.model), self.model.count(NODE), self._scope
-        senders: dict[int, int] = {event: node for node, event in self.model.rows("sends_event")}
-        events = [
-            (senders[event], node) for node, event in self.model.rows("awaits_event") if event in senders
-        ]
-        events = [(send, wait) for send, wait in events if scope.get(send) == scope.get(wait)]
+    def _ordered_nodes(self) -> list[int]:
+        """All nodes, in an order that respects every edge and stream."""
+        edges, events, count = sibling_edges(self.model), self._event_edges(), self.model.count(NODE)
         try:
             nodes = sorted_nodes(count, [*edges, *pairwise(self.schedule.order)])
-            if events or self._listed:
-                given = [*self._listed, *(node for node in nodes if node not in self._listed)]
-                nodes = sorted_nodes(count, [*edges, *events, *self._stream_steps(given, scope)])
+            if events or self._scheduled:
+                unscheduled = [node for node in nodes if node not in self._scheduled]
+                stream_edges = self._stream_edges([*self._scheduled, *unscheduled], self._scope)
+                nodes = sorted_nodes(count, [*edges, *events, *stream_edges])
         except CycleError as error:
-            raise self._contradiction(error.args[1]) from None
-        return _owners_first(nodes, scope, self.model.rows("subgraph")) if scope else nodes
+            _, cycle = error.args
+            raise self._contradiction(cycle) from None
+        if not self._scope:
+            return nodes
+        return _in_preorder(nodes, self._scope, self.model.rows("subgraph"))
 
     def _contradiction(self, cycle: Sequence[int]) -> InputError:
         shown = cycle_text(cycle, self.model.names(NODE))
         cause = f"this order contradicts the edges, since each of these waits for the one before: {shown}"
-        if places := [self._listed[node][0] for node in cycle if node in self._listed]:
+        if places := [self._scheduled[node].place for node in cycle if node in self._scheduled]:
             return min(places).error(cause)
         return InputError(f"{self.schedule.order_source or 'the streams and events of the model'}: {cause}")
 
 
-def _owners_first(nodes: Sequence[int], scope: Mapping[int, int], subgraphs: Rows) -> list[int]:
-    owner = {graph: node for node, _, graph in subgraphs}
-    held: dict[int | None, list[int]] = {}
-    for node in sorted(nodes, key=lambda node: scope.get(node, -1)):
-        held.setdefault(owner.get(scope.get(node, -1)), []).append(node)
-    places, waiting = [], held[None][::-1]
-    while waiting:
-        places.append(waiting.pop())
-        waiting += held.get(places[-1], [])[::-1]
-    return places
+def main_graph_nodes(model: Model) -> list[int]:
+    """List the nodes of the main graph in file order. The order in a plan file holds positions in this."""
+    inner = {node for node, _ in model.rows("node_scope")}
+    return [node for node in range(model.count(NODE)) if node not in inner]
 
 
-ORDER = Computation("order", (), lambda session: Order(session.model, session.settings.schedule))
+def _in_preorder(nodes: Sequence[int], scope: Mapping[int, int], subgraphs: Rows) -> list[int]:
+    """Rearrange `nodes` so that each owner of subgraphs is followed by their nodes, graph by graph."""
+    owner_of = {graph: node for node, _, graph in subgraphs}
+    children: dict[int | None, list[int]] = {}
+    for node in sorted(nodes, key=lambda node: scope.get(node, _MAIN_GRAPH)):
+        owner = owner_of.get(scope.get(node, _MAIN_GRAPH))
+        children.setdefault(owner, []).append(node)
+    ordered, stack = [], children[None][::-1]
+    while stack:
+        node = stack.pop()
+        ordered.append(node)
+        stack += reversed(children.get(node, ()))
+    return ordered
+
+
+ORDER = Computation(
+    name="order", reads=(), start=lambda session: OrderProvider(session.model, session.settings.schedule)
+)

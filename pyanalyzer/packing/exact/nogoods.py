@@ -1,6 +1,6 @@
-"""Stored nogoods. Each watches one of its buffers that is still too low for it to apply."""
+"""Stores nogoods, and notices when one applies. Each watches one of its buffers that is still too low."""
 
-from pyanalyzer.packing.exact.state import NOGOODS_END, WORK, State
+from pyanalyzer.packing.exact.state import NOGOODS_END, WORK, SolverState
 from pyanalyzer.packing.kernels import kernel
 
 # A stored nogood is this header, then pairs of a buffer and an offset.
@@ -8,15 +8,16 @@ _NEXT, _WATCHED_OFFSET, _END, _PAIRS = range(4)
 
 
 @kernel
-def _watch(state: State, nogood: int, buffer: int, offset: int) -> None:
+def _watch(state: SolverState, nogood: int, buffer: int, offset: int) -> None:
+    """Have a stored nogood looked at again once `buffer` has risen to `offset`."""
     _, watching, store = state.nogoods
     store[nogood + _NEXT], store[nogood + _WATCHED_OFFSET] = watching[buffer], offset
     watching[buffer] = nogood
 
 
 @kernel
-def remember(state: State, watched: int) -> None:
-    """Stores the current nogood. A full store is emptied, since old nogoods seldom apply again."""
+def store_nogood(state: SolverState, watched: int) -> None:
+    """Store the current nogood. A full store is emptied first, since old nogoods seldom apply again."""
     current, watching, store = state.nogoods
     nogood = state.counts[NOGOODS_END]
     if nogood + _PAIRS + 2 * len(current) > len(store):
@@ -33,12 +34,12 @@ def remember(state: State, watched: int) -> None:
 
 
 @kernel
-def may_rise(state: State, buffer: int) -> bool:
-    """Whether the buffer's new low is allowed. If not, sets the current nogood."""
+def may_rise(state: SolverState, buffer: int) -> bool:
+    """Say whether the buffer's new low is allowed. If it is not, set the current nogood."""
     current, watching, store = state.nogoods
     if state.low[buffer] > state.limits.highest[buffer]:
         current[buffer] = state.limits.highest[buffer] + 1
-        state.profile.failures[state.pieces.first[buffer]] += 1
+        state.profile.failures[state.rectangles.first[buffer]] += 1
         return False
     previous, nogood, work = -1, watching[buffer], 0
     while nogood >= 0:

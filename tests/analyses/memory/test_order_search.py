@@ -7,16 +7,18 @@ from random import Random
 import numpy as np
 import pytest
 from random_models import random_model
+from seeding import seeds
 from support import EXAMPLE, model
 
 import pyanalyzer
-from pyanalyzer.analyses.memory import concurrency, plan_search
-from pyanalyzer.analyses.memory.arrangements import Arrangement
-from pyanalyzer.analyses.memory.exact_order import ExactOrder
-from pyanalyzer.analyses.memory.order_cuts import least_live
-from pyanalyzer.analyses.memory.order_problem import GraphSteps, Lifetime, OrderProblem, Overwrite, inverse
-from pyanalyzer.analyses.memory.order_search import OrderSearch
-from pyanalyzer.analyses.memory.planner import MemoryPlanner
+from pyanalyzer.analyses.memory.ordering.exact_search import ExactOrderSearch
+from pyanalyzer.analyses.memory.ordering.graph_steps import GraphSteps
+from pyanalyzer.analyses.memory.ordering.min_cut import least_live
+from pyanalyzer.analyses.memory.ordering.problem import Lifetime, OrderProblem, Overwrite, inverse
+from pyanalyzer.analyses.memory.ordering.search import OrderSearch
+from pyanalyzer.analyses.memory.planning import clocks, plan_search
+from pyanalyzer.analyses.memory.planning.arrangement import Arrangement
+from pyanalyzer.analyses.memory.planning.planner import MemoryPlanner
 from pyanalyzer.analyses.memory.request import PlanRequest
 from pyanalyzer.cli.planning import _capacity_line, _plan_lines
 from pyanalyzer.core.schedule import Schedule
@@ -149,7 +151,7 @@ def planner_of(proto):
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60, quick=20))
 def test_each_search_and_bound_agrees_with_trying_every_order(seed):
     random = Random(seed)
     problem = random_problem(random, 6)
@@ -158,13 +160,13 @@ def test_each_search_and_bound_agrees_with_trying_every_order(seed):
     least = min(live.max() for live in lives)
 
     for backwards in (False, True):
-        exact = ExactOrder(problem, 0, 10**6, backwards)
-        finished(exact.steps())
+        exact = ExactOrderSearch(problem, floor=0, ceiling=10**6, backwards=backwards)
+        finished(exact.run())
         assert exact.level == least == problem.live(inverse(np.array(exact.order))).max()
         assert tuple(exact.order) in map(tuple, runs)
 
     search = OrderSearch(problem, random.choice(runs))
-    finished(search.steps())
+    finished(search.run())
     assert search.bound == search.peak == least and any((search.order == run).all() for run in runs)
 
     for step in range(len(problem)):
@@ -173,13 +175,15 @@ def test_each_search_and_bound_agrees_with_trying_every_order(seed):
         is_plain = len(problem.scratch[step]) == 1 and len(problem.overwrites_at.get(step, ())) < 2
         assert cut.bytes == fewest if is_plain else cut.bytes <= fewest
 
-    relaxed = ExactOrder(problem.relaxed(random.sample(range(len(problem.blocks)), 4)), 0, 10**6)
-    finished(relaxed.steps())
+    relaxed = ExactOrderSearch(
+        problem.relaxed(random.sample(range(len(problem.blocks)), 4)), floor=0, ceiling=10**6
+    )
+    finished(relaxed.run())
     assert relaxed.level <= least
     assert (problem.window(inverse(runs[-1]), range(1, 5)).live(np.arange(4)) == lives[-1][1:5]).all()
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seeds(25, quick=3))
 def test_a_small_graph_gets_the_best_of_all_orders(seed):
     network = Network(Random(seed), 7)
     graph, least = pyanalyzer.load(network.proto, engine="clingo"), network.least_peak()
@@ -188,8 +192,8 @@ def test_a_small_graph_gets_the_best_of_all_orders(seed):
     assert network.peak(plan.order) == least
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_the_bound_and_the_foreseen_in_place_operators_hold_in_subgraphs(seed):
+@pytest.mark.parametrize("seed", seeds(20, quick=3))
+def test_the_bound_and_the_assumed_in_place_operators_hold_in_subgraphs(seed):
     """The second half is what lets the search use `Timeline.coming_last` in place of the rule."""
     planner = planner_of(random_model(Random(seed)))
     graph = GraphSteps(planner.timeline, planner.block_of, planner.options, sibling_edges(planner.model))
@@ -201,7 +205,7 @@ def test_the_bound_and_the_foreseen_in_place_operators_hold_in_subgraphs(seed):
         for choice in (legal, legal[::-1], legal[::2], []):
             assert bound <= least <= Arrangement.of(timeline, choice, planner.block_of, 64).peak
     timeline = Random(seed).choice(timelines)
-    assert timeline.coming_last(planner.options, planner.block_of) == planner.allowed_in(timeline)
+    assert timeline.coming_last(planner.options, planner.block_of) == planner.legal_options_in(timeline)
 
 
 def test_a_result_of_one_branch_holds_the_work_of_the_next():
@@ -212,6 +216,7 @@ def test_a_result_of_one_branch_holds_the_work_of_the_next():
         assert plan.arena_bytes == plan.lower_bound_bytes == 256
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_small_parts_is_solved_part_by_part():
     graph = pyanalyzer.load(traps(40), engine="clingo")
     plan = graph.plan()
@@ -226,6 +231,7 @@ def no_effort(monkeypatch):
         monkeypatch.setattr(plan_search, name, 0)
 
 
+@pytest.mark.slow
 def test_what_is_not_settled_is_not_claimed_and_time_settles_it(no_effort):
     graph, told = pyanalyzer.load(traps(6), engine="clingo"), []
     best = graph.plan(time_limit=60, progress=lambda *figures: told.append(figures))
@@ -270,22 +276,27 @@ def test_the_rules_decide_what_runs_in_place(in_tmp):
         assert graph.plan().in_place == graph.plan(keep_order=True).in_place == expected
 
 
+def assert_peak_adds_up(graph):
+    plan = graph.plan(alignment=1, time_limit=0)
+    sizes = {each.name: each.bytes for each in plan.tensors}
+    assert sum(sizes[name] for name in plan.peak["tensors"]) == plan.peak["bytes"]
+    assert plan.lower_bound_bytes <= plan.peak["bytes"] <= plan.arena_bytes
+
+
 def test_the_tensors_at_the_peak_add_up_to_it():
     chain = model("g (float[64] x) => (float[64] y) { a = Neg(x) b = Exp(x) c = Add(a, b) y = Sin(c) }")
-    graphs = [pyanalyzer.load(EXAMPLE, dims={"batch": 64}), pyanalyzer.load(chain)]
-    for graph in (
-        *graphs,
-        *(pyanalyzer.load(random_model(Random(seed)), engine="clingo") for seed in range(6)),
-    ):
-        plan = graph.plan(alignment=1, time_limit=0)
-        sizes = {each.name: each.bytes for each in plan.tensors}
-        assert sum(sizes[name] for name in plan.peak["tensors"]) == plan.peak["bytes"]
-        assert plan.lower_bound_bytes <= plan.peak["bytes"] <= plan.arena_bytes
+    assert_peak_adds_up(pyanalyzer.load(chain, engine="clingo"))
+    assert_peak_adds_up(pyanalyzer.load(EXAMPLE, dims={"batch": 64}, engine="clingo"))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(6, quick=1))
+def test_the_tensors_at_the_peak_of_a_random_model_add_up_to_it(seed):
+    assert_peak_adds_up(pyanalyzer.load(random_model(Random(seed)), engine="clingo"))
+
+
+@pytest.mark.parametrize("seed", seeds(8, quick=2))
 def test_the_bound_for_any_schedule_counts_only_true_conflicts(monkeypatch, seed):
-    monkeypatch.setattr(concurrency, "_CLOCK_ROWS", 0)  # too few chains for the clocks to see all the order
+    monkeypatch.setattr(clocks, "_CLOCK_ROWS", 0)  # too few chains for the clocks to see all the order
     network = Network(Random(seed), 24)
     plan = pyanalyzer.load(network.proto, schedule="any", engine="clingo").plan(in_place=False)
     assert plan.lower_bound_bytes <= network.largest_conflict() <= plan.arena_bytes

@@ -12,6 +12,7 @@ import pytest
 from arena_runtime import Arena
 from random_models import feeds, random_model
 from random_streams import Sample, corrupts
+from seeding import seeds
 from support import EXAMPLE, cli, function, model, rows, run
 
 import pyanalyzer
@@ -30,7 +31,7 @@ SWAP = """g (float[64] x, int64 n) => (float[64] y) { a = Neg(x) b = Exp(x)
 
 
 def planned(text, **options):
-    return pyanalyzer.load(model(text)).plan(**options)
+    return pyanalyzer.load(model(text), engine="clingo").plan(**options)
 
 
 def agrees(proto, data, **inputs):
@@ -41,10 +42,11 @@ def agrees(proto, data, **inputs):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40, quick=5))
 def test_random_models_run_in_their_arena(seed):
     proto = random_model(Random(seed))
-    options = [{}, {"keep_order": True}, {"in_place": False}, {"views": False}][seed % 4 * (seed % 3 == 0)]
+    variants = [{}, {"keep_order": True}, {"in_place": False}, {"views": False}]
+    options = variants[seed % 4] if seed % 3 == 0 else {}
     graph = pyanalyzer.load(proto, engine="clingo", schedule="any" if seed % 5 == 4 else None)
     data = graph.plan(alignment=8, time_limit=0, **options).data
     assert all(agrees(proto, data, **inputs) for inputs in feeds())
@@ -168,7 +170,7 @@ def test_towers_share_within_themselves_under_any_order():
     assert parallel.plan().arena_bytes == 4 * 256 and not parallel.check(pyanalyzer.load(proto).plan())
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30, quick=2))
 def test_no_run_on_several_streams_corrupts_a_plan(seed):
     sample = Sample(Random(seed), nested=False, size=12)
     names = ["x", *(name for name, _ in sample.tables["node_op"])]
@@ -189,7 +191,7 @@ def test_no_run_on_several_streams_corrupts_a_plan(seed):
         assert not any(corrupts(trace, *pair) for pair in pairs)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30, quick=2))
 def test_nested_graphs_on_several_streams_get_a_plan_that_passes(seed):
     sample = Sample(Random(seed), nested=True)
     names = [row[-1] for name in ("node_output", "graph_parameter") for row in sample.tables[name]]

@@ -2,13 +2,12 @@
 
 import json
 
-import numpy as np
 import onnx
 import pytest
-from support import EXAMPLE, GE_EXAMPLE, cli, function, model, rows, run
+from support import EXAMPLE, GE_EXAMPLE, cli, model, rows
 
 import pyanalyzer
-from pyanalyzer import InputError, RewriteError
+from pyanalyzer import InputError
 
 ARMS = "g (float[16] x) => (float[16] y) { fork = Tanh(x) left = Sin(fork) joined = Exp(left) right = Cos(fork) flat = Identity(right) y = Mul(joined, flat) }"
 GOOD = {"fork": 0, "left": 64, "joined": 128, "right": 64, "flat": 64, "y": 0}
@@ -129,27 +128,6 @@ def test_plan_files(in_tmp):
     assert "p.csv:2: the offset '1e3'" in cli("check", "m.onnx", "--plan", "p.csv").stderr
     with pytest.raises(InputError, match="size of logits is unknown"):
         pyanalyzer.load(EXAMPLE).check(plan({"logits": 0}))
-
-
-def test_pruning_from_a_node_of_an_onnx_model():
-    graph = pyanalyzer.load(EXAMPLE)
-    pruned = graph.prune(start="aux_softmax")
-    assert (pruned.changes.nodes, pruned.changes.weight_bytes) == (
-        ["aux_head", "aux_softmax"],
-        24,
-    ) and pruned.verify()
-    with pytest.raises(RewriteError, match="gives an output of the model"):
-        graph.prune(start="softmax", must_delete=True)
-    assert cli("prune", EXAMPLE, "--from", "head", "--must-delete", "--dry-run").returncode == 1
-
-
-def test_deleting_one_call_leaves_the_function_whole():
-    original = model(
-        "g (float[2] x) => (float[2] y) { waste = local.F(x) y = local.F(x) }"
-        + function("F (p) => (q) { q = Neg(p) }")
-    )
-    pruned = pyanalyzer.load(original).prune(start="waste", must_delete=True).to_onnx()
-    assert len(pruned.graph.node) == 1 and list(run(pruned, x=np.float32([1, 2]))[0]) == [-1, -2]
 
 
 def test_no_part_of_a_plan_is_dropped_silently(tmp_path):

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 from random_streams import Sample, corrupts, waits_for
+from seeding import seeds
 from support import rows
 
 import pyanalyzer
@@ -18,7 +19,7 @@ def closure(sample):
 
 
 @pytest.mark.parametrize("streams", [(0, 1, 2, 3), (0, 1, -1), (-1,), (0,)], ids=str)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4, quick=1))
 def test_clocks_agree_with_a_closure(engine, seed, streams):
     sample = Sample(Random(seed), nested=False, streams=streams, size=14)
     graph, expected = pyanalyzer.load(sample.tables, engine=engine), closure(sample)
@@ -27,7 +28,7 @@ def test_clocks_agree_with_a_closure(engine, seed, streams):
     )
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30, quick=2))
 def test_a_yes_never_corrupts_a_read(engine, seed):
     sample = Sample(Random(seed), nested=True)
     blocks, traces = sample.blocks(), [sample.trace() for _ in range(30)]
@@ -39,7 +40,7 @@ def test_a_yes_never_corrupts_a_read(engine, seed):
         assert not any(corrupts(trace, blocks[value], blocks[other]) for trace in traces), (value, other)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20, quick=2))
 def test_on_a_flat_graph_each_no_has_a_run_that_corrupts(seed):
     sample = Sample(Random(seed), nested=False)
     blocks, names = sample.blocks(), [node.name for node in sample.main.nodes]
@@ -50,7 +51,7 @@ def test_on_a_flat_graph_each_no_has_a_run_that_corrupts(seed):
             assert any(corrupts(trace, blocks[value], blocks[other]) for trace in traces), (value, other)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20, quick=2))
 def test_check_reports_exactly_the_overlaps_that_may_not_reuse(seed):
     random = Random(seed)
     sample = Sample(random, nested=False, views=False, size=12)
@@ -68,6 +69,7 @@ def test_check_reports_exactly_the_overlaps_that_may_not_reuse(seed):
     assert reported == {(a, b) for a, b in overlaps if (b, a) not in allowed}
 
 
+@pytest.mark.slow
 def test_a_plan_that_passes_never_corrupts_a_read():
     verdicts = []
     for seed in range(40):

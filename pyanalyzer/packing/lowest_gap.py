@@ -1,4 +1,4 @@
-"""One step of first fit, for callers whose lifetimes are not intervals."""
+"""Finds the lowest free gap for one buffer. This is a step of first fit, for lifetimes of any kind."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from pyanalyzer.packing.problem import Ints
 
 
 def lowest_offset(size: int, alignment: int, starts: Ints, ends: Ints) -> int:
-    """The lowest aligned offset at which `size` bytes miss every `[start, end)`, given in any order."""
+    """Return the lowest aligned offset at which `size` bytes miss every `[start, end)`, in any order."""
     taken = starts < ends
     if size == 0 or not taken.any():
         return 0
