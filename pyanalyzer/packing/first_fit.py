@@ -101,12 +101,8 @@ def _above_partial(
 
     Offsets only rise during one buffer's search, so the scan goes on from where it stopped.
     """
-    firsts, stops, sizes, alignments = (
-        rectangles.first,
-        rectangles.stop,
-        rectangles.size,
-        rectangles.alignment,
-    )
+    firsts, stops = rectangles.first, rectangles.stop
+    sizes, alignments = rectangles.size, rectangles.alignment
     first, stop, size = firsts[buffer], stops[buffer], sizes[buffer]
     cursors, offsets, buffers = partial.cursor, partial.offset, partial.buffer
     at, end = cursors[period], partial.end[period]

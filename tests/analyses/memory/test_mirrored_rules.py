@@ -133,6 +133,9 @@ def test_the_graphs_that_an_audit_invents_get_the_order_that_python_gives(seed):
 
     tables = {
         "node_op": [(f"n{node}", "Neg") for node in nodes],
+        "node_input": [],
+        "node_output": [(f"n{node}", 0, f"v{node}") for node in nodes],
+        "model_output": ["v0"],
         "node_stream": [(f"n{node}", stream) for node, stream in streams],
     }
     reasoner = pyanalyzer.load(tables, engine="clingo").session.reasoner

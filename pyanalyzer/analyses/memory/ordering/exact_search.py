@@ -38,10 +38,10 @@ class _BlockEvent(NamedTuple):
 
 
 class ExactOrderSearch:
-    """Explores every run that stays stack `level` bytes, and raises the level only when none gets through.
+    """Explores every order that stays within `level` bytes, and raises the level only if none gets through.
 
-    So a level heap `floor` is a proof that no order has a lower peak. The search ends with an `order` that
-    stays stack the level, or with the level at `ceiling`.
+    So a level above `floor` is a proof that no order has a lower peak. The search ends with an `order` that
+    stays within the level, or with the level at `ceiling`.
 
     It is quickest when it meets the hard place early, so it can also go `backwards` from the last step.
     """
