@@ -1,4 +1,4 @@
-"""The steps that made a graph from the model that was loaded."""
+"""The record of how a graph was made from the loaded model. A failed verification replays it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pyanalyzer.core.model import Model
 
 
 class Suspect(NamedTuple):
-    """The smallest change that a failed verification can blame."""
+    """The smallest change that a failed verification can blame, such as one replaced match."""
 
     description: str
     values: Sequence[str] = ()
@@ -19,45 +19,51 @@ class Suspect(NamedTuple):
 
 
 class Round(NamedTuple):
-    """Edits that were applied together.
+    """Changes that were applied together.
 
-    A round can be made again, so the models in between need not stay in memory.
+    A round can be applied again, so the models in between need not stay in memory.
     """
 
     edits: Sequence[Suspect]
     redo: Callable[[Model, int], Model]
-    """Takes the model before the round and a count, and applies that many of the edits."""
+    """Takes the model before the round and a count, and applies that many of the changes."""
 
     @classmethod
     def of_one_edit(cls, description: str, redo: Callable[[Model], Model]) -> Round:
-        return cls([Suspect(description)], lambda model, _: redo(model))
+        """Make a round that is blamed as a whole."""
+        return cls([Suspect(description)], lambda model, _count: redo(model))
 
 
 @dataclass(frozen=True)
 class Step:
-    """One call that returned a new graph."""
+    """One call of a method of Graph that returned a new graph."""
 
     command: str
-    """The name of the method of Graph."""
+    """The name of the method."""
     rounds: Sequence[Round]
     is_exact: bool = True
-    """False if it is allowed to change how floats are rounded."""
+    """False if the step is allowed to change how floats are rounded."""
     report: Callable[[], Any] | None = None
-    """Gives the command's own account of what it did."""
+    """Returns the command's own account of what it did."""
     files: Collection[Path] = ()
-    """Those that it read, which no output may replace."""
+    """The files that the step read, which no output may replace."""
 
 
 def edits_in(history: Sequence[Step]) -> list[Suspect]:
-    return [edit for step in history for round in step.rounds for edit in round.edits]
+    """List every change of a history, in the order in which they were made."""
+    return [edit for round in _rounds_in(history) for edit in round.edits]
 
 
 def replay(loaded: Model, history: Sequence[Step], count: int) -> Model:
-    """Make the model as it was after the first `count` edits of the history."""
+    """Make the model as it was after the first `count` changes of the history."""
     model = loaded
-    for round in (round for step in history for round in step.rounds):
+    for round in _rounds_in(history):
         if count <= 0:
             break
         model = round.redo(model, min(count, len(round.edits)))
         count -= len(round.edits)
     return model
+
+
+def _rounds_in(history: Sequence[Step]) -> list[Round]:
+    return [round for step in history for round in step.rounds]

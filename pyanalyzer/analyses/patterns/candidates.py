@@ -1,142 +1,169 @@
-"""Number the rows of the compiled patterns, and list their parts as facts."""
+"""Number the places where the compiled patterns fit, and give the parts of each to the rules as facts."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from typing import Any
 
 from pyanalyzer.analyses.patterns.compiler import Compilation, Compiled
-from pyanalyzer.analyses.patterns.constants import fitting
+from pyanalyzer.analyses.patterns.constants import fitting_constants
 from pyanalyzer.analyses.shapes.provider import SHAPES
 from pyanalyzer.core.pattern import REST
-from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.reasoner import Provider, Reasoner
 from pyanalyzer.core.session import Session
 from pyanalyzer.datalog.syntax import Row, Rows
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """A place where one spelling of a pattern fits. The rules decide whether it is a legal match."""
+
     compiled: Compiled
     nodes: Mapping[str, int]
-    """By label; an optional one only where it is there."""
+    """The matched node for each label of the pattern. An optional node that is missing has no entry."""
     values: Mapping[str, int]
     variables: Mapping[str, str]
 
     @property
     def pattern(self) -> str:
+        """The name of its pattern."""
         return self.compiled.pattern.name
 
     @property
     def root(self) -> int:
+        """The node that produces its first output."""
         return self.nodes[self.compiled.nodes[0].label]
 
     @property
     def outputs(self) -> list[int]:
+        """The matched value for each output of the pattern."""
         return [self.values[name] for name in self.compiled.spelling.outputs]
 
     @property
     def constants(self) -> dict[str, int]:
+        """The matched value for each constant of the pattern that every match has."""
         return {name: self.values[name] for name in self.compiled.spelling.constants if name in self.values}
 
 
 class Matcher:
-    """Its `reasoner` knows the patterns. Where inference fails there is no evidence, and so no match."""
+    """Provides the `candidate` relations. Its `reasoner` has the rules of the patterns beside the others."""
 
-    def __init__(self, session: Session, compilation: Compilation, tolerance: float) -> None:
+    def __init__(
+        self,
+        session: Session,
+        compilation: Compilation,
+        tolerance: float,
+        more_providers: Mapping[str, Provider] | None = None,
+    ) -> None:
         self.session, self.compilation, self.tolerance = session, compilation, tolerance
         self.model = session.model
-        providers = {**session.reasoner.providers, "matcher": self}
+        providers = {**session.reasoner.providers, **(more_providers or {}), "matcher": self}
+        # Where inference fails there is no evidence, and so no match. That is not an error.
         providers[SHAPES.name] = session.lenient.reasoner.providers[SHAPES.name]
         self.reasoner: Reasoner = replace(session.reasoner, program=compilation.program, providers=providers)
-        self.relations = [each.relation for each in compilation.spellings]
+        self.relations = [spelling.relation for spelling in compilation.spellings]
+        """The relation of each spelling."""
 
     def rows(self, relation: str) -> Rows:
-        return self._fits if relation == "constant_fits" else self._tables[relation]
+        """Return the rows of a relation whose provider is the matcher."""
+        # The patterns' own rules read `constant_fits`, and the other relations follow from those rules.
+        if relation == "constant_fits":
+            return self._constant_fits
+        return self._tables[relation]
 
     @cached_property
-    def _fits(self) -> Rows:
-        constants = {name: x for each in self.compilation.spellings for name, x in each.constants.items()}
-        return fitting(self.reasoner, constants, self.tolerance)
+    def candidates(self) -> list[Candidate]:
+        """All candidates, by id. At one root the larger come first, and then those with fewer swaps."""
+        return sorted(self._unsorted, key=self._sort_key)
+
+    def inputs(self, candidate: Candidate) -> dict[str, list[int | None]]:
+        """Return the values that each input of the pattern stands for. None is an empty slot."""
+        inputs: dict[str, list[int | None]] = {}
+        for name in candidate.compiled.spelling.inputs:
+            if name in candidate.values:
+                inputs[name] = [candidate.values[name]]
+        for node in candidate.compiled.nodes:
+            if node.rest not in ("", REST):
+                slots = self._slots[candidate.nodes[node.label]]
+                further_slots = range(len(node.slots), max(slots, default=-1) + 1)
+                inputs[node.rest] = [slots.get(slot) for slot in further_slots]
+        return inputs
+
+    @cached_property
+    def _constant_fits(self) -> Rows:
+        constants = {}
+        for spelling in self.compilation.spellings:
+            constants.update(spelling.constants)
+        return fitting_constants(self.reasoner, constants, self.tolerance)
+
+    @cached_property
+    def _unsorted(self) -> list[Candidate]:
+        rows = self.reasoner.derive(*self.relations)
+        candidates = []
+        for spelling in self.compilation.spellings:
+            candidates += [self._candidate(spelling, row) for row in sorted(rows[spelling.relation])]
+        return candidates
+
+    def _candidate(self, compiled: Compiled, row: Row) -> Candidate:
+        """Read a row of a spelling's relation: first come its nodes, then its values, then its variables."""
+        cells, spelling = iter(row), compiled.spelling
+        nodes = {node.label: next(cells) for node in compiled.nodes}
+        values = {name: next(cells) for name in compiled.values}
+        variables = {name: str(next(cells)) for name in compiled.variables}
+        for label in compiled.optional_relations:
+            # An optional node is there if its output is another value than its input.
+            if values[label] != values[spelling.bypass_input(spelling.producers[label])]:
+                nodes[label] = self._producers[values[label]]
+        return Candidate(compiled, nodes, values, variables)
+
+    def _sort_key(self, candidate: Candidate) -> tuple[int, str, int, int]:
+        swaps = 0
+        for node in candidate.compiled.nodes:
+            if node.inputs and node.inputs[0] in candidate.values:
+                first_input = self._slots[candidate.nodes[node.label]].get(0)
+                if first_input != candidate.values[node.inputs[0]]:
+                    swaps += 1
+        size = len(set(candidate.nodes.values()))
+        return candidate.root, candidate.pattern, -size, swaps
 
     @cached_property
     def _producers(self) -> dict[int, int]:
         return {value: node for node, _, value in self.model.rows("node_output")}
 
     @cached_property
-    def _unsorted(self) -> list[Candidate]:
-        found = self.reasoner.derive(*self.relations)
-        return [
-            self._candidate(each, row)
-            for each in self.compilation.spellings
-            for row in sorted(found[each.relation])
-        ]
-
-    def _candidate(self, compiled: Compiled, row: Row) -> Candidate:
-        cells, spelling = iter(row), compiled.spelling
-        nodes = {node.label: next(cells) for node in compiled.nodes}
-        values = {name: next(cells) for name in compiled.values}
-        for node in spelling.nodes if len(nodes) < len(spelling.nodes) else ():
-            if node.is_optional and values[node.label] != values[spelling.passed(node)]:
-                nodes[node.label] = self._producers[values[node.label]]
-        return Candidate(compiled, nodes, values, {name: str(next(cells)) for name in compiled.variables})
-
-    def _edges(self, relation: str) -> dict[int, dict[int, int]]:
-        edges: dict[int, dict[int, int]] = {
-            node: {} for each in self._unsorted for node in each.nodes.values()
-        }
-        for node, position, value in self.model.rows(relation) if edges else ():
-            if node in edges:
-                edges[node][position] = value
-        return edges
-
-    @cached_property
     def _slots(self) -> dict[int, dict[int, int]]:
-        return self._edges("node_input")
+        return self._values_by_position("node_input")
 
-    @cached_property
-    def candidates(self) -> list[Candidate]:
-        """The index is the id. At one root, the larger goes first, and then the one that is as written."""
-
-        def rank(each: Candidate) -> tuple[int, str, int, int]:
-            swaps = sum(
-                self._slots[each.nodes[node.label]].get(0) != each.values[node.inputs[0]]
-                for node in each.compiled.nodes
-                if node.inputs and node.inputs[0] in each.values
-            )
-            return each.root, each.pattern, -len(set(each.nodes.values())), swaps
-
-        return sorted(self._unsorted, key=rank)
-
-    def inputs(self, candidate: Candidate) -> dict[str, list[int | None]]:
-        """The values that each input of the pattern stands for."""
-        spelling = candidate.compiled.spelling
-        inputs: dict[str, list[int | None]] = {
-            name: [candidate.values[name]] for name in spelling.inputs if name in candidate.values
-        }
-        for node in (node for node in candidate.compiled.nodes if node.rest not in ("", REST)):
-            slots = self._slots[candidate.nodes[node.label]]
-            inputs[node.rest] = list(map(slots.get, range(len(node.slots), max(slots, default=-1) + 1)))
-        return inputs
+    def _values_by_position(self, relation: str) -> dict[int, dict[int, int]]:
+        """Index `node_input` or `node_output` by node and position, for the nodes of the candidates only."""
+        index: dict[int, dict[int, int]] = {}
+        for candidate in self._unsorted:
+            for node in candidate.nodes.values():
+                index[node] = {}
+        if index:
+            for node, position, value in self.model.rows(relation):
+                if node in index:
+                    index[node][position] = value
+        return index
 
     @cached_property
     def _tables(self) -> dict[str, list[Row]]:
         tables: dict[str, list[Row]] = defaultdict(list)
-        ports = self._edges("node_output")
-        for id, each in enumerate(self.candidates):
-            nodes, outputs = dict.fromkeys(each.nodes.values()), each.outputs
-            inputs = {value for values in self.inputs(each).values() for value in values if value is not None}
-            tables["candidate"].append((id, each.pattern, each.root))
+        ports = self._values_by_position("node_output")
+        for id, candidate in enumerate(self.candidates):
+            nodes, outputs = dict.fromkeys(candidate.nodes.values()), candidate.outputs
+            inputs = {value for values in self.inputs(candidate).values() for value in values}
+            produced = [value for node in nodes for value in ports[node].values()]
+            tables["candidate"].append((id, candidate.pattern, candidate.root))
             tables["candidate_node"] += [(id, node) for node in nodes]
-            tables["candidate_input"] += [(id, value) for value in inputs]
-            tables["candidate_output"] += [(id, *pair) for pair in enumerate(outputs)]
-            tables["candidate_inner"] += [
-                (id, x) for node in nodes for x in ports[node].values() if x not in outputs
-            ]
-            tables["candidate_constant"] += [(id, value) for value in set(each.constants.values())]
-        tables["candidate_value"] = list(zip({value for _, value in tables["candidate_inner"]}))
+            tables["candidate_input"] += [(id, value) for value in inputs if value is not None]
+            tables["candidate_output"] += [(id, position, value) for position, value in enumerate(outputs)]
+            tables["candidate_inner"] += [(id, value) for value in produced if value not in outputs]
+            tables["candidate_constant"] += [(id, value) for value in set(candidate.constants.values())]
+        tables["candidate_value"] = list({(value,) for _, value in tables["candidate_inner"]})
         tables["candidate_form"] = list(self._forms())
         spans = self._spans()
         tables["candidate_horizon"] = [(id, last) for id, (_, last) in spans.items()]
@@ -144,42 +171,56 @@ class Matcher:
         return tables
 
     def _forms(self) -> Iterator[Row]:
+        """Number the candidates in functions, with one number for those that differ only in their call."""
         definitions: dict[int, int] = dict(self.model.rows("node_definition"))
-        forms: dict[object, int] = defaultdict(count().__next__)
-        for id, each in enumerate(self.candidates if definitions else ()):
-            if each.root in definitions:
-                nodes = tuple((label, definitions.get(node)) for label, node in each.nodes.items())
-                names = {value: name for name, value in each.values.items()}
-                reads = tuple(
-                    names.get(value) for node in each.nodes.values() for value in self._slots[node].values()
-                )
-                yield id, forms[each.compiled, nodes, reads, tuple(each.variables.items())]
+        numbers: dict[object, int] = {}
+        for id, candidate in enumerate(self.candidates):
+            if candidate.root not in definitions:
+                continue
+            nodes = tuple((label, definitions.get(node)) for label, node in candidate.nodes.items())
+            names = {value: name for name, value in candidate.values.items()}
+            read = [value for node in candidate.nodes.values() for value in self._slots[node].values()]
+            form = candidate.compiled, nodes, tuple(map(names.get, read)), tuple(candidate.variables.items())
+            yield id, numbers.setdefault(form, len(numbers))
 
     def _spans(self) -> dict[int, tuple[int, int]]:
-        """The first and last place of each candidate that a path may leave other than through its root."""
-        controlling = {before for before, _ in self.model.rows("control_edge")}
-        ids = [
-            id
-            for id, each in enumerate(self.candidates)
-            if len(each.outputs) > 1 or controlling.intersection(each.nodes.values()) - {each.root}
-        ]
-        places: dict[int, int] = dict(self.reasoner.rows("node_place")) if ids else {}
-        parts = {id: [places[node] for node in self.candidates[id].nodes.values()] for id in ids}
-        return {id: (min(each), max(each)) for id, each in parts.items()}
+        """Return the first and last place of each candidate that a path may leave before its root."""
+        awaited = {before for before, _ in self.model.rows("control_edge")}
+        leaky = {
+            id: candidate.nodes.values()
+            for id, candidate in enumerate(self.candidates)
+            if len(candidate.outputs) > 1 or awaited.intersection(candidate.nodes.values()) - {candidate.root}
+        }
+        if not leaky:
+            return {}  # this saves working out an order
+        place_of: dict[int, int] = dict(self.reasoner.rows("node_place"))
+        spans = {}
+        for id, nodes in leaky.items():
+            places = [place_of[node] for node in nodes]
+            spans[id] = min(places), max(places)
+        return spans
 
     def _stretches(self, spans: Collection[tuple[int, int]]) -> Iterator[Row]:
-        """A cycle goes back in place only within a match, so it stays among those whose spans overlap."""
-        nodes = {place: node for node, place in self.reasoner.rows("node_place")} if spans else {}
-        stretch = end = -1
+        """Merge overlapping spans into stretches, and yield each node in one with its first place.
+
+        A cycle can go back to an earlier place only within a match, so it stays within one stretch.
+        """
+        if not spans:
+            return
+        node_at = {place: node for node, place in self.reasoner.rows("node_place")}
+        start = end = -1
         for first, last in sorted(spans):
             if first > end:
-                stretch = first
-            yield from ((nodes[x], stretch) for x in range(max(first, end + 1), last + 1) if x in nodes)
+                start = first
+            for place in range(max(first, end + 1), last + 1):
+                if place in node_at:
+                    yield node_at[place], start
             end = max(end, last)
 
 
-def by_id(rows: Rows) -> dict[int, list[Row]]:
-    grouped: dict[int, list[Row]] = defaultdict(list)
+def grouped_by_id(rows: Iterable[Any]) -> dict[int, list[Any]]:
+    """Sort named rows, and group them by their candidate. One that has no rows gives an empty list."""
+    grouped = defaultdict(list)
     for row in sorted(rows):
-        grouped[row[0]].append(row[1:])
+        grouped[row.id].append(row)
     return grouped

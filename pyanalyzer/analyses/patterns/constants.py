@@ -1,10 +1,14 @@
-"""Which tensors of a model equal the constants of a pattern. This is arithmetic alone."""
+"""Find the tensors of a model that equal the constants of a pattern.
+
+This is arithmetic alone. The rules decide whether such a tensor counts as a constant.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import ml_dtypes  # noqa: F401 - gives numpy bfloat16 and the like
@@ -15,38 +19,107 @@ from pyanalyzer.core.pattern import PatternConstant
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.datalog.syntax import Row
 
-
-def fitting(reasoner: Reasoner, constants: Mapping[str, PatternConstant], tolerance: float) -> list[Row]:
-    """The rows of `constant_fits`."""
-    return [
-        (value, name)
-        for tensor, values in (_tensors(reasoner) if constants else ())
-        for name, constant in constants.items()
-        if _fits(tensor, constant, tolerance)
-        for value in values
-    ]
+_TensorsWithValues = Iterator[tuple[Tensor, list[int]]]
+"""Tensors, each with the values that hold it."""
 
 
-def _tensors(reasoner: Reasoner) -> Iterator[tuple[Tensor, list[int]]]:
-    """Inference knows the small ones, and gives equal ones the same text. The rest are read if need be."""
-    rows, alike = reasoner.rows, defaultdict(list)
-    contents: dict[int, str] = dict(rows("value_content"))
-    dtypes: dict[int, str] = dict(rows("value_dtype"))
-    shapes: dict[int, str] = dict(rows("value_shape"))
+def fitting_constants(
+    reasoner: Reasoner, constants: Mapping[str, PatternConstant], tolerance: float
+) -> list[Row]:
+    """Return the rows of `constant_fits`: each value, with the key of each constant that it equals."""
+    if not constants:
+        return []
+    contents: dict[int, str] = dict(reasoner.rows("value_content"))
+    rows: list[Row] = []
+    for tensor, values in chain(_inferred_tensors(reasoner, contents), _stored_tensors(reasoner, contents)):
+        for key, constant in constants.items():
+            if _fits(tensor, constant, tolerance):
+                rows += [(value, key) for value in values]
+    return rows
+
+
+def _inferred_tensors(reasoner: Reasoner, contents: Mapping[int, str]) -> _TensorsWithValues:
+    """Yield the small tensors whose elements inference knows. Equal ones are compared only once."""
+    dtypes: dict[int, str] = dict(reasoner.rows("value_dtype"))
+    shapes: dict[int, str] = dict(reasoner.rows("value_shape"))
+    equal_values = defaultdict(list)
     for value, text in contents.items():
-        alike[dtypes.get(value, ""), shapes.get(value, ""), text].append(value)
-    for (dtype, shape, text), values in alike.items():
+        equal_values[dtypes.get(value, ""), shapes.get(value, ""), text].append(value)
+    for (dtype, shape, text), values in equal_values.items():
         dims = tuple(int(dim) for dim in shape.split(",") if dim)
-        yield Tensor(dtype, dims, cache(lambda dtype=dtype, text=text: _parsed(dtype, text))), values
-    ops = {op for (op,) in reasoner.program.facts.get("op_constant", ())}
-    nodes = {node for node, op in rows("node_op") if op in ops}
-    stored = [
-        *(value for (value,) in rows("initializer")),
-        *(value for node, _, value in rows("node_output") if node in nodes),
-    ]
-    for value in stored:
+        yield Tensor(dtype, dims, cache(partial(_bytes_of_text, dtype, text))), values
+
+
+def _stored_tensors(reasoner: Reasoner, contents: Mapping[int, str]) -> _TensorsWithValues:
+    """Yield the other initializers and constants. Their bytes are read only if a type and a shape fit."""
+    constant_ops = {op for (op,) in reasoner.program.facts.get("op_constant", ())}
+    constant_nodes = {node for node, op in reasoner.rows("node_op") if op in constant_ops}
+    values = [value for (value,) in reasoner.rows("initializer")]
+    values += [value for node, _, value in reasoner.rows("node_output") if node in constant_nodes]
+    for value in values:
         if value not in contents and (tensor := reasoner.model.tensor(value)):
             yield tensor._replace(read=cache(tensor.read)), [value]
+
+
+def _fits(tensor: Tensor, constant: PatternConstant, tolerance: float) -> bool:
+    if constant.tensor is not None:
+        return _equals_tensor(tensor, constant.tensor, tolerance)
+    if constant.number is not None and not tensor.shape:
+        return _equals_number(tensor, constant.number, tolerance)
+    return False
+
+
+def _equals_tensor(tensor: Tensor, wanted: Tensor, tolerance: float) -> bool:
+    if wanted.dtype != tensor.dtype or len(wanted.shape) != len(tensor.shape):
+        return False
+    for dims in zip(wanted.shape, tensor.shape, strict=True):
+        if dims[0] != dims[1] and -1 not in dims:
+            return False
+    data = tensor.read()
+    if data is not None and data == wanted.read():
+        return True
+    if tolerance and "float" in tensor.dtype:
+        return _are_close(_elements(tensor), _elements(wanted), tolerance)
+    return False
+
+
+def _equals_number(scalar: Tensor, number: float, tolerance: float) -> bool:
+    """Say whether a scalar is `number`, rounded to the scalar's type."""
+    found = _elements(scalar)
+    if found is None or found.size != 1 or scalar.dtype == "bool":
+        return False
+    if "float" not in scalar.dtype:
+        return bool(found.item() == number)
+    # A pattern's number has 32 bits. A wider scalar may hold those, or the decimal that they stand for.
+    with np.errstate(over="ignore"):
+        exact = np.array([number]).astype(found.dtype)
+        decimal = np.array([float(str(np.float32(number)))]).astype(found.dtype)
+    if found.tobytes() in (exact.tobytes(), decimal.tobytes()):
+        return True
+    return tolerance > 0 and _are_close(found, exact, tolerance)
+
+
+def _are_close(found: np.ndarray | None, wanted: np.ndarray | None, tolerance: float) -> bool:
+    if found is None or wanted is None or found.size != wanted.size:
+        return False
+    return bool(np.allclose(found.astype(float), wanted.astype(float), rtol=tolerance, atol=0))
+
+
+def _elements(tensor: Tensor) -> np.ndarray | None:
+    """Return a tensor as a flat array, or None if its bytes are missing or numpy cannot read them."""
+    type, data = _numpy_type(tensor.dtype), tensor.read()
+    if type is None or data is None or not type.itemsize or len(data) % type.itemsize:
+        return None
+    return np.frombuffer(data, type)
+
+
+def _bytes_of_text(dtype: str, text: str) -> bytes | None:
+    """Turn the text of `value_content` into the bytes of a tensor, or None if its elements are no numbers."""
+    type = _numpy_type(dtype)
+    if type is None or (type.kind not in "iubf" and dtype != "bfloat16"):
+        return None
+    parse = int if type.kind in "iub" else float
+    return np.array([parse(element) for element in text.split(",") if element], type).tobytes()
 
 
 def _numpy_type(dtype: str) -> np.dtype[Any] | None:
@@ -54,60 +127,3 @@ def _numpy_type(dtype: str) -> np.dtype[Any] | None:
         return np.dtype(dtype)
     except TypeError:
         return None
-
-
-def _parsed(dtype: str, text: str) -> bytes | None:
-    type = _numpy_type(dtype)
-    if type is None or (type.kind not in "iubf" and dtype != "bfloat16"):
-        return None
-    return np.array(
-        [(int if type.kind in "iub" else float)(each) for each in text.split(",") if text], type
-    ).tobytes()
-
-
-def _numbers(tensor: Tensor) -> np.ndarray | None:
-    type, data = _numpy_type(tensor.dtype), tensor.read()
-    is_whole = type is not None and data is not None and type.itemsize and not len(data) % type.itemsize
-    return np.frombuffer(data, type) if is_whole and data is not None else None
-
-
-def _fits(tensor: Tensor, constant: PatternConstant, tolerance: float) -> bool:
-    wanted = constant.tensor
-    if wanted is None:
-        return (
-            constant.number is not None
-            and not tensor.shape
-            and _is_number(tensor, constant.number, tolerance)
-        )
-    if wanted.dtype != tensor.dtype or len(wanted.shape) != len(tensor.shape):
-        return False
-    if any(
-        dim != other and -1 not in (dim, other) for dim, other in zip(wanted.shape, tensor.shape, strict=True)
-    ):
-        return False
-    if tensor.read() is not None and tensor.read() == wanted.read():
-        return True
-    return (
-        bool(tolerance)
-        and "float" in tensor.dtype
-        and _is_near(_numbers(tensor), _numbers(wanted), tolerance)
-    )
-
-
-def _is_number(tensor: Tensor, number: float, tolerance: float) -> bool:
-    """The pattern holds 32 bits. A wider tensor may hold those, or the decimal that they stand for."""
-    found = _numbers(tensor)
-    if found is None or found.size != 1 or tensor.dtype == "bool":
-        return False
-    if "float" not in tensor.dtype:
-        return bool(found.item() == number)
-    with np.errstate(over="ignore"):
-        wanted = np.array([number, float(str(np.float32(number)))]).astype(found.dtype)
-    is_equal = found.tobytes() in (wanted[:1].tobytes(), wanted[1:].tobytes())
-    return is_equal or (bool(tolerance) and _is_near(found, wanted[:1], tolerance))
-
-
-def _is_near(found: np.ndarray | None, wanted: np.ndarray | None, tolerance: float) -> bool:
-    if found is None or wanted is None or found.size != wanted.size:
-        return False
-    return bool(np.allclose(found.astype(float), wanted.astype(float), rtol=tolerance, atol=0))

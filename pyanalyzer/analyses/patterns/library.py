@@ -1,4 +1,4 @@
-"""The files that the name of a pattern stands for."""
+"""Find the files of the patterns that a user names, in the built-in library or elsewhere."""
 
 from __future__ import annotations
 
@@ -12,26 +12,35 @@ from pyanalyzer.util.files import PathLike
 from pyanalyzer.util.messages import suggestion
 
 ALL = "all"
+"""The name that stands for the whole library."""
 CHOICE = "choice.lp"
+"""The answer-set program that chooses among overlapping matches."""
 
 
 def files_of(
     source: PathLike, formats: FormatRegistry, operators: str, rules: Iterable[PathLike] = ()
 ) -> list[Path]:
-    """`source` is a name from the library, "all", a file or a folder. `rules` may bring another library."""
-    ours, path = library_of(operators, rules), Path(source)
-    if isinstance(source, str) and source in (*ours, ALL):
-        paths = list(ours.values()) if source == ALL else [ours[source]]
-    elif path.exists():
-        paths = _files_in(path, formats) if path.is_dir() else [path]
-    else:
-        hint = suggestion(str(source), ours)
+    """List the files that `source` stands for: a name from the library, "all", a file or a folder.
+
+    One of `rules` may be a whole set of rules, which brings its own library.
+    """
+    library = library_of(operators, rules)
+    if source == ALL:
+        if not library:
+            raise InputError("there are no patterns in the library for this format")
+        return list(library.values())
+    if isinstance(source, str) and source in library:
+        return [library[source]]
+    path = Path(source)
+    if not path.exists():
+        hint = suggestion(str(source), library)
         raise InputError(f"there is no pattern, and no file, called {str(source)!r}{hint}")
-    if not paths:
-        raise InputError(
-            f"there are no patterns in {'the library for this format' if source == ALL else path}"
-        )
-    return paths
+    if not path.is_dir():
+        return [path]
+    files = _pattern_files_in(path, formats)
+    if not files:
+        raise InputError(f"there are no patterns in {path}")
+    return files
 
 
 def library_of(operators: str, rules: Iterable[PathLike]) -> dict[str, Path]:
@@ -40,6 +49,6 @@ def library_of(operators: str, rules: Iterable[PathLike]) -> dict[str, Path]:
     return {path.stem: path for path in sorted(files) if path.suffix != ".dl"}
 
 
-def _files_in(folder: Path, formats: FormatRegistry) -> list[Path]:
-    suffixes = {suffix for each in formats if each.has_patterns for suffix in each.suffixes}
+def _pattern_files_in(folder: Path, formats: FormatRegistry) -> list[Path]:
+    suffixes = {suffix for format in formats if format.has_patterns for suffix in format.suffixes}
     return sorted(path for path in folder.glob("*") if path.suffix in suffixes)

@@ -1,10 +1,10 @@
-"""Find the patterns that a user names, and read them."""
+"""Read the patterns that a user names, each through its format."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -24,35 +24,46 @@ class LoadedPattern:
 
     pattern: Pattern
     conditions: Path | None = None
-    shown: str = field(default="")
-    """What messages call that file."""
+    conditions_label: str = ""
+    """What messages call the file of conditions."""
     path: Path | None = None
     """The pattern's own file."""
 
     @property
     def is_built_in(self) -> bool:
+        """Whether it has conditions, and those come from the built-in library."""
         return self.conditions is not None and self.conditions.is_relative_to(HOME / "facts")
 
 
 def read_patterns(
     sources: Iterable[Any], formats: FormatRegistry, operators: str, rules: Sequence[Any] = ()
 ) -> list[LoadedPattern]:
-    """Each source is a name from the library, "all", a file, a folder or a model in memory."""
+    """Read patterns for a model with these `operators`. Raises InputError if two have the same name.
+
+    Each source is a name from the library, "all", a file, a folder or a model in memory.
+    """
     found: dict[str, LoadedPattern] = {}
-    for each in (each for source in sources for each in _read(source, formats, operators, rules)):
-        name, source = each.pattern.name, each.pattern.source
-        if (first := found.setdefault(name, each)) is not each:
-            raise InputError(f"{first.pattern.source} and {source} are both called {name}; rename one")
+    for source in sources:
+        for loaded in _read_source(source, formats, operators, rules):
+            name = loaded.pattern.name
+            first = found.setdefault(name, loaded)
+            if first is not loaded:
+                raise InputError(
+                    f"{first.pattern.source} and {loaded.pattern.source} are both called {name}; rename one"
+                )
     if not found:
         raise InputError("name a pattern: a file, a folder, one from the library, or all")
     return list(found.values())
 
 
-def _read(source: Any, formats: FormatRegistry, operators: str, rules: Sequence[Any]) -> list[LoadedPattern]:
+def _read_source(
+    source: Any, formats: FormatRegistry, operators: str, rules: Sequence[Any]
+) -> list[LoadedPattern]:
     if isinstance(source, str | PathLike):
         return [_read_file(path, formats, operators) for path in files_of(source, formats, operators, rules)]
     label = f"the {type(source).__name__}"
-    return [LoadedPattern(_parsed(_format_of(source, label, formats, operators), source, "", label))]
+    format = _format_of(source, label, formats, operators)
+    return [LoadedPattern(_checked_pattern(format, source, name="", label=label))]
 
 
 def _read_file(path: Path, formats: FormatRegistry, operators: str) -> LoadedPattern:
@@ -60,8 +71,8 @@ def _read_file(path: Path, formats: FormatRegistry, operators: str) -> LoadedPat
     if not (content := read_bytes(path)):
         raise InputError(f"{path} is empty")
     format = _format_of(path, str(path), formats, operators)
-    beside = uncompressed_name(path).with_suffix(".dl")
-    return _from_file(format, path.absolute(), _shown(path), content, beside.is_file())
+    has_conditions = _conditions_beside(path).is_file()
+    return _read_cached(format, path.absolute(), _label_of(path), content, has_conditions)
 
 
 def _format_of(source: object, label: str, formats: FormatRegistry, operators: str) -> Format:
@@ -75,27 +86,38 @@ def _format_of(source: object, label: str, formats: FormatRegistry, operators: s
     return format
 
 
-def _shown(path: Path) -> str:
-    return path.relative_to(HOME).as_posix() if path.is_relative_to(HOME / "facts") else str(path)
+def _label_of(path: Path) -> str:
+    """Return what messages call a file. One of the library is shown without the place of the installation."""
+    if path.is_relative_to(HOME / "facts"):
+        return path.relative_to(HOME).as_posix()
+    return str(path)
+
+
+def _conditions_beside(path: Path) -> Path:
+    return uncompressed_name(path).with_suffix(".dl")
 
 
 @lru_cache(maxsize=256)
-def _from_file(format: Format, path: Path, shown: str, content: bytes, has_conditions: bool) -> LoadedPattern:
-    """Read a pattern's file. `content` tells the cache when it has changed."""
-    plain = uncompressed_name(path)
-    pattern = _parsed(format, path, plain.stem, shown)
-    conditions = str(uncompressed_name(Path(shown)).with_suffix(".dl"))
-    return LoadedPattern(pattern, plain.with_suffix(".dl") if has_conditions else None, conditions, path)
+def _read_cached(
+    format: Format, path: Path, label: str, content: bytes, has_conditions: bool
+) -> LoadedPattern:
+    """Read a pattern's file. `content` is only there to tell the cache when the file has changed."""
+    return LoadedPattern(
+        pattern=_checked_pattern(format, path, name=uncompressed_name(path).stem, label=label),
+        conditions=_conditions_beside(path) if has_conditions else None,
+        conditions_label=str(_conditions_beside(Path(label))),
+        path=path,
+    )
 
 
-def _parsed(format: Format, source: Any, name: str, label: str) -> Pattern:
+def _checked_pattern(format: Format, source: Any, *, name: str, label: str) -> Pattern:
     try:
         pattern = format.read_pattern(source, name, label)
-        return replace(pattern, name=word(pattern.name) or "pattern").checked()
+        return replace(pattern, name=identifier(pattern.name) or "pattern").checked()
     except InputError as error:
         raise InputError(f"{label} is no usable pattern: {error}") from None
 
 
-def word(name: str) -> str:
-    """What can stand in the name of a relation or a variable."""
+def identifier(name: str) -> str:
+    """Reduce a name to what can stand in the name of a relation or a variable."""
     return re.sub("[^A-Za-z0-9]+", "_", name).strip("_")

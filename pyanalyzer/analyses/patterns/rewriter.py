@@ -1,23 +1,24 @@
-"""Replace matches, prune what died, infer again, and repeat."""
+"""Rewrite a model in rounds: replace matches, prune what died, infer again, and repeat."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import NamedTuple
 
-from pyanalyzer.analyses.patterns import reads
-from pyanalyzer.analyses.patterns.candidates import Matcher, by_id
+from pyanalyzer.analyses.patterns import reads, type_check
+from pyanalyzer.analyses.patterns.candidates import Matcher, grouped_by_id
 from pyanalyzer.analyses.patterns.compiler import Compilation
+from pyanalyzer.analyses.patterns.instantiation import MatchSite, outlining_edits, replacement_edits
 from pyanalyzer.analyses.patterns.library import CHOICE
 from pyanalyzer.analyses.patterns.matches import Match, Matches
-from pyanalyzer.analyses.patterns.selection import chosen
+from pyanalyzer.analyses.patterns.selection import select_matches
+from pyanalyzer.analyses.patterns.type_check import ReplacedTypes
 from pyanalyzer.analyses.prune import reads as prune_reads
 from pyanalyzer.analyses.prune.pruner import Pruning
-from pyanalyzer.analyses.shapes.results import value_types
-from pyanalyzer.core.edits import Edits, Fusion, ValueType
+from pyanalyzer.core.edits import Edit, SetOrder, VariableBinding
 from pyanalyzer.core.history import Round, Suspect
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.pattern import Pattern, Replacement
@@ -26,20 +27,21 @@ from pyanalyzer.core.session import Session
 from pyanalyzer.core.structure import run_order
 from pyanalyzer.errors import InputError, RewriteError
 
-_PRUNING = Suspect("the removal of dead code by rewrite")
+_PRUNING = "the removal of dead code by rewrite"
 
 
 @dataclass
 class Rewrites:
-    """What rewriting did. Each match is named as it was in its round."""
+    """The report of a rewrite. Each match is named as it was in its round."""
 
     nodes_before: int
     nodes_after: int = 0
     rounds: int = 0
     replaced: list[Match] = field(default_factory=list)
     passed_over: list[Match] = field(default_factory=list)
+    """The matches that gave way to others."""
     blocked: list[Match] = field(default_factory=list)
-    """Those that are left at the end."""
+    """The matches that are left at the end, and cannot be replaced."""
     is_finished: bool = True
     """False if the limit on rounds left something to replace."""
 
@@ -50,177 +52,205 @@ def rewritten(
     """Return the new model, a report and the rounds. A pattern with no replacement is outlined."""
     if most_rounds < 1:
         raise InputError("the limit on rounds must be 1 or more")
-    report = Rewrites(session.model.count(NODE))
-    start = partial(_Round, compilation, tolerance, _fitting(compilation.patterns, session.model))
-    round, history = start(session), []
-    while round.chosen and report.rounds < most_rounds:
+    report = Rewrites(nodes_before=session.model.count(NODE))
+    request = _RewriteRequest.of(compilation, tolerance, session.model)
+    history = []
+    current = _RewriteRound(session, request)
+    while current.chosen and report.rounds < most_rounds:
         report.rounds += 1
-        report.replaced += round.replaced
-        report.passed_over += round.passed_over()
-        history.append(done := round.recorded())
-        last, round = round, start(round.session.on(done.redo(round.model, len(done.edits))))
-        last.refuse_other_types(round.session)
-    model = round.session.model
-    if report.rounds and round.dead:
-        removals = round.pruning.edits()
-        history.append(Round.of_one_edit(_PRUNING.description, methodcaller("edited", removals)))
-        model = model.edited(removals)
-    report.blocked, report.is_finished, report.nodes_after = (
-        round.blocked(),
-        not round.chosen,
-        model.count(NODE),
-    )
+        report.replaced += current.replaced
+        report.passed_over += current.passed_over()
+        history.append(current.record)
+        current.refuse_changed_types()
+        current = _RewriteRound(current.result, request)
+    model = current.session.model
+    if report.rounds and current.has_dead_code:
+        prune = methodcaller("edited", current.pruning.edits())
+        history.append(Round.of_one_edit(_PRUNING, prune))
+        model = prune(model)
+    report.blocked = current.blocked()
+    report.is_finished = not current.chosen
+    report.nodes_after = model.count(NODE)
     return model, report, history
 
 
-def _apply(edits: Edits, reorders: bool, model: Model, count: int) -> Model:
-    """Apply the first `count` edits of a round: its pruning, and then its fusions."""
-    model = model.edited(replace(edits, fusions=edits.fusions[: count - 1]))
-    if not reorders:
-        return model
-    # A reader of an early output may now stand before the node that makes it.
-    return model.edited(Edits(order=[node for nodes in run_order(model).values() for node in nodes]))
+def types_in_first_round(session: Session, compilation: Compilation, tolerance: float) -> ReplacedTypes:
+    """Try the first round of a rewrite, and return the types of what it replaces."""
+    request = _RewriteRequest.of(compilation, tolerance, session.model)
+    return _RewriteRound(session, request).replaced_types()
 
 
-class _Round:
-    """What the round before left dead is ignored by this one, and goes along with its matches."""
+def without_sizes(session: Session) -> Session:
+    """Drop the sizes that the user gave, since a rewrite must be right for all that the model accepts."""
+    return session.changed(settings=replace(session.settings, dims={}, shapes={}, bounds={}, keep_going=True))
 
-    def __init__(
-        self, compilation: Compilation, tolerance: float, fitting: _Fitting, session: Session
-    ) -> None:
-        self.session, self.model = session, session.model
-        self.matcher = matcher = Matcher(session, compilation, tolerance)
-        found = matcher.reasoner.derive(*matcher.relations, *prune_reads.EDITS, "dead_node")
-        self.dead = any(found[name] for name in prune_reads.REMOVALS)
+
+class _RewriteRequest(NamedTuple):
+    """What is the same in every round."""
+
+    compilation: Compilation
+    tolerance: float
+    replacements: Mapping[str, Replacement]
+    """For each pattern, the first of its replacements that fits the model."""
+    misfits: Mapping[str, str]
+    """For each pattern that has replacements of which none fits, the reason."""
+
+    @classmethod
+    def of(cls, compilation: Compilation, tolerance: float, model: Model) -> _RewriteRequest:
+        replacements, misfits = {}, {}
+        for pattern in compilation.patterns:
+            if replacement := _first_fitting(pattern, model):
+                replacements[pattern.name] = replacement
+            elif pattern.replacements:
+                misfits[pattern.name] = pattern.replacements[-1].misfit(model)
+        return cls(compilation, tolerance, replacements, misfits)
+
+    def forwarded_outputs(self) -> Iterator[tuple[str, int]]:
+        """Yield a pattern and a position for each output that its replacement takes from an input."""
+        for pattern, replacement in self.replacements.items():
+            for position, output in enumerate(replacement.outputs):
+                if output in replacement.inputs:
+                    yield pattern, position
+
+
+def _first_fitting(pattern: Pattern, model: Model) -> Replacement | None:
+    return next((replacement for replacement in pattern.replacements if not replacement.misfit(model)), None)
+
+
+class _RewriteRound:
+    """The matches of one round, and the edits that replace them.
+
+    A round ignores what the one before it left dead, and removes that along with its own matches.
+    """
+
+    def __init__(self, session: Session, request: _RewriteRequest) -> None:
+        self.session, self.request = session, request
+        self.matcher = matcher = Matcher(session, request.compilation, request.tolerance)
+        # Asking for the patterns' relations now lets them share a run of the engine with pruning.
+        dead = matcher.reasoner.derive(*matcher.relations, *reads.DEAD_CODE)
+        self.has_dead_code = any(dead[name] for name in prune_reads.REMOVALS)
         self.pruning = Pruning(matcher.reasoner, session)
-        self.replacements = fitting.replacements
+        patterns = request.compilation.patterns
         reasoner = matcher.reasoner.assuming(
-            ignored_node=found["dead_node"],
-            narrowed_node=list({(node,) for node, _ in (*found["removed_slot"], *found["removed_port"])}),
-            pattern_unfit=list(fitting.unfit.items()),
-            pattern_outlined=[(each.name,) for each in compilation.patterns if not each.replacements],
-            pattern_forwards=[
-                (name, position)
-                for name, new in self.replacements.items()
-                for position, output in enumerate(new.outputs)
-                if output in new.inputs
-            ],
+            ignored_node=dead["dead_node"],
+            narrowed_node=list({(node,) for node, _ in (*dead["removed_slot"], *dead["removed_port"])}),
+            pattern_unfit=list(request.misfits.items()),
+            pattern_outlined=[(pattern.name,) for pattern in patterns if not pattern.replacements],
+            pattern_forwards=list(request.forwarded_outputs()),
         )
-        self.found = reasoner.derive(*reads.MATCH, *reads.REPLACE)
+        self.rows = reasoner.read(*reads.MATCH, *reads.REPLACE)
         self.matches = Matches(matcher, reasoner)
-        self.parts = {
-            id: set(matcher.candidates[id].nodes.values()) for (id,) in sorted(self.found["rewritable"])
+        self.nodes_of = {
+            row.id: set(matcher.candidates[row.id].nodes.values()) for row in sorted(self.rows["rewritable"])
         }
+        """The nodes of each match that can be replaced."""
 
     @cached_property
     def chosen(self) -> list[int]:
-        """A replacement that saves no node still counts for one."""
-        sizes = {name: new.size for name, new in self.replacements.items()}
-        candidates = self.matcher.candidates
-        benefits = {
-            id: max(len(nodes) - sizes.get(candidates[id].pattern, 1), 1) for id, nodes in self.parts.items()
-        }
-        rules = search_program(home_of(self.session.settings.rules), CHOICE)
-        return chosen(
-            benefits, self.parts, self.found["stretch_edge"], rules, self.matcher.reasoner.solver.limits
+        """The matches to replace: those that save the most nodes without overlapping."""
+        return select_matches(
+            benefits={id: self._benefit(id) for id in self.nodes_of},
+            nodes_of=self.nodes_of,
+            edges=self.rows["stretch_edge"],
+            program=search_program(home_of(self.session.settings.rules), CHOICE),
+            limits=self.matcher.reasoner.solver.limits,
         )
+
+    def _benefit(self, id: int) -> int:
+        """Count the nodes that replacing a match saves. One that saves none still counts for one."""
+        replacement = self.request.replacements.get(self.matcher.candidates[id].pattern)
+        new_nodes = replacement.size if replacement else 1  # an outlined match becomes one call
+        return max(len(self.nodes_of[id]) - new_nodes, 1)
 
     @cached_property
     def replaced(self) -> list[Match]:
+        """The chosen matches, by name."""
         return list(map(self.matches.named, self.chosen))
 
     def passed_over(self) -> Iterator[Match]:
-        taker = {node: id for id in self.chosen for node in self.parts[id]}
-        for id in sorted(self.parts.keys() - self.chosen):
-            reason = "it would form a cycle with the chosen ones"
-            if rivals := [taker[node] for node in self.parts[id] if node in taker]:
+        """Yield the matches that could be replaced but were not chosen, each with the reason."""
+        match_of_node = {node: id for id in self.chosen for node in self.nodes_of[id]}
+        for id in sorted(self.nodes_of.keys() - self.chosen):
+            rivals = [match_of_node[node] for node in self.nodes_of[id] if node in match_of_node]
+            if rivals:
                 rival = self.matches.named(min(rivals))
-                reason = f"it overlaps {rival.pattern} at {rival.root}"
-            yield self.matches.named(id, reason)
+                yield self.matches.named(id, f"it overlaps {rival.pattern} at {rival.root}")
+            else:
+                yield self.matches.named(id, "it would form a cycle with the chosen ones")
 
     def blocked(self) -> list[Match]:
-        legal = {id for (id,) in self.found["legal_match"]}
-        reasons = {id: whys for id, whys in by_id(self.found["rewrite_blocked"]).items() if id in legal}
-        unfit = [
-            self.matches.named(id, "; ".join(f"it {why}" for (why,) in whys)) for id, whys in reasons.items()
-        ]
-        return sorted([*unfit, *self.matches.blocked], key=lambda each: each.id)
+        """List the candidates that are no legal match, and the legal matches that cannot be replaced."""
+        legal = {row.id for row in self.rows["legal_match"]}
+        blocked = list(self.matches.blocked)
+        for id, rows in grouped_by_id(self.rows["rewrite_blocked"]).items():
+            if id in legal:
+                blocked.append(self.matches.named(id, "; ".join(f"it {row.why}" for row in rows)))
+        return sorted(blocked, key=attrgetter("id"))
 
-    def recorded(self) -> Round:
-        edits = replace(self.pruning.edits(), fusions=list(self._fusions()))
-        return Round(
-            [
-                _PRUNING,
-                *(Suspect(f"the pattern {x.pattern} at {x.root!r}", x.outputs) for x in self.replaced),
-            ],
-            partial(_apply, edits, bool(self.matcher.rows("candidate_horizon"))),
-        )
+    @cached_property
+    def record(self) -> Round:
+        """The round as the history keeps it: first the pruning, and then one change per match."""
+        suspects, changes = [Suspect(_PRUNING)], [self.pruning.edits()]
+        for match, site in zip(self.replaced, self._sites(), strict=True):
+            suspects.append(Suspect(f"the pattern {match.pattern} at {match.root!r}", match.outputs))
+            replacement = self.request.replacements.get(match.pattern)
+            changes.append(replacement_edits(site, replacement) if replacement else outlining_edits(site))
+        must_reorder = bool(self.matcher.rows("candidate_horizon"))
+        return Round(suspects, partial(_apply_changes, changes, must_reorder))
 
-    def _fusions(self) -> Iterator[Fusion]:
-        identities, awaits = by_id(self.found["keeps_identity"]), by_id(self.found["match_awaits"])
+    @cached_property
+    def result(self) -> Session:
+        """A session on the model that this round makes."""
+        return self.session.on(self.record.redo(self.session.model, len(self.record.edits)))
+
+    def _sites(self) -> Iterator[MatchSite]:
+        identities = grouped_by_id(self.rows["keeps_identity"])
+        awaits = grouped_by_id(self.rows["match_awaits"])
         places: dict[int, int] = dict(self.matcher.reasoner.rows("node_place"))
         for id in self.chosen:
-            each = self.matcher.candidates[id]
-            sources = {
-                variable: (each.nodes[node.label], name)
-                for node in each.compiled.nodes
-                for name, variable in node.variables.items()
-            }
-            yield Fusion(
-                each.pattern,
-                each.root,
-                sorted(self.parts[id], key=places.__getitem__),
-                {**{name: [value] for name, value in each.constants.items()}, **self.matcher.inputs(each)},
-                each.outputs,
-                each.variables,
-                sources,
-                self.replacements.get(each.pattern),
-                [value for (value,) in identities[id]],
-                [node for (node,) in awaits[id]],
+            candidate = self.matcher.candidates[id]
+            constants = {name: [value] for name, value in candidate.constants.items()}
+            bindings = {name: VariableBinding(text) for name, text in candidate.variables.items()}
+            for node in candidate.compiled.nodes:
+                for attribute, name in node.variables.items():
+                    if name in bindings:
+                        text = candidate.variables[name]
+                        bindings[name] = VariableBinding(text, candidate.nodes[node.label], attribute)
+            yield MatchSite(
+                pattern=candidate.pattern,
+                root=candidate.root,
+                nodes=sorted(self.nodes_of[id], key=places.__getitem__),
+                inputs={**constants, **self.matcher.inputs(candidate)},
+                outputs=candidate.outputs,
+                bindings=bindings,
+                identities=[row.value for row in identities[id]],
+                awaits=[row.node for row in awaits[id]],
             )
 
-    def refuse_other_types(self, after: Session) -> None:
-        """An output that keeps its name must keep its type."""
-        names, new_names = self.model.names(VALUE), after.model.names(VALUE)
-        makers = {value: id for id in self.chosen for value in self.matcher.candidates[id].outputs}
-        olds = {names[value]: value for value in makers}
-        news = {value: olds[name] for value, name in enumerate(new_names) if name in olds}
-        before, now = value_types(self.session, makers), value_types(after, news)
-        failures: dict[int, str] = dict(after.rows("inference_failure"))
-        faults = {x: failures[node] for node, _, x in after.model.rows("node_output") if node in failures}
-        for new, old in news.items():
-            if old in before and (new in faults or (new in now and _contradict(before[old], now[new]))):
-                source = self.matcher.candidates[makers[old]].compiled.pattern.source
-                cause = faults.get(new) or f"it was {_spelled(before[old])} and would be {_spelled(now[new])}"
-                raise RewriteError(f"the replacement in {source} does not fit {names[old]}: {cause}")
+    def replaced_types(self) -> ReplacedTypes:
+        """List the types of the outputs of the chosen matches, before and after this round."""
+        outputs = [value for id in self.chosen for value in self.matcher.candidates[id].outputs]
+        return ReplacedTypes(self.session, self.result, outputs)
+
+    def refuse_changed_types(self) -> None:
+        """Raise RewriteError if the rules find that a replacement changes the type of an output."""
+        types = self.replaced_types()
+        reasoner = self.matcher.reasoner.with_provider(type_check.PROVIDER, types)
+        refused = reasoner.read("replacement_refused")["replacement_refused"]
+        if not refused:
+            return
+        value = min(row.value for row in refused)
+        candidates = (self.matcher.candidates[id] for id in self.chosen)
+        sources = (each.compiled.pattern.source for each in candidates if value in each.outputs)
+        source = next(sources, "this round")  # the user's own rules may refuse any value
+        name = self.session.model.names(VALUE)[value]
+        raise RewriteError(f"the replacement in {source} does not fit {name}: {types.describe(value)}")
 
 
-def _contradict(old: ValueType, new: ValueType) -> bool:
-    if old.dtype != new.dtype or old.shape is None or new.shape is None:
-        return old.dtype != new.dtype
-    sizes = [
-        pair for pair in zip(old.shape, new.shape, strict=False) if all(isinstance(x, int) for x in pair)
-    ]
-    return len(old.shape) != len(new.shape) or any(one != other for one, other in sizes)
-
-
-def _spelled(type: ValueType) -> str:
-    dtype, shape = type.texts()
-    return dtype if shape is None else f"{dtype}[{shape}]"
-
-
-class _Fitting(NamedTuple):
-    """The first replacement of each pattern that fits the model, and for the others, why none does."""
-
-    replacements: Mapping[str, Replacement]
-    unfit: Mapping[str, str]
-
-
-def _fitting(patterns: Sequence[Pattern], model: Model) -> _Fitting:
-    replacements, unfit = {}, {}
-    for pattern in patterns:
-        if fitting := [each for each in pattern.replacements if not each.misfit(model)]:
-            replacements[pattern.name] = fitting[0]
-        elif pattern.replacements:
-            unfit[pattern.name] = pattern.replacements[-1].misfit(model)
-    return _Fitting(replacements, unfit)
+def _apply_changes(changes: Sequence[Sequence[Edit]], must_reorder: bool, model: Model, count: int) -> Model:
+    """Apply the first `count` changes of a round, each of which is a list of edits."""
+    model = model.edited(edit for change in changes[:count] for edit in change)
+    if not must_reorder:
+        return model
+    # A reader of an early output may now stand before the node that makes it.
+    return model.edited([SetOrder([node for nodes in run_order(model).values() for node in nodes])])

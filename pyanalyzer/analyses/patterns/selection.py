@@ -1,11 +1,11 @@
-"""Hand each group of overlapping matches to clingo."""
+"""Choose among overlapping matches. clingo solves each group of them with the program choice.lp."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Rows
@@ -14,60 +14,82 @@ from pyanalyzer.engines.limits import Limits
 from pyanalyzer.util.files import read_text
 
 
-def chosen(
+class _MatchGroup(NamedTuple):
+    """Matches that shared nodes or edges tie together, with all the nodes involved. Both are sorted."""
+
+    ids: list[int]
+    nodes: list[int]
+
+
+def select_matches(
+    *,
     benefits: Mapping[int, int],
-    parts: Mapping[int, Collection[int]],
+    nodes_of: Mapping[int, Collection[int]],
     edges: Rows,
-    rules: Path,
+    program: Path,
     limits: Limits,
 ) -> list[int]:
-    """`edges` are rows of `stretch_edge`. Groups that are alike, as in a model's layers, are solved once."""
-    later = defaultdict(list)
+    """Return the matches of the greatest total benefit that neither overlap nor form a cycle together.
+
+    `edges` are the rows of `stretch_edge`.
+    """
+    successors = defaultdict(list)
     for before, after in sorted(edges):
-        later[before].append(after)
-    groups = list(_groups(parts, later))
-    texts = [_facts(ids, nodes, benefits, parts, later) if len(ids) > 1 else "" for ids, nodes in groups]
-    answers: dict[str, list[int]] = {"": [0]}
-    if asked := list(dict.fromkeys(filter(None, texts))):
-        arguments = read_text(rules), asked
-        answers.update(
-            zip(
-                asked,
-                worker.call("pyanalyzer.engines.answer_sets", "best_sets", arguments, limits),
-                strict=True,
-            )
-        )
-    return sorted(ids[index] for (ids, _), text in zip(groups, texts, strict=True) for index in answers[text])
+        successors[before].append(after)
+    chosen: list[int] = []
+    # Groups that are alike, as in the layers of a model, have the same facts and are solved once.
+    groups_by_facts: dict[str, list[_MatchGroup]] = defaultdict(list)
+    for group in _groups(nodes_of, successors):
+        if len(group.ids) == 1:
+            chosen += group.ids
+        else:
+            groups_by_facts[_facts(group, benefits, nodes_of, successors)].append(group)
+    if groups_by_facts:
+        arguments = read_text(program), list(groups_by_facts)
+        answers = worker.call("pyanalyzer.engines.answer_sets", "best_sets", arguments, limits)
+        for groups, positions in zip(groups_by_facts.values(), answers, strict=True):
+            chosen += [group.ids[position] for group in groups for position in positions]
+    return sorted(chosen)
 
 
 def _groups(
-    parts: Mapping[int, Collection[int]], later: Mapping[int, list[int]]
-) -> Iterator[tuple[list[int], list[int]]]:
-    """The matches and the nodes that shared nodes, or edges, tie together."""
-    links, starting = defaultdict(list), defaultdict(list)
-    for id, nodes in parts.items():
-        starting[min(nodes)].append(id)
-    for node, others in (*((min(nodes), nodes) for nodes in parts.values()), *later.items()):
+    nodes_of: Mapping[int, Collection[int]], successors: Mapping[int, list[int]]
+) -> Iterator[_MatchGroup]:
+    """Split the matches into the connected components of their nodes."""
+    neighbours: dict[int, list[int]] = defaultdict(list)
+
+    def link(node: int, others: Collection[int]) -> None:
+        neighbours[node] += others
         for other in others:
-            links[node].append(other)
-            links[other].append(node)
+            neighbours[other].append(node)
+
+    ids_by_first_node = defaultdict(list)
+    for id, nodes in nodes_of.items():
+        ids_by_first_node[min(nodes)].append(id)
+        link(min(nodes), nodes)
+    for node, others in successors.items():
+        link(node, others)
     seen: set[int] = set()
-    for start in starting:
+    for start in ids_by_first_node:
         if start not in seen:
-            seen.update(group := sorted(reachable(links, [start])))
-            yield sorted(id for node in group for id in starting.get(node, ())), group
+            component = sorted(reachable(neighbours, [start]))
+            seen.update(component)
+            ids = sorted(id for node in component for id in ids_by_first_node.get(node, ()))
+            yield _MatchGroup(ids, component)
 
 
 def _facts(
-    ids: Sequence[int],
-    nodes: Sequence[int],
+    group: _MatchGroup,
     benefits: Mapping[int, int],
-    parts: Mapping[int, Collection[int]],
-    later: Mapping[int, list[int]],
+    nodes_of: Mapping[int, Collection[int]],
+    successors: Mapping[int, list[int]],
 ) -> str:
-    numbers = dict(zip(nodes, count()))
-    facts = [f"edge({numbers[node]},{numbers[after]})." for node in nodes for after in later.get(node, ())]
-    for index, id in enumerate(ids):
-        facts.append(f"benefit({index},{benefits[id]}).")
-        facts += [f"part({index},{numbers[node]})." for node in sorted(parts[id])]
+    """Write a group as facts for choice.lp, with its matches and its nodes numbered from 0."""
+    numbers = {node: number for number, node in enumerate(group.nodes)}
+    facts = []
+    for node in group.nodes:
+        facts += [f"edge({numbers[node]},{numbers[after]})." for after in successors.get(node, ())]
+    for position, id in enumerate(group.ids):
+        facts.append(f"benefit({position},{benefits[id]}).")
+        facts += [f"part({position},{numbers[node]})." for node in sorted(nodes_of[id])]
     return "".join(facts)

@@ -1,12 +1,13 @@
-"""Prune backwards from chosen nodes, all or nothing."""
+"""Prune backwards from nodes that the user chooses, as `prune --from` does."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyanalyzer.analyses.prune import cut_edits
+from pyanalyzer.analyses.prune import reads
 from pyanalyzer.analyses.prune.pruner import Changes
+from pyanalyzer.core.edits import AddControlEdges, RemoveInitializers, RemoveNodes, StubNodes
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
@@ -15,48 +16,55 @@ from pyanalyzer.errors import RewriteError
 
 @dataclass(frozen=True)
 class Cutting:
+    """A request to delete some start nodes, and whatever then has no reader."""
+
     reasoner: Reasoner
     must_delete: bool
+    """Whether it is an error if a start node has to stay."""
 
     @classmethod
     def of(cls, reasoner: Reasoner, start: Sequence[str], must_delete: bool) -> Cutting:
-        return cls(
-            reasoner.assuming(cut_start=[(reasoner.id_of(NODE, name),) for name in start]), must_delete
-        )
+        """Make the request from the names of the start nodes."""
+        starts = [(reasoner.id_of(NODE, name),) for name in start]
+        return cls(reasoner.assuming(cut_start=starts), must_delete)
 
     def apply(self) -> Model:
-        relations = self.reasoner.derive(*cut_edits.RELATIONS)
-        if self.must_delete and (held := self._held()):
+        """Return the pruned model. Raises RewriteError if a start that must be deleted has to stay."""
+        rows = self.reasoner.derive(*reads.CUT_EDITS)
+        if self.must_delete and (held := self._held_starts()):
             raise RewriteError("; ".join(f"cannot delete {node}, since {why}" for node, why in held.items()))
-        return self.reasoner.model.edited(cut_edits.deletions(relations))
+        return self.reasoner.model.edited(
+            [
+                RemoveNodes([node for (node,) in rows["cut_outer_node"]]),
+                StubNodes([node for (node,) in rows["stubbed_node"]]),
+                RemoveInitializers([value for (value,) in rows["cut_initializer"]]),
+                AddControlEdges(sorted(rows["bridged"])),
+            ]
+        )
 
     def next_round(self, pruned: object) -> None:
-        """The rules have found the fixpoint."""
-
-    def _held(self) -> dict[str, str]:
-        relations, names = self.reasoner.derive(*cut_edits.RELATIONS), self.reasoner.model.names(NODE)
-        left = set(self.reasoner.rows("cut_start")).difference(
-            relations["cut_node"], relations["stubbed_node"]
-        )
-        held = {names[node]: "a graph's result or a table of the model needs it" for (node,) in sorted(left)}
-        for node, reason, holder in sorted(
-            self.reasoner.derive("cut_refused")["cut_refused"] if left else (),
-            key=lambda row: (row[1] == "it is part of", row),
-        )[::-1]:
-            held[names[node]] = reason if holder == node else f"{reason} {names[holder]}"
-        return held
+        """Return None, since the rules find all that goes in one round."""
 
     def changes(self) -> Changes:
-        relations, model = self.reasoner.derive(*cut_edits.RELATIONS, "cut_bytes"), self.reasoner.model
-
-        def named(relation: str, kind: str = NODE) -> list[str]:
-            return [model.names(kind)[id] for (id,) in sorted(relations[relation])]
-
-        weights = sum(size for _, size in relations["cut_bytes"])
+        """Report what `apply` removes, and which start nodes stay."""
+        rows = self.reasoner.read(*reads.CUT_REPORT)
+        names = self.reasoner.model.names
         return Changes(
-            named("cut_node"),
-            named("cut_initializer", VALUE),
-            weight_bytes=weights,
-            replaced_nodes=named("stubbed_node"),
-            held_starts=self._held(),
+            nodes=[names(NODE)[row.node] for row in sorted(rows["cut_node"])],
+            initializers=[names(VALUE)[row.value] for row in sorted(rows["cut_initializer"])],
+            weight_bytes=sum(row.bytes for row in rows["cut_bytes"]),
+            replaced_nodes=[names(NODE)[row.node] for row in sorted(rows["stubbed_node"])],
+            held_starts=self._held_starts(),
         )
+
+    def _held_starts(self) -> dict[str, str]:
+        """Map the name of each start node that stays to the reason."""
+        rows = self.reasoner.derive(*reads.CUT_EDITS)
+        if {*rows["cut_node"], *rows["stubbed_node"]}.issuperset(self.reasoner.rows("cut_start")):
+            return {}  # this saves a run of the engine
+        names = self.reasoner.model.names(NODE)
+        reasons = {}
+        for row in sorted(self.reasoner.read(*reads.CUT_REFUSALS)["held_start"]):
+            reason = row.reason if row.holder == row.node else f"{row.reason} {names[row.holder]}"
+            reasons[names[row.node]] = reason
+        return reasons

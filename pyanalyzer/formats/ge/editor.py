@@ -2,167 +2,294 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from operator import attrgetter
 from typing import Any
 
-from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.edits import (
+    AddControlEdges,
+    Edit,
+    RemoveInputs,
+    RemoveNodes,
+    ReplaceNodes,
+    ReplaceUses,
+    SetOffsets,
+    SetOperator,
+    SetOrder,
+    SetOutputs,
+    SetTypes,
+    StubNodes,
+    ValueRef,
+    ValueType,
+    final_substitute,
+    of_kind,
+)
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge.descriptors import set_type
 from pyanalyzer.formats.ge.facts import GeFacts
-from pyanalyzer.formats.ge.fusion import fuse
-from pyanalyzer.formats.ge.nodes import CONTROL, Node, Nodes, edges, value_of
+from pyanalyzer.formats.ge.new_nodes import GeNodeBuilder
+from pyanalyzer.formats.ge.nodes import CONTROL, GeGraph, Node, Nodes, value_of
 from pyanalyzer.formats.ge.offsets import set_offsets
 from pyanalyzer.formats.ge.peer_fields import update_neighbours
-from pyanalyzer.formats.protobuf import remove_items
+from pyanalyzer.formats.protobuf import remove_items, sort_items
+
+_EDGE_EDITS = (AddControlEdges, RemoveInputs, RemoveNodes, ReplaceNodes, ReplaceUses, SetOutputs, StubNodes)
+SUPPORTED_EDITS = (*_EDGE_EDITS, SetOffsets, SetOperator, SetOrder, SetTypes)
 
 _PEER_RANKS = "_src_out_peer_index_for_ge_txt_load"
 _OUTPUT_NAMES = "attr_model_out_nodes_name"
-_DECLARATIONS = ("_ir_", "_input_name_", "_output_name_", "_opt_input", "_preset_output_shapes")
+_DECLARATION_PREFIXES = ("_ir_", "_input_name_", "_output_name_", "_opt_input", "_preset_output_shapes")
+"""The attributes that describe the signature of a node's operator start with one of these."""
+_FIELDS_PER_SLOT = (
+    "input_desc",
+    "output_desc",
+    "input_i",
+    "output_i",
+    "input_name",
+    "src_name",
+    "src_index",
+    "is_input_const",
+)
+"""The fields of a NetOutput that have one entry per output of the model."""
 
 
-def edited_proto(model: Any, export: GeFacts, edits: Edits) -> Any:
-    copy = deepcopy(model)
-    ops = [copy.graph[node.graph.index].op[node.index] for node in export.nodes]
-    _set_types(export, ops, edits)
-    if edits.offsets:
-        set_offsets(copy, export, ops, edits)
-    for id, op in edits.new_ops.items():
-        ops[id].type = op
-        remove_items(
-            ops[id].attr, {i for i, each in enumerate(ops[id].attr) if each.key.startswith(_DECLARATIONS)}
-        )
-    inputs = set(edits.inputs)
-    gone = {*edits.nodes, *(node for node, _, value in export.tables["node_output"] if value in inputs)}
-    for node in export.nodes:  # an owner comes before what it holds
-        gone.update([node.id] if node.graph.owner and node.graph.owner.id in gone else ())
-    changes_edges = (
-        gone or edits.fusions or edits.stubs or edits.control_edges or edits.new_outputs is not None
-    )
-    if changes_edges:
-        _rewire(export, ops, gone, edits)
-        if edits.new_outputs is not None:
-            _set_outputs(export, ops, edits.new_outputs)
-            # Without this list, GE names the outputs after their producers.
-            remove_items(copy.attr, {i for i, each in enumerate(copy.attr) if each.key == _OUTPUT_NAMES})
-        _remove(copy, export, ops, gone, edits)
-    if edits.fusions or edits.order is not None:
-        for rank, id in enumerate(edits.order or ()):
-            ops[id].id = rank
-        for graph in copy.graph:
-            graph.op.sort(key=attrgetter("id"))
-        fuse(copy, export, edits.fusions)
-        _renumber(copy)
-    if changes_edges:
-        update_neighbours(export, copy)
-    return copy
+def edited_proto(model: Any, export: GeFacts, edits: Sequence[Edit]) -> Any:
+    """Return a copy of `model`, whose facts are `export`, with the edits applied."""
+    return _GeEditor(model, export, edits).apply()
 
 
-def _renumber(model: Any) -> None:
-    """In the order of the lists."""
-    for op in (op for graph in model.graph for op in graph.op):
-        op.id = 0
+class _GeEditor:
+    """Applies one list of edits. An edge is an entry such as `name:0` in the `input` list of its reader."""
+
+    def __init__(self, model: Any, export: GeFacts, edits: Sequence[Edit]) -> None:
+        self.export, self.edits = export, edits
+        self.copy = deepcopy(model)
+        self.ops = [self.copy.graph[node.graph.index].op[node.index] for node in export.nodes]
+        """The copy of each node, by id."""
+        self.removed = self._removed_nodes()
+        self.builder = GeNodeBuilder(export)
+        self.replacements = [(edit, self.builder.replacement(edit)) for edit in of_kind(edits, ReplaceNodes)]
+        self.successors = {
+            node: [op.proto for op in new_ops] for edit, new_ops in self.replacements for node in edit.nodes
+        }
+        """The new ops that stand for each replaced node."""
+        self.substitutes: dict[ValueRef, ValueRef] = {
+            edit.old: edit.new for edit in of_kind(edits, ReplaceUses)
+        }
+
+    def apply(self) -> Any:
+        edits = self.edits
+        for edit in edits:
+            match edit:
+                case SetTypes():
+                    self._set_types(edit.types)
+                case SetOffsets():
+                    set_offsets(self.copy, self.export, self.ops, edit)
+                case SetOperator():
+                    self.ops[edit.node].type = edit.op
+                    _remove_declarations(self.ops[edit.node])
+        changes_edges = any(isinstance(edit, _EDGE_EDITS) for edit in edits)
+        if changes_edges:
+            self._change_edges()
+        self._arrange_nodes()
+        if changes_edges:
+            update_neighbours(self.export, self.copy)
+        return self.copy
+
+    def _removed_nodes(self) -> set[int]:
+        """Collect the nodes that the edits remove, with all that lies in their subgraphs."""
+        removed: set[int] = set()
+        for edit in self.edits:
+            if isinstance(edit, RemoveNodes | ReplaceNodes):
+                removed.update(edit.nodes)
+            elif isinstance(edit, RemoveInputs):
+                removed.update(self.export.producer(value).id for value in edit.values)
+        for node in self.export.nodes:  # an owner comes before what it holds
+            if node.graph.owner and node.graph.owner.id in removed:
+                removed.add(node.id)
+        return removed
+
+    def _set_types(self, types: Mapping[int, ValueType | None]) -> None:
+        """Write each type into the descriptors of the value's producer and of its readers."""
+        for node in self.export.nodes:
+            op = self.ops[node.id]
+            for value, descriptor in enumerate(op.output_desc, node.first_value):
+                if value in types:
+                    set_type(descriptor, types[value])
+            for source, descriptor in zip(node.inputs, op.input_desc, strict=False):
+                if source and value_of(source) in types:
+                    set_type(descriptor, types[value_of(source)])
+
+    # --- Edges ---
+
+    def _change_edges(self) -> None:
+        kept = [node for node in self.export.nodes if node.id not in self.removed]
+        stubs = {node for edit in of_kind(self.edits, StubNodes) for node in edit.nodes}
+        for id in stubs:
+            _make_stub(self.ops[id], self.export.nodes[id].proto)
+        self._write_inputs(kept, stubs)
+        self._write_inputs_of_new_ops()
+        for graph in (self.export.root, *self.export.graphs):
+            proto = self.copy.graph[graph.index]
+            proto.input[:] = self._updated_entries(graph, proto.input)
+            proto.output[:] = self._updated_entries(graph, proto.output)
+        for edit in of_kind(self.edits, SetOutputs):
+            self._set_outputs(edit.values)
+        for number, node in enumerate(kept):
+            self.ops[node.id].id = number
+            # A rank among a producer's consumers changes with any of them.
+            _remove_attribute(self.ops[node.id], _PEER_RANKS)
+        if of_kind(self.edits, RemoveInputs):
+            self._renumber_model_inputs(kept)
+
+    def _write_inputs(self, kept: Sequence[Node], stubs: set[int]) -> None:
+        added_controls = defaultdict(list)
+        for edit in of_kind(self.edits, AddControlEdges):
+            for before, after in edit.edges:
+                added_controls[after].append(before)
+        for node in kept:
+            entries = []
+            if node.id not in stubs:
+                entries = [self._data_entry(*source) if source else "" for source in node.inputs]
+            if node.controls or node.id in added_controls:
+                awaited = [*(before.id for before in node.controls), *added_controls[node.id]]
+                entries += self._control_entries(awaited)
+            self.ops[node.id].input[:] = entries
+
+    def _write_inputs_of_new_ops(self) -> None:
+        for edit, new_ops in self.replacements:
+            controls = self._control_entries(edit.awaits)
+            for op in new_ops:
+                op.proto.input[:] = [*map(self._entry_for_new_op, op.inputs), *controls]
+
+    def _entry_for_new_op(self, value: ValueRef | None) -> str:
+        if value is None:
+            return ""
+        if isinstance(value, int) and self.export.producer(value).id in self.removed:
+            value = final_substitute(value, self.substitutes)
+        return self._entry_of(value)
+
+    def _data_entry(self, producer: Node, port: int) -> str:
+        """Return the entry that now stands for a port of the old model, or an empty one if none does."""
+        value = producer.first_value + port
+        if value in self.substitutes or producer.id in self.removed:
+            return self._entry_of(final_substitute(value, self.substitutes))
+        return f"{self.ops[producer.id].name}:{port}"
+
+    def _entry_of(self, value: ValueRef) -> str:
+        if value in self.builder.ports:
+            op, port = self.builder.ports[value]
+            return f"{op.name}:{port}"
+        assert isinstance(value, int), "no edit produces this new value"
+        producer = self.export.producer(value)
+        if producer.id in self.removed:
+            return ""
+        return f"{self.ops[producer.id].name}:{value - producer.first_value}"
+
+    def _control_entries(self, awaited: Iterable[int]) -> list[str]:
+        """Return the entries that wait for some nodes. A replaced node stands for all its new ops."""
+        ops = []
+        for id in awaited:
+            if id in self.successors:
+                ops += self.successors[id]
+            elif id not in self.removed:
+                ops.append(self.ops[id])
+        return list(dict.fromkeys(f"{op.name}:{CONTROL}" for op in ops))
+
+    def _updated_entries(self, graph: GeGraph, entries: Iterable[str]) -> list[str]:
+        """Update a graph's own list of its inputs or outputs. Entries for removed nodes are left out."""
+        updated = []
+        for entry in entries:
+            source = graph.port(entry)
+            name, _, port = entry.rpartition(":")
+            if source and source[1] != CONTROL:
+                updated.append(self._data_entry(*source))
+            elif name in graph.nodes and graph.nodes[name].id not in self.removed:
+                # The list may also name a node as a whole, or a port that the node does not describe.
+                updated.append(f"{self.ops[graph.nodes[name].id].name}:{port}")
+        return list(filter(None, updated))
+
+    def _set_outputs(self, values: Sequence[int]) -> None:
+        root = self.export.root
+        ends = [node for node in root.nodes.values() if node.type == "NetOutput"]
+        producers = {value: (node, port) for node, port, value in self.export.tables["node_output"]}
+        if len(ends) != 1 or not producers.keys() >= set(values):
+            raise InputError(
+                "the outputs of a GE graph can only be changed to ports, and only where it has one NetOutput"
+            )
+        op = self.ops[ends[0].id]
+        entries = list(map(self._entry_of, values))
+        controls = [entry for entry in op.input if entry.endswith(f":{CONTROL}")]
+        op.input[:] = [*entries, *controls]
+        for field in _FIELDS_PER_SLOT:
+            op.ClearField(field)
+        for value in values:
+            node, port = producers[value]
+            op.input_desc.append(self.ops[node].output_desc[port])
+        _remove_declarations(op)
+        if root.proto.output:
+            self.copy.graph[root.index].output[:] = entries
+        # Without this list, GE names the outputs after their producers.
+        _remove_attribute(self.copy, _OUTPUT_NAMES)
+
+    def _renumber_model_inputs(self, kept: Sequence[Node]) -> None:
+        """Close the gaps that removed inputs leave in the `index` attributes of the others."""
+        indices = []
+        for node in kept:
+            if node.graph is self.export.root and node.type.endswith("Data"):
+                indices += [entry.value for entry in self.ops[node.id].attr if entry.key == "index"]
+        for number, index in enumerate(sorted(indices, key=lambda index: index.i)):
+            index.i = number
+
+    # --- The lists of nodes ---
+
+    def _arrange_nodes(self) -> None:
+        """Remove, insert and reorder the nodes of each graph, and remove the graphs of removed owners."""
+        export = self.export
+        ranks = {id: rank for edit in of_kind(self.edits, SetOrder) for rank, id in enumerate(edit.nodes)}
+        must_sort = bool(ranks or self.replacements)
+        inserted: dict[GeGraph, list[tuple[int, Any]]] = defaultdict(list)
+        for edit, new_ops in self.replacements:
+            last = max(edit.nodes)
+            inserted[export.nodes[last].graph] += [(ranks.get(last, last), op.proto) for op in new_ops]
+        for graph in (export.root, *export.graphs):
+            ops = self.copy.graph[graph.index].op
+            remove_items(ops, {node.index for node in graph.nodes.values() if node.id in self.removed})
+            if must_sort:
+                as_listed = sorted(graph.nodes.values(), key=lambda node: node.index)
+                keys = [ranks.get(node.id, node.id) for node in as_listed if node.id not in self.removed]
+                for key, op in inserted[graph]:
+                    keys.append(key)
+                    ops.append(op)
+                sort_items(ops, keys.__getitem__)
+        orphans = {graph.index for graph in export.graphs if graph.owner and graph.owner.id in self.removed}
+        remove_items(self.copy.graph, orphans)
+        if must_sort:
+            _number_as_listed(self.copy)
+
+
+def _number_as_listed(model: Any) -> None:
+    """Give the nodes ids that follow the order of the lists, with an owner just before what it holds."""
+    for graph in model.graph:
+        for op in graph.op:
+            op.id = 0  # `Nodes` would go by the old ids if they were still distinct
     for node in Nodes(model).nodes:
         node.proto.id = node.id
 
 
-def _set_types(export: GeFacts, ops: Sequence[Any], edits: Edits) -> None:
-    for node in export.nodes if edits.types else ():
-        ends = [(each, node.first_value + port) for port, each in enumerate(ops[node.id].output_desc)]
-        ends += [
-            (each, value_of(source))
-            for each, source in zip(ops[node.id].input_desc, node.inputs, strict=False)
-            if source
-        ]
-        for descriptor, value in ends:
-            if value in edits.types:
-                set_type(descriptor, edits.types[value])
+def _make_stub(op: Any, original: Any) -> None:
+    op.Clear()
+    op.name = f"{original.name}_Replaced_NoOp"
+    op.type = "NoOp"
+    op.stream_id = original.stream_id
+    op.output_desc.extend(original.output_desc)
 
 
-def _rewire(export: GeFacts, ops: Sequence[Any], gone: set[int], edits: Edits) -> None:
-    stubs = set(edits.stubs)
-    for id in stubs:
-        name, old = f"{ops[id].name}_Replaced_NoOp", export.nodes[id].proto
-        ops[id].Clear()
-        ops[id].MergeFrom(
-            type(old)(name=name, type="NoOp", stream_id=old.stream_id, output_desc=old.output_desc)
-        )
-    added: dict[int, list[int]] = {}
-    for before, after in edits.control_edges:
-        added.setdefault(after, []).append(before)
-    for node in export.nodes:
-        kept = [
-            (source.id if source and source.id not in gone else None, port) for source, port in edges(node)
-        ]
-        data = [edge for edge in kept if edge[1] != CONTROL and node.id not in stubs]
-        controls = dict.fromkeys(
-            [*(id for id, port in kept if port == CONTROL and id is not None), *added.get(node.id, ())]
-        )
-        entries = [
-            "" if id is None else f"{ops[id].name}:{port}"
-            for id, port in (*data, *((id, CONTROL) for id in controls))
-        ]
-        ops[node.id].input[:] = entries
+def _remove_attribute(holder: Any, key: str) -> None:
+    remove_items(holder.attr, {index for index, entry in enumerate(holder.attr) if entry.key == key})
 
 
-def _set_outputs(export: GeFacts, ops: Sequence[Any], values: Sequence[int]) -> None:
-    ends = [node for node in export.root.nodes.values() if node.type == "NetOutput"]
-    producers = {value: (node, port) for node, port, value in export.tables["node_output"]}
-    if len(ends) != 1 or not producers.keys() >= set(values):
-        raise InputError(
-            "the outputs of a GE graph can only be changed to ports, and only where it has one NetOutput"
-        )
-    op, sources = ops[ends[0].id], [producers[value] for value in values]
-    controls = [entry for entry in op.input if entry.endswith(f":{CONTROL}")]
-    op.input[:] = [*(f"{ops[node].name}:{port}" for node, port in sources), *controls]
-    for name in (
-        "input_desc",
-        "output_desc",
-        "input_i",
-        "output_i",
-        "input_name",
-        "src_name",
-        "src_index",
-        "is_input_const",
-    ):
-        op.ClearField(name)
-    op.input_desc.extend(ops[node].output_desc[port] for node, port in sources)
-    remove_items(op.attr, {i for i, each in enumerate(op.attr) if each.key.startswith(_DECLARATIONS)})
-
-
-def _remove(copy: Any, export: GeFacts, ops: Sequence[Any], gone: set[int], edits: Edits) -> None:
-    left = [node for node in export.nodes if node.id not in gone]
-    for number, node in enumerate(left):
-        ops[node.id].id = number
-        # A rank among a producer's consumers changes with any of them.
-        remove_items(
-            ops[node.id].attr, {i for i, each in enumerate(ops[node.id].attr) if each.key == _PEER_RANKS}
-        )
-    if edits.inputs:
-        _renumber_inputs([node for node in left if node.graph is export.root], ops)
-    for graph in (export.root, *export.graphs):
-        proto = copy.graph[graph.index]
-        names = {name: ops[node.id].name for name, node in graph.nodes.items() if node.id not in gone}
-        for listed in (proto.input, proto.output):
-            ends = (entry.rpartition(":") for entry in listed)
-            listed[:] = [f"{names[name]}:{port}" for name, _, port in ends if name in names]
-        if graph is export.root and edits.new_outputs is not None and graph.proto.output:
-            end = next(op for op in proto.op if op.type == "NetOutput")
-            proto.output[:] = end.input[: len(edits.new_outputs)]
-        remove_items(proto.op, {node.index for node in graph.nodes.values() if node.id in gone})
-    remove_items(
-        copy.graph, {graph.index for graph in export.graphs if graph.owner and graph.owner.id in gone}
-    )
-
-
-def _renumber_inputs(nodes: Sequence[Node], ops: Sequence[Any]) -> None:
-    entries = [
-        entry
-        for node in nodes
-        if node.type.endswith("Data")
-        for entry in ops[node.id].attr
-        if entry.key == "index"
-    ]
-    for number, entry in enumerate(sorted(entries, key=lambda entry: entry.value.i)):
-        entry.value.i = number
+def _remove_declarations(op: Any) -> None:
+    found = {index for index, entry in enumerate(op.attr) if entry.key.startswith(_DECLARATION_PREFIXES)}
+    remove_items(op.attr, found)

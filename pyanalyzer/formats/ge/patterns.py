@@ -1,4 +1,4 @@
-"""Patterns in GE: the first graph is the pattern, and the others are spellings or its replacement."""
+"""Read a pattern from a GE model: its first graph, with the others as spellings and replacements."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from pyanalyzer.core.model import Model
 from pyanalyzer.core.pattern import (
     OPTIONAL,
     REPLACEMENT,
@@ -15,6 +14,7 @@ from pyanalyzer.core.pattern import (
     PatternConstant,
     PatternNode,
     Replacement,
+    ReplacementNode,
     Spelling,
 )
 from pyanalyzer.errors import InputError
@@ -22,102 +22,139 @@ from pyanalyzer.formats.ge.descriptors import attribute_text, tensor_of
 from pyanalyzer.formats.ge.nodes import Node, Nodes
 from pyanalyzer.formats.ge.schema import ModelDef
 
-CONSTANTS = ("Const", "Constant")
+_CONSTANT_OPS = ("Const", "Constant")
+_DECLARED_ATTRIBUTES = "_ir_attr_names"
 _UNSET = "<declared, with no value>"
 
 
 def read_pattern(proto: Any, name: str, source: str) -> Pattern:
-    for op in (op for graph in proto.graph for op in graph.op if any(op.subgraph_name)):
-        raise InputError(f"its {op.type} has a subgraph")
+    """Read a pattern that is called `name`. `source` is what messages call its file."""
     if not proto.graph:
         raise InputError("it has no graph")
-    graphs = [SmallGraph(each) for each in proto.graph]
-    replacements = [each for each in graphs[1:] if each.name.startswith(REPLACEMENT)]
-    spellings = [each.spelling() for each in graphs if each not in replacements]
-    return Pattern(name, source, spellings, [GeReplacement(each) for each in replacements])
+    for graph in proto.graph:
+        for op in graph.op:
+            if any(op.subgraph_name):
+                raise InputError(f"its {op.type} has a subgraph")
+    first, *others = map(_PatternGraph, proto.graph)
+    spellings, replacements = [first.spelling()], []
+    for graph in others:
+        if graph.name.startswith(REPLACEMENT):
+            replacements.append(GeReplacement(graph))
+        else:
+            spellings.append(graph.spelling())
+    return Pattern(name, source, spellings, replacements)
 
 
 def variable_of(value: Any) -> str:
-    """The variable that an attribute such as `s: "@axis"` stands for."""
-    return value[1:] if isinstance(value, str) and value.startswith("@") else ""
+    """Return the variable that an attribute such as `s: "@axis"` names, or an empty string."""
+    if isinstance(value, str) and value.startswith("@"):
+        return value[1:]
+    return ""
 
 
-def _in_order(nodes: Sequence[Node]) -> list[Node]:
-    sources = {node: [source[0] for source in node.inputs if source] for node in nodes}
-    try:
-        return list(TopologicalSorter(sources).static_order())
-    except CycleError as error:
-        raise InputError(f"it has a cycle: {' -> '.join(x.proto.name for x in error.args[1])}") from None
+class _PatternGraph:
+    """One graph of a pattern's file, with names for its values.
 
-
-class SmallGraph:
-    """An input is called `input0` by its index, and the first port of a node by the node's name."""
+    An input is called `input0`, `input1` and so on, by its index. The first port of any other node has
+    the node's name, and the next ones are `name:1` and so on.
+    """
 
     def __init__(self, proto: Any) -> None:
         self.name: str = proto.name
-        nodes = Nodes(ModelDef(graph=[proto])).nodes
-        data = [node for node in nodes if node.type == "Data"]
-        indices = [node.attributes.get("index", turn) for turn, node in enumerate(data)]
-        self.inputs = {
-            node: f"input{index}" + REST * node.proto.name.endswith(REST)
-            for node, index in zip(data, indices, strict=True)
-        }
-        self.nodes = [node for node in _in_order(nodes) if node.type not in ("Data", "NetOutput")]
-        self.outputs = [
-            name for node in nodes if node.type == "NetOutput" for name in self.reads(node) if name
-        ]
-        for node in nodes:
+        all_nodes = Nodes(ModelDef(graph=[proto])).nodes
+        self.inputs = _input_names(all_nodes)
+        self.nodes = [node for node in _sorted_by_edges(all_nodes) if node.type not in ("Data", "NetOutput")]
+        self.outputs: list[str] = []
+        for node in all_nodes:
+            if node.type == "NetOutput":
+                self.outputs += filter(None, self.inputs_of(node))
             if node.controls and not {node, *node.controls}.isdisjoint(self.nodes):
                 raise InputError(f"{node.proto.name} has a control edge")
-        for node in (node for node in self.nodes if node.proto.name in self.inputs.values()):
-            raise InputError(f"{node.proto.name} is the name of an input, so no other node can have it")
+        for node in self.nodes:
+            if node.proto.name in self.inputs.values():
+                raise InputError(f"{node.proto.name} is the name of an input, so no other node can have it")
 
-    def name_of(self, node: Node, port: int) -> str:
-        return self.inputs.get(node) or f"{node.proto.name}{f':{port}' * bool(port)}"
-
-    def reads(self, node: Node) -> list[str]:
-        names = [self.name_of(*source) if source else "" for source in node.inputs]
+    def inputs_of(self, node: Node) -> list[str]:
+        """Name the values that a node reads, without the empty slots at the end."""
+        names = [self._value_name(*source) if source else "" for source in node.inputs]
         while names and not names[-1]:
             names.pop()
         return names
 
+    def outputs_of(self, node: Node) -> list[str]:
+        """Name the values that a node produces."""
+        return [self._value_name(node, port) for port in node.ports]
+
     def spelling(self) -> Spelling:
-        constants = {
-            node.proto.name: PatternConstant(tensor_of(node.attributes))
-            for node in self.nodes
-            if node.type in CONSTANTS
-        }
-        nodes = [self._node(node) for node in self.nodes if node.type not in CONSTANTS]
+        """Read the graph as one to match."""
+        constants, nodes = {}, []
+        for node in self.nodes:
+            if node.type in _CONSTANT_OPS:
+                constants[node.proto.name] = PatternConstant(tensor_of(node.attributes))
+            else:
+                nodes.append(self._pattern_node(node))
         return Spelling(list(self.inputs.values()), self.outputs, nodes, constants)
 
-    def _node(self, node: Node) -> PatternNode:
-        found = node.attributes
-        stated = [name for name in found if not name.startswith("_")]
-        names = node.listed("_ir_attr_names", str) if "_ir_attr_names" in found else stated
-        variables = {name: variable for name in names if (variable := variable_of(found.get(name)))}
-        texts = {
-            name: attribute_text(found[name]) if name in found else _UNSET
-            for name in names
-            if name not in variables
-        }
-        outputs = [self.name_of(node, port) for port in node.ports]
+    def _value_name(self, node: Node, port: int) -> str:
+        if node in self.inputs:
+            return self.inputs[node]
+        return f"{node.proto.name}:{port}" if port else str(node.proto.name)
+
+    def _pattern_node(self, node: Node) -> PatternNode:
+        if _DECLARED_ATTRIBUTES in node.attributes:
+            names = node.listed(_DECLARED_ATTRIBUTES, str)
+        else:  # a name that starts with an underscore is a compiler's note
+            names = [name for name in node.attributes if not name.startswith("_")]
+        texts, variables = {}, {}
+        for name in names:
+            if name not in node.attributes:
+                texts[name] = _UNSET
+            elif variable := variable_of(node.attributes[name]):
+                variables[name] = variable
+            else:
+                texts[name] = attribute_text(node.attributes[name])
         return PatternNode(
-            node.type, self.reads(node), outputs, texts, variables, node.proto.name.startswith(OPTIONAL)
+            op=node.type,
+            inputs=self.inputs_of(node),
+            outputs=self.outputs_of(node),
+            attributes=texts,
+            variables=variables,
+            is_optional=node.proto.name.startswith(OPTIONAL),
         )
 
 
 class GeReplacement(Replacement):
-    def __init__(self, graph: SmallGraph) -> None:
-        self.graph, self.outputs = graph, graph.outputs
-        self.text = str([graph.outputs, *(node.proto for node in graph.nodes)])
-        read = {*self.outputs, *(name for node in graph.nodes for name in graph.reads(node))}
-        self.inputs = [name for name in graph.inputs.values() if name in read]
-        self.variables = [
-            name for node in graph.nodes for name in map(variable_of, node.attributes.values()) if name
+    """A replacement that is written as a further graph of the pattern's file."""
+
+    def __init__(self, graph: _PatternGraph) -> None:
+        self.outputs = graph.outputs
+        self.nodes = [
+            ReplacementNode(node.type, graph.inputs_of(node), graph.outputs_of(node), native=node)
+            for node in graph.nodes
         ]
-        self.size = sum(node.type not in CONSTANTS for node in graph.nodes)
+        self.text = str([graph.outputs, *(node.proto for node in graph.nodes)])
+        read = {*self.outputs, *(name for node in self.nodes for name in node.inputs)}
+        self.inputs = [name for name in graph.inputs.values() if name in read]
+        attribute_values = (value for node in graph.nodes for value in node.attributes.values())
+        self.variables = list(filter(None, map(variable_of, attribute_values)))
+        self.size = sum(node.type not in _CONSTANT_OPS for node in graph.nodes)
 
-    def misfit(self, model: Model) -> str:
-        from pyanalyzer.formats.ge.model import GeModel  # which imports this module
 
-        return "" if isinstance(model, GeModel) else f"cannot be replaced in {model.description}"
+def _input_names(nodes: Sequence[Node]) -> dict[Node, str]:
+    names: dict[Node, str] = {}
+    for node in nodes:
+        if node.type == "Data":
+            index = node.attributes.get("index", len(names))
+            suffix = REST if node.proto.name.endswith(REST) else ""
+            names[node] = f"input{index}{suffix}"
+    return names
+
+
+def _sorted_by_edges(nodes: Sequence[Node]) -> list[Node]:
+    """Put each node after those that it reads. Raises InputError on a cycle."""
+    producers = {node: [producer for producer, _ in filter(None, node.inputs)] for node in nodes}
+    try:
+        return list(TopologicalSorter(producers).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(node.proto.name for node in error.args[1])
+        raise InputError(f"it has a cycle: {cycle}") from None

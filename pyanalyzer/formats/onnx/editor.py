@@ -1,173 +1,280 @@
-"""Apply edits to a copy of the protobuf. Whatever they do not name stays as it is."""
+"""Apply edits to a copy of an ONNX protobuf. Whatever they do not name stays as it is."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from pyanalyzer.core.edits import Edits, ValueType, last_name
+from pyanalyzer.core.edits import (
+    AddNode,
+    Edit,
+    NarrowSignatures,
+    OutlineNodes,
+    RemoveFunctions,
+    RemoveInitializers,
+    RemoveInputs,
+    RemoveNodes,
+    ReplaceNodes,
+    ReplaceUses,
+    SetInput,
+    SetOperator,
+    SetOrder,
+    SetOutputs,
+    SetTypes,
+    ValueType,
+    of_kind,
+)
 from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.borders import scan_states
 from pyanalyzer.formats.onnx.facts import OnnxFacts
-from pyanalyzer.formats.onnx.fusion import Fuser
+from pyanalyzer.formats.onnx.new_nodes import OnnxNodeBuilder
 from pyanalyzer.formats.onnx.outputs import declared_outputs
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
+from pyanalyzer.formats.onnx.uses import ValueUses
 from pyanalyzer.formats.onnx.value_types import declare
 from pyanalyzer.formats.protobuf import remove_items, sort_items
 
+SUPPORTED_EDITS = (
+    AddNode,
+    NarrowSignatures,
+    OutlineNodes,
+    RemoveFunctions,
+    RemoveInitializers,
+    RemoveInputs,
+    RemoveNodes,
+    ReplaceNodes,
+    ReplaceUses,
+    SetInput,
+    SetOperator,
+    SetOrder,
+    SetOutputs,
+    SetTypes,
+)
 _FIRST_IR_WITH_FUNCTIONS = 8
 
 
-@dataclass
-class _Changes:
-    """What goes from one body, or changes in it, by position or name."""
-
-    nodes: set[int] = field(default_factory=set)
-    initializers: set[str] = field(default_factory=set)
-    parameters: set[int] = field(default_factory=set)
-    results: set[int] = field(default_factory=set)
-    slots: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
-    ports: dict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
-    ops: dict[int, str] = field(default_factory=dict)
-    types: dict[str, ValueType | None] = field(default_factory=dict)
-    ranks: dict[int, int] = field(default_factory=dict)
-    """The new position of each node."""
-    new_nodes: list[tuple[int, NodeProto]] = field(default_factory=list)
-    """Each after the position that it takes."""
-    renamed: dict[str, str] = field(default_factory=dict)
+def edited_proto(export: OnnxFacts, edits: Sequence[Edit]) -> ModelProto:
+    """Return a copy of the exported model with the edits applied."""
+    return _OnnxEditor(export).apply(edits)
 
 
-def edited_proto(export: OnnxFacts, edits: Edits) -> ModelProto:
-    copy = deepcopy(export.model)
-    if edits.new_outputs is not None:
-        replace_outputs(
-            copy.graph,
-            declared_outputs(export.model.graph, [export.main.defined[id] for id in edits.new_outputs]),
-        )
-    # Bodies are found by position, so all are found before anything moves.
-    for proto, body, changes in [
-        (body.locate(copy), body, each) for body, each in _by_body(export, edits, copy).items()
-    ]:
-        _edit_body(proto, body, changes)
-    if len(copy.functions) > len(export.model.functions):
-        from pyanalyzer.formats.onnx.opsets import raise_ir_version
-
-        raise_ir_version(copy, _FIRST_IR_WITH_FUNCTIONS)
-    gone = set(edits.functions)
-    remove_items(
-        copy.functions, {index for index, name in enumerate(export.bodies.functions) if name in gone}
-    )
-    return copy
+def replace_outputs(graph: GraphProto, outputs: Sequence[ValueInfoProto]) -> None:
+    """Give a graph other outputs. Their entries in `value_info` go, so that none is declared twice."""
+    names = {value.name for value in outputs}
+    _remove_named(graph.value_info, (value.name for value in graph.value_info), names)
+    del graph.output[:]
+    graph.output.extend(outputs)
 
 
-def _by_body(export: OnnxFacts, edits: Edits, copy: ModelProto) -> dict[Body, _Changes]:
-    changes: dict[Body, _Changes] = defaultdict(_Changes)
-    scopes = export.scopes
+class _OnnxEditor:
+    """Translates the ids in edits to names and positions, and hands them to an editor for each body."""
 
-    def node_place(node: int) -> tuple[_Changes, int]:
-        scope = export.scope_of_node(node)
-        return changes[scope.body], node - scope.first_node
+    def __init__(self, export: OnnxFacts) -> None:
+        self.export = export
+        self.copy = deepcopy(export.model)
+        self.editors: dict[Body, _BodyEditor] = {}
 
-    for change, index in map(node_place, edits.nodes):
-        change.nodes.add(index)
-    for node, slot in edits.slots:
-        change, index = node_place(node)
-        change.slots[index].add(slot)
-    for node, port in edits.ports:
-        change, index = node_place(node)
-        change.ports[index].add(port)
-    for value in edits.initializers:
-        scope = export.scope_of_value(value)
-        changes[scope.body].initializers.add(export.name_of(value))
-    for node, op in edits.new_ops.items():
-        change, index = node_place(node)
-        change.ops[index] = op
-    for value, type in edits.types.items():
-        scope = export.scope_of_value(value)
-        if scope.function is None:  # each call of a function has shapes of its own
-            changes[scope.body].types[export.name_of(value)] = type
-    for change, index in map(node_place, edits.order or ()):
-        change.ranks.setdefault(index, len(change.ranks))
-    fuser = Fuser(export, copy) if edits.fusions else None
-    for fusion in edits.fusions:
-        change, index = node_place(max(fusion.nodes))
-        change.nodes.update(node_place(node)[1] for node in fusion.nodes)
-        change.new_nodes += [(index, node) for node in fuser.nodes(fusion, change.renamed)] if fuser else []
-    # The main graph is scope 0, and its inputs are its first values.
-    changes[export.main.body].parameters.update(edits.inputs)
-    for graph, position in edits.parameters:
-        changes[scopes[graph + 1].body].parameters.add(position)
-    for graph, position in edits.results:
-        changes[scopes[graph + 1].body].results.add(position)
-    return changes
+    def apply(self, edits: Sequence[Edit]) -> ModelProto:
+        for edit in edits:
+            self._record(edit)
+        # What a new node reads depends on which values are removed, so this comes second.
+        uses = ValueUses(self.export, of_kind(edits, ReplaceUses), lambda body: self._editor(body).removed)
+        self._add_nodes(edits, uses)
+        self._set_inputs(of_kind(edits, SetInput), uses)
+        # Bodies are found by position, so nothing moves until all of them are found.
+        for editor in self.editors.values():
+            editor.apply()
+        self._update_functions(of_kind(edits, RemoveFunctions))
+        return self.copy
+
+    def _editor(self, body: Body) -> _BodyEditor:
+        if body not in self.editors:
+            self.editors[body] = _BodyEditor(body, body.locate(self.copy))
+        return self.editors[body]
+
+    def _place(self, node: int) -> tuple[_BodyEditor, int]:
+        """Return the editor of a node's body, and the node's position there."""
+        scope = self.export.scope_of_node(node)
+        return self._editor(scope.body), node - scope.first_node
+
+    def _record(self, edit: Edit) -> None:
+        """Note what an edit removes or sets. New nodes, inputs and functions have steps of their own."""
+        export = self.export
+        match edit:
+            case RemoveNodes() | ReplaceNodes() | OutlineNodes():
+                for editor, index in map(self._place, edit.nodes):
+                    editor.nodes.add(index)
+            case RemoveInitializers():
+                for value in edit.values:
+                    self._editor(export.scope_of_value(value).body).initializers.add(export.name_of(value))
+            case RemoveInputs():
+                # The inputs of the main graph are the first values, so an id is also a position.
+                self._editor(export.main.body).parameters.update(edit.values)
+            case NarrowSignatures():
+                self._record_signatures(edit)
+            case SetOperator():
+                editor, index = self._place(edit.node)
+                editor.ops[index] = edit.op
+            case SetTypes():
+                for value, type in edit.types.items():
+                    scope = export.scope_of_value(value)
+                    # Each call of a function has shapes of its own, so its body can declare none.
+                    if scope.function is None:
+                        self._editor(scope.body).types[export.name_of(value)] = type
+            case SetOrder():
+                for editor, index in map(self._place, edit.nodes):
+                    editor.ranks.setdefault(index, len(editor.ranks))
+            case SetOutputs():
+                names = [export.main.defined[value] for value in edit.values]
+                replace_outputs(self.copy.graph, declared_outputs(export.model.graph, names))
+
+    def _record_signatures(self, edit: NarrowSignatures) -> None:
+        for node, slot in edit.slots:
+            editor, index = self._place(node)
+            editor.slots[index].add(slot)
+        for node, port in edit.ports:
+            editor, index = self._place(node)
+            editor.ports[index].add(port)
+        # The main graph is scope 0 and has no id, so graph 0 is scope 1.
+        for graph, position in edit.parameters:
+            self._editor(self.export.scopes[graph + 1].body).parameters.add(position)
+        for graph, position in edit.results:
+            self._editor(self.export.scopes[graph + 1].body).results.add(position)
+
+    def _add_nodes(self, edits: Sequence[Edit], uses: ValueUses) -> None:
+        builder = OnnxNodeBuilder(self.export, self.copy, uses)
+        for edit in edits:
+            match edit:
+                case AddNode():
+                    node = builder.node(self.export.scope_of_node(edit.anchor), edit.node)
+                    self._insert([node], edit.anchor, is_before=edit.is_before)
+                case ReplaceNodes():
+                    self._insert(builder.replacement(edit), max(edit.nodes))
+                case OutlineNodes():
+                    self._insert([builder.call(edit)], max(edit.nodes))
+        builder.import_opsets()
+
+    def _insert(self, nodes: Sequence[NodeProto], anchor: int, *, is_before: bool = False) -> None:
+        editor, index = self._place(anchor)
+        editor.insertions += [_Insertion(node, index, is_before) for node in nodes]
+
+    def _set_inputs(self, edits: Sequence[SetInput], uses: ValueUses) -> None:
+        for value in uses.replaced:
+            self._editor(value.body).replaced.add(value.name)
+        for scope, index in uses.readers():
+            editor = self._editor(scope.body)
+            if index not in editor.nodes:
+                names = scope.body.inputs[index]
+                editor.proto.node[index].input[:] = [uses.substituted(scope, name) for name in names]
+        for edit in edits:
+            editor, index = self._place(edit.node)
+            inputs = editor.proto.node[index].input
+            while len(inputs) <= edit.slot:
+                inputs.append("")
+            inputs[edit.slot] = uses.input_name(self.export.scope_of_node(edit.node), edit.value)
+
+    def _update_functions(self, edits: Sequence[RemoveFunctions]) -> None:
+        if len(self.copy.functions) > len(self.export.model.functions):
+            from pyanalyzer.formats.onnx.opsets import raise_ir_version  # this imports onnx, which is slow
+
+            raise_ir_version(self.copy, _FIRST_IR_WITH_FUNCTIONS)
+        removed = {name for edit in edits for name in edit.functions}
+        _remove_named(self.copy.functions, self.export.bodies.functions, removed)
 
 
-def _edit_body(proto: Any, body: Body, changes: _Changes) -> None:
-    gone = {name for index in changes.nodes for name in body.outputs[index]}
-    gone |= changes.initializers | {body.parameters[position] for position in changes.parameters}
-    for index in {*changes.slots, *changes.ports}:
-        node = proto.node[index]
-        gone.update(name for port, name in enumerate(node.output) if port in changes.ports[index])
-        _narrow_node(node, body.ops[index], changes.slots[index], changes.ports[index])
-    for index, op in changes.ops.items():
-        node = proto.node[index]
-        node.domain, _, node.op_type = op.rpartition(".")
-        node.ClearField("attribute")
-        node.ClearField("overload")
-    if changes.types:
-        declare(proto, changes.types, body.initializers)
-        remove_items(
-            proto.value_info, {i for i, value in enumerate(proto.value_info) if not value.HasField("type")}
-        )
-    _place_nodes(proto.node, body, changes)
-    gone.difference_update(name for _, node in changes.new_nodes for name in node.output)
-    remove_items(proto.input, changes.parameters)
-    remove_items(proto.output, changes.results)
-    if not gone:
-        return
-    _remove_named(proto.value_info, (value.name for value in proto.value_info), gone)
-    if isinstance(proto, GraphProto):
-        _remove_named(proto.initializer, (tensor.name for tensor in proto.initializer), gone)
-        _remove_named(proto.sparse_initializer, (each.values.name for each in proto.sparse_initializer), gone)
-        annotations = proto.quantization_annotation
-        _remove_named(annotations, (annotation.tensor_name for annotation in annotations), gone)
+class _Insertion(NamedTuple):
+    node: NodeProto
+    anchor: int
+    """The position of the existing node that it stands next to."""
+    is_before: bool
 
 
-def _place_nodes(nodes: Any, body: Body, changes: _Changes) -> None:
-    nodes.extend(node for _, node in changes.new_nodes)
-    renamed, reads = changes.renamed, [*body.inputs, *(node.input for _, node in changes.new_nodes)]
-    for index, names in enumerate(reads if renamed else ()):
-        if not renamed.keys().isdisjoint(names):
-            nodes[index].input[:] = [last_name(name, renamed) for name in nodes[index].input]
-    if changes.nodes or changes.ranks:
-        end = len(nodes)
-        ranks = [
-            end if index in changes.nodes else changes.ranks.get(index, index)
-            for index in range(len(body.nodes))
-        ]
-        sort_items(nodes, [*ranks, *(index for index, _ in changes.new_nodes)].__getitem__)
-        del nodes[end - len(changes.nodes) :]
+class _BodyEditor:
+    """Collects the changes to one graph or function, and then applies them to `proto`, its copy."""
+
+    def __init__(self, body: Body, proto: Any) -> None:
+        self.body, self.proto = body, proto
+        # What to remove, by position. Slots and ports are listed under the position of their node.
+        self.nodes: set[int] = set()
+        self.parameters: set[int] = set()
+        self.results: set[int] = set()
+        self.slots: dict[int, set[int]] = defaultdict(set)
+        self.ports: dict[int, set[int]] = defaultdict(set)
+        self.initializers: set[str] = set()
+        # What to set or add.
+        self.ops: dict[int, str] = {}
+        self.types: dict[str, ValueType | None] = {}
+        self.ranks: dict[int, int] = {}
+        """The new position of each node, if the body is reordered."""
+        self.insertions: list[_Insertion] = []
+        self.replaced: set[str] = set()
+        """The values whose readers now read something else."""
+
+    @cached_property
+    def removed(self) -> set[str]:
+        """The values that lose their producer. It is read only once all removals are recorded."""
+        body = self.body
+        names = {name for index in self.nodes for name in body.outputs[index]}
+        names.update(self.initializers, (body.parameters[position] for position in self.parameters))
+        for index, ports in self.ports.items():
+            names.update(name for port, name in enumerate(body.outputs[index]) if port in ports)
+        return names
+
+    def apply(self) -> None:
+        proto = self.proto
+        gone = self.removed - {name for insertion in self.insertions for name in insertion.node.output}
+        for index in {*self.slots, *self.ports}:
+            _narrow_node(proto.node[index], self.body.ops[index], self.slots[index], self.ports[index])
+        for index, op in self.ops.items():
+            _set_operator(proto.node[index], op)
+        if self.types:
+            declare(proto, self.types, self.body.initializers)
+            untyped = {index for index, value in enumerate(proto.value_info) if not value.HasField("type")}
+            remove_items(proto.value_info, untyped)
+        if self.nodes or self.ranks or self.insertions:
+            self._arrange_nodes()
+        remove_items(proto.input, self.parameters)
+        remove_items(proto.output, self.results)
+        if gone:
+            self._refuse_lost_results(gone & self.replaced)
+            _forget_values(proto, gone)
+
+    def _arrange_nodes(self) -> None:
+        """Insert, reorder and remove nodes in one stable sort, which copies no node."""
+        nodes, old_count = self.proto.node, len(self.body.nodes)
+        # Each old node has three keys: one for what goes before it, its own, and one for what goes after.
+        keys = [3 * self.ranks.get(index, index) + 1 for index in range(old_count)]
+        for insertion in self.insertions:
+            keys.append(keys[insertion.anchor] + (-1 if insertion.is_before else 1))
+            nodes.append(insertion.node)
+        for index in self.nodes:
+            keys[index] = 3 * old_count
+        sort_items(nodes, keys.__getitem__)
+        del nodes[len(nodes) - len(self.nodes) :]
+
+    def _refuse_lost_results(self, lost: set[str]) -> None:
+        """Refuse to return a value that is gone. `ReplaceUses` does not rename the results of a graph."""
+        for result in self.proto.output:
+            name = result.name if isinstance(self.proto, GraphProto) else result
+            if name in lost:
+                raise RewriteError(f"{text(name)} is a result of its graph, so it needs a producer")
+
+
+def _set_operator(node: NodeProto, op: str) -> None:
+    node.domain, _, node.op_type = op.rpartition(".")
+    node.ClearField("attribute")
+    node.ClearField("overload")
 
 
 def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> None:
+    """Remove slots and ports from a node that owns a subgraph or calls a function."""
     if op == "Scan":
-        states = scan_states(node)
-        scanned = {"scan_input": slots, "scan_output": ports}
-        for attribute in node.attribute:
-            positions = scanned.get(text(attribute.name).rpartition("_")[0], ())
-            remove_items(attribute.ints, {position - states for position in positions})
-            if attribute.name == "num_scan_inputs":
-                attribute.i -= sum(slot >= states for slot in slots)
-        # A list of axes or directions cannot be empty.
-        remove_items(
-            node.attribute,
-            {i for i, each in enumerate(node.attribute) if each.type == each.INTS and not each.ints},
-        )
-    if node.output and ports.issuperset(range(len(node.output))) and op in ("If", "Loop", "Scan"):
+        _narrow_scan_attributes(node, slots, ports)
+    if op in ("If", "Loop", "Scan") and node.output and ports.issuperset(range(len(node.output))):
         raise RewriteError(
             f"the rules keep the {op} node {node.name or node.output[0]!r}, but none of its outputs"
         )
@@ -175,12 +282,34 @@ def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> 
     remove_items(node.output, ports)
 
 
-def replace_outputs(graph: GraphProto, outputs: Sequence[ValueInfoProto]) -> None:
-    wanted = {value.name for value in outputs}
-    _remove_named(graph.value_info, (value.name for value in graph.value_info), wanted)
-    del graph.output[:]
-    graph.output.extend(outputs)
+def _narrow_scan_attributes(node: NodeProto, slots: set[int], ports: set[int]) -> None:
+    """Update the attributes of a Scan that count or describe its scanned inputs and outputs."""
+    states = scan_states(node)
+    scanned_inputs = {slot - states for slot in slots if slot >= states}
+    scanned_outputs = {port - states for port in ports if port >= states}
+    for attribute in node.attribute:
+        if attribute.name in ("scan_input_axes", "scan_input_directions"):
+            remove_items(attribute.ints, scanned_inputs)
+        elif attribute.name in ("scan_output_axes", "scan_output_directions"):
+            remove_items(attribute.ints, scanned_outputs)
+        elif attribute.name == "num_scan_inputs":
+            attribute.i -= len(scanned_inputs)
+    # A list of axes or directions cannot be empty.
+    emptied = {index for index, each in enumerate(node.attribute) if each.type == each.INTS and not each.ints}
+    remove_items(node.attribute, emptied)
+
+
+def _forget_values(proto: Any, gone: Collection[str]) -> None:
+    """Remove the declarations, stored tensors and annotations of values that no longer exist."""
+    _remove_named(proto.value_info, (value.name for value in proto.value_info), gone)
+    if isinstance(proto, GraphProto):
+        _remove_named(proto.initializer, (tensor.name for tensor in proto.initializer), gone)
+        sparse = proto.sparse_initializer
+        _remove_named(sparse, (tensor.values.name for tensor in sparse), gone)
+        annotations = proto.quantization_annotation
+        _remove_named(annotations, (annotation.tensor_name for annotation in annotations), gone)
 
 
 def _remove_named(items: Any, names: Iterable[str], gone: Collection[str]) -> None:
+    """Remove the items of a repeated field whose names, given in the same order, are in `gone`."""
     remove_items(items, {index for index, name in enumerate(names) if name in gone})

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.core.edits import Edits, ValueType
+from pyanalyzer.core.edits import Edit, ValueType
 from pyanalyzer.core.model import Model, Tensor
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.core.structure import check_acyclic
@@ -17,26 +17,27 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx import codec, contexts, outputs, tensors, weights, writer
 from pyanalyzer.formats.onnx import names as naming
 from pyanalyzer.formats.onnx.bodies import text
-from pyanalyzer.formats.onnx.editor import edited_proto
+from pyanalyzer.formats.onnx.editor import SUPPORTED_EDITS, edited_proto
 from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TypeProto
 from pyanalyzer.formats.onnx.tied import tied_pieces
 from pyanalyzer.util.files import uncompressed_name
 
-_ON_REQUEST = {
+# The relations that are costly to export, so that they wait until a rule reads them.
+_EXPORTED_ON_REQUEST = {
     "stored_bytes": tensors.stored_bytes,
     "stored_piece": tied_pieces,
     "node_attribute": tensors.node_attributes,
     "op_default": tensors.op_defaults,
 }
-
-_OTHER_SUFFIXES = (".air", ".csv", ".h", ".html", ".om", ".pt2", ".tsv")
+_PLAN_AND_REPORT_SUFFIXES = (".h", ".html")
 
 
 class OnnxModel(Model):
-    """`source` is the file whose folder holds the external weights, if the model came from one."""
+    """An ONNX model. `source` is its file, if it has one; external weights lie in that file's folder."""
 
     format_name = operators = "onnx"
+    supported_edits = SUPPORTED_EDITS
 
     def __init__(self, proto: ModelProto, source: Path | None) -> None:
         self.proto, self.source = proto, source
@@ -45,19 +46,21 @@ class OnnxModel(Model):
 
     @classmethod
     def from_file(cls, path: Path) -> OnnxModel:
+        """Read a model in binary or text form. Raises InputError if it is damaged."""
         return cls(codec.read_proto(path), path.absolute())._checked(str(path))
 
     @classmethod
     def from_proto(cls, proto: Any) -> OnnxModel:
+        """Copy a ModelProto, so that the caller's later changes to it have no effect here."""
         return cls(deepcopy(proto), None)._checked("the ModelProto")
 
     def _checked(self, label: str) -> OnnxModel:
         proto = self.proto
         if not proto.HasField("graph") or (proto.ir_version >= 3 and not proto.opset_import):
             raise InputError(f"{label} is not an ONNX model, or is cut short: it has no graph or no opset")
+        if not proto.graph.output:
+            raise InputError(f"{label}: the graph has no outputs")
         try:
-            if not proto.graph.output:
-                raise InputError("the graph has no outputs")
             check_acyclic(self)
         except InputError as error:
             raise InputError(f"{label}: {error}") from None
@@ -65,21 +68,25 @@ class OnnxModel(Model):
 
     @cached_property
     def export(self) -> OnnxFacts:
+        """The model's facts, with what leads from an id back to the protobuf."""
         return OnnxFacts(self.proto)
 
     def table(self, relation: str) -> Rows:
         tables = self.export.tables
-        if relation in _ON_REQUEST and relation not in tables:
-            tables[relation] = _ON_REQUEST[relation](self.export)
+        if relation in _EXPORTED_ON_REQUEST and relation not in tables:
+            tables[relation] = _EXPORTED_ON_REQUEST[relation](self.export)
         return tables.get(relation, ())
 
     def count(self, kind: str) -> int:
-        return {NODE: self.export.node_count, VALUE: self.export.value_count, GRAPH: self.export.graph_count}[
-            kind
-        ]
+        export = self.export
+        counts = {NODE: export.node_count, VALUE: export.value_count, GRAPH: export.graph_count}
+        return counts[kind]
 
     def names(self, kind: str) -> Sequence[str]:
-        return self._value_names if kind == VALUE else self._node_and_graph_names[kind == GRAPH]
+        if kind == VALUE:
+            return self._value_names
+        node_names, graph_names = self._node_and_graph_names
+        return graph_names if kind == GRAPH else node_names
 
     @cached_property
     def _node_and_graph_names(self) -> tuple[list[str], list[str]]:
@@ -87,60 +94,71 @@ class OnnxModel(Model):
 
     @cached_property
     def _value_names(self) -> list[str]:
-        return naming.value_names(self.export, self._node_and_graph_names[1] if self.count(GRAPH) else [])
+        # Naming the graphs names all nodes too, which a model with one graph can do without.
+        graph_names = list(self.names(GRAPH)) if self.count(GRAPH) else []
+        return naming.value_names(self.export, graph_names)
 
     def dim_names(self) -> Sequence[str]:
-        dims = (dim.dim_param for value in self.proto.graph.input for dim in value.type.tensor_type.shape.dim)
-        return list(dict.fromkeys(filter(None, dims)))
+        dims = (dim for value in self.proto.graph.input for dim in value.type.tensor_type.shape.dim)
+        return list(dict.fromkeys(dim.dim_param for dim in dims if dim.dim_param))
 
     def lifted(self, name: str) -> tuple[OnnxModel, str]:
         value = self.id_of(VALUE, name)
-        name = self.names(VALUE)[value]
-        return OnnxModel(outputs.lifted_proto(self.export, value, name), self.source), name
+        full_name = self.names(VALUE)[value]
+        return OnnxModel(outputs.lifted_proto(self.export, value, full_name), self.source), full_name
 
     def lacking_types(self, values: Sequence[int]) -> list[int]:
-        declared = outputs.declared_outputs(
-            self.proto.graph, [self.export.main.defined[value] for value in values]
-        )
-        return [value for value, each in zip(values, declared, strict=True) if not _is_whole(each.type)]
+        names = [self.export.main.defined[value] for value in values]
+        declarations = outputs.declared_outputs(self.proto.graph, names)
+        pairs = zip(values, declarations, strict=True)
+        return [value for value, declaration in pairs if not _suits_an_output(declaration.type)]
 
-    def edited(self, edits: Edits) -> OnnxModel:
+    def apply_edits(self, edits: Sequence[Edit]) -> OnnxModel:
         try:
             return OnnxModel(edited_proto(self.export, edits), self.source)
         except UnicodeDecodeError as error:  # protobuf keeps such a name, but will not set it
             raise InputError(f"cannot edit {text(error.object)!r}, a name that is not UTF-8") from None
 
     def with_opset(self, version: int, types: Mapping[int, ValueType]) -> OnnxModel:
-        from pyanalyzer.formats.onnx.opsets import converted_proto
+        from pyanalyzer.formats.onnx.opsets import converted_proto  # this imports onnx, which is slow
 
         return OnnxModel(converted_proto(self.export, version, types), self.source)
 
     def tensor(self, value: int) -> Tensor | None:
         scope = self.export.scope_of_value(value)
-        held: Any = self._holders(scope.body).get(self.export.name_of(value))
-        if isinstance(held, AttributeProto):
-            held = (attribute := scope.resolved(held)) and tensors.constant_tensor(attribute)
-        external = partial(weights.external_bytes, self.source) if self.source else None
-        return tensors.plain_tensor(held, external) if held else None
+        stored: Any = self._holders(scope.body).get(self.export.name_of(value))
+        if isinstance(stored, AttributeProto):  # the value of a Constant node
+            attribute = scope.resolved(stored)
+            stored = tensors.constant_tensor(attribute) if attribute else None
+        if not stored:
+            return None
+        read_external = partial(weights.external_bytes, self.source) if self.source else None
+        return tensors.plain_tensor(stored, read_external)
 
     def in_memory(self, library: str) -> Any:
-        return deepcopy(self.proto) if library == "ONNX" else super().in_memory(library)
+        if library == "ONNX":
+            return deepcopy(self.proto)
+        return super().in_memory(library)
 
     def data_files(self) -> list[Path]:
         if not self.source:
             return []
         locations = [extent.location for _, extent in weights.external_extents(self.export.bodies)]
         locations += contexts.context_locations(self.export.bodies)
+        # No file has a NUL in its name, and pathlib raises on one.
         return [self.source.parent / each for each in dict.fromkeys(locations) if "\0" not in each]
 
-    def refuse_name(self, path: Path) -> None:
-        if uncompressed_name(path).suffix.lower() in _OTHER_SUFFIXES:
+    def refuse_name(self, path: Path, foreign_suffixes: Collection[str]) -> None:
+        suffix = uncompressed_name(path).suffix.lower()
+        if suffix == ".txt":  # text files are told apart by their content
+            return
+        if suffix in foreign_suffixes or suffix in _PLAN_AND_REPORT_SUFFIXES:
             raise InputError(f"an ONNX model is saved as .onnx or .onnxtxt, not as {path}")
 
     def save(self, path: Path) -> list[str]:
         return writer.save(self.proto, self.source, path)
 
 
-def _is_whole(type: TypeProto) -> bool:
-    """Whether ONNX's checker accepts it for an output, which it does not for a tensor of unknown rank."""
+def _suits_an_output(type: TypeProto) -> bool:
+    """Say whether ONNX's checker accepts this type for an output. A tensor needs a rank for that."""
     return type.tensor_type.HasField("shape") or type.WhichOneof("value") not in (None, "tensor_type")

@@ -1,79 +1,158 @@
-"""Apply edits to facts. Positions keep their numbers, so removed ones leave gaps."""
+"""Apply edits to a model that is only facts. Positions keep their numbers, so removed ones leave gaps."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.edits import (
+    AddControlEdges,
+    Edit,
+    NarrowSignatures,
+    RemoveFunctions,
+    RemoveInitializers,
+    RemoveInputs,
+    RemoveNodes,
+    SetOperator,
+    SetOutputs,
+    SetTypes,
+    StubNodes,
+    ValueType,
+    of_kind,
+)
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Relation, Rows
 
-Thing = tuple[str, int]
+SUPPORTED_EDITS = (
+    AddControlEdges,
+    NarrowSignatures,
+    RemoveFunctions,
+    RemoveInitializers,
+    RemoveInputs,
+    RemoveNodes,
+    SetOperator,
+    SetOutputs,
+    SetTypes,
+    StubNodes,
+)
+
+_Tables = dict[str, Rows]
+_Entity = tuple[str, int]
+"""A node, a value or a graph, as its kind and its id."""
 
 
-def edited_tables(model: Model, edits: Edits, relations: Mapping[str, Relation]) -> dict[str, Rows]:
+def edited_tables(model: Model, edits: Sequence[Edit], relations: Mapping[str, Relation]) -> _Tables:
+    """Return the model's rows for `relations` with the edits applied. The ids are still the old ones."""
     tables = {name: model.rows(name) for name in relations}
-    gone = _things_gone(tables, edits)
-    positions = {"node_input": edits.slots, "node_output": edits.ports}
-    positions |= dict.fromkeys(("parameter_slot", "parameter_sliced", "graph_parameter"), edits.parameters)
-    positions |= dict.fromkeys(("result_port", "result_carried", "graph_result"), edits.results)
-    for name, rows in tables.items():
-        dropped, kinds = set(positions.get(name, ())), relations[name].kinds
-        tables[name] = [
-            row for row in rows if row[:2] not in dropped and gone.isdisjoint(zip(kinds, row, strict=True))
-        ]
-    if edits.new_outputs is not None:
-        tables["model_output"] = list(zip(edits.new_outputs))
-    stubs = set(edits.stubs)
-    tables["node_input"] = [row for row in tables["node_input"] if row[0] not in stubs]
-    tables["control_edge"] = [*tables["control_edge"], *edits.control_edges]
-    tables["node_op"] = [(node, "NoOp" if node in stubs else op) for node, op in tables["node_op"]]
-    if gone or edits.control_edges:  # the stored order no longer holds
-        tables["node_place"] = []
-    if edits.new_ops:
-        tables["node_op"] = [(node, edits.new_ops.get(node, op)) for node, op in tables["node_op"]]
-        tables["node_attribute"] = [row for row in tables["node_attribute"] if row[0] not in edits.new_ops]
-        tables["inference_outcome"] = []  # the stored answers no longer hold
-    for name, part in (("value_dtype", 0), ("value_shape", 1)):
-        texts = dict(tables[name]) | {
-            value: type and type.texts()[part] for value, type in edits.types.items()
-        }
-        tables[name] = [(value, text) for value, text in texts.items() if text is not None]
-    _redefine(tables, model)
+    removed = _removed_entities(tables, edits)
+    if removed:
+        for name, rows in tables.items():
+            kinds = relations[name].kinds
+            tables[name] = [row for row in rows if removed.isdisjoint(zip(kinds, row, strict=True))]
+        tables["node_place"] = []  # the stored order no longer holds
+    for edit in edits:
+        match edit:
+            case NarrowSignatures():
+                _remove_positions(tables, edit)
+            case SetOutputs():
+                tables["model_output"] = [(value,) for value in edit.values]
+            case StubNodes():
+                stubs = set(edit.nodes)
+                tables["node_input"] = _without_nodes(tables["node_input"], stubs)
+                tables["node_op"] = _with_operator(tables["node_op"], stubs, "NoOp")
+            case AddControlEdges():
+                tables["control_edge"] = [*tables["control_edge"], *edit.edges]
+                tables["node_place"] = []
+            case SetOperator():
+                tables["node_op"] = _with_operator(tables["node_op"], {edit.node}, edit.op)
+                tables["node_attribute"] = _without_nodes(tables["node_attribute"], {edit.node})
+                tables["inference_outcome"] = []  # the stored answers no longer hold
+            case SetTypes():
+                _set_types(tables, edit.types)
+    _update_definitions(tables, model)
     return tables
 
 
-def _things_gone(tables: Mapping[str, Rows], edits: Edits) -> set[Thing]:
-    """What the edits name, with its copies in other calls and all that it holds."""
-    holds: dict[Thing, list[Thing]] = defaultdict(list)
-    for name, holder, part in (
-        ("node_output", (NODE, 0), (VALUE, 2)),
-        ("subgraph", (NODE, 0), (GRAPH, 2)),
-        ("node_scope", (GRAPH, 1), (NODE, 0)),
-        ("value_scope", (GRAPH, 1), (VALUE, 0)),
-        ("graph_parameter", (GRAPH, 0), (VALUE, 2)),
-    ):
-        for row in tables[name]:
-            holds[holder[0], row[holder[1]]].append((part[0], row[part[1]]))
-    nodes, values = set(edits.nodes), {*edits.initializers, *edits.inputs}
-    ports, parameters = set(edits.ports), set(edits.parameters)
+def _removed_entities(tables: _Tables, edits: Sequence[Edit]) -> set[_Entity]:
+    """Collect what the edits remove, with its copies in other calls and all that it holds."""
+    nodes = {node for edit in of_kind(edits, RemoveNodes) for node in edit.nodes}
     nodes |= {copy for copy, definition in tables["node_definition"] if definition in nodes}
+
+    values = {value for edit in of_kind(edits, RemoveInitializers) for value in edit.values}
+    values |= {value for edit in of_kind(edits, RemoveInputs) for value in edit.values}
     values |= {copy for copy, definition in tables["value_definition"] if definition in values}
-    values |= {row[2] for row in tables["node_output"] if row[:2] in ports}
-    values |= {row[2] for row in tables["graph_parameter"] if row[:2] in parameters}
-    graphs = {graph for graph, function in tables["function_graph"] if function in edits.functions}
-    return reachable(
-        holds, [(kind, id) for kind, ids in ((NODE, nodes), (VALUE, values), (GRAPH, graphs)) for id in ids]
-    )
+    for edit in of_kind(edits, NarrowSignatures):
+        ports, parameters = set(edit.ports), set(edit.parameters)
+        values |= {value for node, port, value in tables["node_output"] if (node, port) in ports}
+        values |= {value for graph, at, value in tables["graph_parameter"] if (graph, at) in parameters}
+
+    functions = {name for edit in of_kind(edits, RemoveFunctions) for name in edit.functions}
+    graphs = {graph for graph, function in tables["function_graph"] if function in functions}
+
+    named = [(NODE, id) for id in nodes] + [(VALUE, id) for id in values] + [(GRAPH, id) for id in graphs]
+    return reachable(_contents(tables), named)
 
 
-def _redefine(tables: dict[str, Rows], model: Model) -> None:
-    """Where the first call of a function is gone, the next one becomes the definition."""
-    for kind in (NODE, VALUE, GRAPH):
-        name, left, first = f"{kind.lower()}_definition", set(tables[kind.lower()]), dict[int, int]()
-        tables[name] = [
-            (copy, first.setdefault(old, copy)) for copy, old in model.rows(name) if (copy,) in left
-        ]
+def _contents(tables: _Tables) -> dict[_Entity, list[_Entity]]:
+    """Map each node and graph to what cannot exist without it."""
+    contents: dict[_Entity, list[_Entity]] = defaultdict(list)
+    for node, _, value in tables["node_output"]:
+        contents[NODE, node].append((VALUE, value))
+    for node, _, graph in tables["subgraph"]:
+        contents[NODE, node].append((GRAPH, graph))
+    for node, graph in tables["node_scope"]:
+        contents[GRAPH, graph].append((NODE, node))
+    for value, graph in tables["value_scope"]:
+        contents[GRAPH, graph].append((VALUE, value))
+    for graph, _, value in tables["graph_parameter"]:
+        contents[GRAPH, graph].append((VALUE, value))
+    return contents
+
+
+def _remove_positions(tables: _Tables, edit: NarrowSignatures) -> None:
+    # The first two columns of each of these relations are a node or a graph, and a position.
+    positions = {
+        "node_input": edit.slots,
+        "node_output": edit.ports,
+        "graph_parameter": edit.parameters,
+        "parameter_slot": edit.parameters,
+        "parameter_sliced": edit.parameters,
+        "graph_result": edit.results,
+        "result_port": edit.results,
+        "result_carried": edit.results,
+    }
+    for name, listed in positions.items():
+        removed = set(listed)
+        tables[name] = [row for row in tables[name] if row[:2] not in removed]
+
+
+def _without_nodes(rows: Rows, nodes: set[int]) -> Rows:
+    """Drop the rows whose first column is one of `nodes`."""
+    return [row for row in rows if row[0] not in nodes]
+
+
+def _with_operator(node_ops: Rows, nodes: set[int], new_op: str) -> Rows:
+    return [(node, new_op if node in nodes else op) for node, op in node_ops]
+
+
+def _set_types(tables: _Tables, types: Mapping[int, ValueType | None]) -> None:
+    dtypes: dict[int, str | None] = dict(tables["value_dtype"])
+    shapes: dict[int, str | None] = dict(tables["value_shape"])
+    for value, type in types.items():
+        dtypes[value], shapes[value] = type.texts() if type else (None, None)
+    tables["value_dtype"] = [(value, text) for value, text in dtypes.items() if text is not None]
+    tables["value_shape"] = [(value, text) for value, text in shapes.items() if text is not None]
+
+
+def _update_definitions(tables: _Tables, model: Model) -> None:
+    """Make the next call of a function its definition, where the first call is gone."""
+    for kind in ("node", "value", "graph"):
+        remaining = {id for (id,) in tables[kind]}
+        new_definitions: dict[int, int] = {}
+        rows = []
+        for copy, old_definition in model.rows(f"{kind}_definition"):
+            if copy in remaining:
+                rows.append((copy, new_definitions.setdefault(old_definition, copy)))
+        tables[f"{kind}_definition"] = rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,16 @@ from typing import Any
 
 import torch
 
-from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.edits import (
+    Edit,
+    NarrowSignatures,
+    RemoveInitializers,
+    RemoveNodes,
+    SetOrder,
+    SetOutputs,
+    SetTypes,
+    of_kind,
+)
 from pyanalyzer.core.model import Model, made_unique
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.datalog.syntax import Rows
@@ -26,7 +35,11 @@ from pyanalyzer.util.messages import one_line
 
 
 class TorchModel(Model):
+    """An exported program or a traced module. `label` is what messages call its file or object."""
+
     format_name = operators = "torch"
+    # A program's metadata holds every shape already, so SetTypes has nothing left to write.
+    supported_edits = (NarrowSignatures, RemoveInitializers, RemoveNodes, SetOrder, SetOutputs, SetTypes)
 
     def __init__(self, program: TorchProgram, label: str) -> None:
         self.program, self.label, self.description = program, label, program.description
@@ -35,12 +48,14 @@ class TorchModel(Model):
 
     @classmethod
     def from_file(cls, path: Path) -> TorchModel:
+        """Read a .pt2 archive. Raises InputError if it is damaged."""
         with _reading(str(path)):
             program = StoredProgram(Archive.read(path))
         return cls(program, str(path))
 
     @classmethod
     def from_object(cls, source: Any) -> TorchModel:
+        """Wrap an ExportedProgram or a GraphModule that is in memory."""
         from pyanalyzer.formats.torch.live import LiveProgram, TracedProgram
 
         if isinstance(source, torch.export.ExportedProgram):
@@ -58,19 +73,22 @@ class TorchModel(Model):
 
     @cached_property
     def layouts(self) -> list[TensorLayout | None]:
+        """The layout of each value, by id, or None where the program states none."""
         with _reading(self.label):
             return list(map(self.export.layout, range(self.count(VALUE))))
 
     def dim_names(self) -> Sequence[str]:
-        """A number among the inputs has no axes. Its symbol, unlike one for data, starts with s."""
+        """List the symbols that a caller chooses: those in the inputs' shapes, and numeric inputs."""
         inputs = (self.layouts[value] for (value,) in self.table("model_input"))
         with _reading(self.label):
-            given = (name for name in _symbols(self.layouts) if name.startswith("s"))
-            return list(dict.fromkeys([*_symbols(inputs), *given]))
+            # A number among the inputs has no axes. Its symbol, unlike one for data, starts with s.
+            callers_symbols = [name for name in _symbols(self.layouts) if name.startswith("s")]
+            return list(dict.fromkeys([*_symbols(inputs), *callers_symbols]))
 
     def count(self, kind: str) -> int:
         export = self.export
-        return len({NODE: export.calls, VALUE: export.values, GRAPH: export.bodies}[kind])  # type: ignore[arg-type]
+        counts = {NODE: len(export.calls), VALUE: len(export.values), GRAPH: len(export.bodies)}
+        return counts[kind]
 
     def names(self, kind: str) -> Sequence[str]:
         return self._names[kind]
@@ -84,29 +102,43 @@ class TorchModel(Model):
             GRAPH: made_unique([export.prefixes[body][:-1] for body in export.bodies]),
         }
 
-    def edited(self, edits: Edits) -> TorchModel:
-        """Its metadata holds every shape already, so there are no types to write."""
-        if edits.new_ops or edits.fusions or edits.stubs or edits.control_edges:
-            raise InputError(f"{self.description} can be pruned and reordered, but not rewritten otherwise")
-        export, parameters, ports = self.export, defaultdict(set), defaultdict(set)
-        for graph, position in edits.parameters:
-            parameters[export.bodies[graph]].add(position)
-        for node, port in edits.ports:
-            ports[export.calls[node]].add(port)
-        revision = Revision(
-            {export.calls[node] for node in edits.nodes},
-            {export.values[value] for value in edits.initializers},
-            parameters,
-            ports,
-            {export.calls[node]: turn for turn, node in enumerate(edits.order or ())},
-            None if edits.new_outputs is None else [export.values[value][1] for value in edits.new_outputs],
-        )
-        if not isinstance(self.program, StoredProgram):
-            return TorchModel(self.program.revised(revision), self.label)
-        with _reading(self.label):
-            return TorchModel(self.program.revised(revision), self.label)
+    def apply_edits(self, edits: Sequence[Edit]) -> TorchModel:
+        revision = self._revision(edits)
+        if isinstance(self.program, StoredProgram):
+            # Editing reads parts of the file that nothing has read, and so checked, before.
+            with _reading(self.label):
+                return TorchModel(self.program.revised(revision), self.label)
+        return TorchModel(self.program.revised(revision), self.label)
 
-    def refuse_name(self, path: Path) -> None:
+    def _revision(self, edits: Sequence[Edit]) -> Revision:
+        """Restate edits in terms of the program's own calls and names."""
+        export = self.export
+        # The slots of an owner follow from the parameters of its graphs, and their results from its ports.
+        parameters, ports = defaultdict(set), defaultdict(set)
+        for narrowing in of_kind(edits, NarrowSignatures):
+            for graph, position in narrowing.parameters:
+                parameters[export.bodies[graph]].add(position)
+            for node, port in narrowing.ports:
+                ports[export.calls[node]].add(port)
+        nodes = [node for edit in of_kind(edits, RemoveNodes) for node in edit.nodes]
+        weights = [value for edit in of_kind(edits, RemoveInitializers) for value in edit.values]
+        order = [node for edit in of_kind(edits, SetOrder) for node in edit.nodes]
+        outputs = None
+        for edit in of_kind(edits, SetOutputs):
+            outputs = [name for _, name in map(export.values.__getitem__, edit.values)]
+        return Revision(
+            calls={export.calls[node] for node in nodes},
+            weights={export.values[value] for value in weights},
+            parameters=parameters,
+            ports=ports,
+            turns={export.calls[node]: turn for turn, node in enumerate(order)},
+            outputs=outputs,
+        )
+
+    def edit_refusal(self, kind: type[Edit]) -> str:
+        return f"{self.description} can be pruned and reordered, but not rewritten otherwise"
+
+    def refuse_name(self, path: Path, foreign_suffixes: Collection[str]) -> None:
         if uncompressed_name(path).suffix.lower() != ".pt2":
             raise InputError(f"a torch program is saved as .pt2, not as {path}")
 
@@ -115,17 +147,23 @@ class TorchModel(Model):
         return []
 
     def in_memory(self, library: str) -> Any:
-        return self.program.in_memory() if library == "torch" else super().in_memory(library)
+        if library == "torch":
+            return self.program.in_memory()
+        return super().in_memory(library)
 
 
 def _symbols(layouts: Iterable[TensorLayout | None]) -> list[str]:
-    sizes = dict.fromkeys(size for each in layouts if each for size in each.shape if isinstance(size, str))
-    return [name for size in sizes for name in symbols_in(parsed(size))]
+    """List the symbols in the shapes of some layouts."""
+    sizes = dict.fromkeys(size for layout in layouts if layout for size in layout.shape)
+    return [name for size in sizes if isinstance(size, str) for name in symbols_in(parsed(size))]
 
 
 @contextmanager
 def _reading(label: str) -> Iterator[None]:
-    """A file's JSON can have any form, and is checked only by being read."""
+    """Turn the errors of reading a malformed program into an InputError that names it.
+
+    A file's JSON can have any form, and is checked only by being read.
+    """
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:

@@ -156,6 +156,29 @@ def test_a_wrong_replacement_is_caught():
         graph.rewrite("attention")
 
 
+def test_why_explains_the_refusal_of_a_changed_type():
+    graph = pyanalyzer.load(model("g (float[2] x) => (float[2] y) { t = Neg(x) y = Exp(t) }"))
+    text = "p (a) => (b) { b = Neg(a) } replacement (a) => (b) { b = %s(a) }"
+    proof = str(graph.match(pattern(text % "ReduceSum")).why('replacement_refused("t")'))
+    assert "replacement.size" in proof and '"before"' in proof and '"after"' in proof
+    assert graph.match(pattern(text % "Sign")).query("replacement_refused").empty
+
+
+def test_the_rules_decide_whether_a_type_may_change(tmp_path):
+    (tmp_path / "lax.dl").write_text(".override replacement_refused\n")
+    graph = pyanalyzer.load(
+        model("g (float[2] x) => (y) { t = Neg(x) y = Exp(t) }"), rules=tmp_path / "lax.dl"
+    )
+    summed = pattern("p (a) => (b) { b = Neg(a) } replacement (a) => (b) { b = ReduceSum(a) }")
+    assert ops(graph.rewrite(summed)) == ["ReduceSum", "Exp"]
+
+
+def test_facts_are_refused_before_any_match_is_sought():
+    graph = pyanalyzer.load({"node_op": [("n", "Neg")]})
+    with pytest.raises(InputError, match="no weights or attributes to build a replacement"):
+        graph.rewrite("identity")
+
+
 def test_alike_matches_share_one_outlined_function():
     text = "g (float[2, 2] x) => (float[2, 2] y) { a = MatMul(x, x) b = Add(a, x) c = MatMul(b, b) y = Add(c, b) }"
     graph = rewritten(text, "matmul_add", outline=True)

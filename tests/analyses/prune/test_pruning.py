@@ -25,7 +25,7 @@ def test_random_models_keep_their_results(seed):
     assert not rows(pruned, "dead_node")
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(20) if n != 2)])
 def test_engines_and_fact_folders_agree_on_random_models(souffle, seed, tmp_path):
     one, other = (
         pyanalyzer.load(random_model(Random(seed)), engine=engine) for engine in ("clingo", souffle)
@@ -200,6 +200,7 @@ def test_a_kept_value_needs_a_known_rank():
         )
 
 
+@pytest.mark.slow
 def test_a_long_chain_hits_no_recursion_limit():
     pruned = pyanalyzer.load(chain(200_000)).prune(keep="v200000")
     assert len(pruned.to_onnx().graph.node) == 200_000
