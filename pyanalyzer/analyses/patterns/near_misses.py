@@ -27,7 +27,7 @@ _WITH_ONE_LAST_CELL = ("node_op", "attribute", "value_content", "node_input")
 """The relations in which the other columns decide the last one."""
 
 
-class _Attempt(NamedTuple):
+class _Anchor(NamedTuple):
     """An attempt to take the node in question for the pattern's node `label`, at `column` of its relation."""
 
     compiled: Compiled
@@ -44,7 +44,7 @@ def nearest_miss(matcher: Matcher, node: int) -> str:
     for compiled in matcher.compilation.spellings:
         for column, pattern_node in enumerate(compiled.nodes):
             if pattern_node.op == op:
-                attempts.append(_Attempt(compiled, pattern_node.label, column))
+                attempts.append(_Anchor(compiled, pattern_node.label, column))
     misses = _misses(reasoner.subject, _best_wired(reasoner.subject, attempts, node), node)
     if not misses:
         message = f"{name} runs {op}, which no pattern requires."
@@ -69,7 +69,7 @@ def _may_feed_a_match(matcher: Matcher, op: str) -> bool:
     return any(node.op == op for each in matcher.compilation.spellings for node in each.spelling.nodes)
 
 
-def _best_wired(subject: Subject, attempts: Sequence[_Attempt], node: int) -> list[_Attempt]:
+def _best_wired(subject: Subject, attempts: Sequence[_Anchor], node: int) -> list[_Anchor]:
     """Keep the attempts in which the most nodes fit, whatever their constants, attributes and conditions."""
     extension = Extension()
     rules = {rule.head.relation: rule for rule in subject.program.rules}
@@ -92,8 +92,8 @@ def _best_wired(subject: Subject, attempts: Sequence[_Attempt], node: int) -> li
 
 
 def _misses(
-    subject: Subject, attempts: Sequence[_Attempt], node: int, prefix: str = ""
-) -> dict[_Attempt, Miss]:
+    subject: Subject, attempts: Sequence[_Anchor], node: int, prefix: str = ""
+) -> dict[_Anchor, Miss]:
     """Find where each attempt fails. A spelling has one rule, so an attempt has at most one miss."""
     absences = []
     for attempt in attempts:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
@@ -106,8 +107,7 @@ class _OnnxEditor:
         export = self.export
         match edit:
             case RemoveNodes() | ReplaceNodes() | OutlineNodes():
-                for editor, index in map(self._place, edit.nodes):
-                    editor.nodes.add(index)
+                self._record_removal(sorted(edit.nodes))
             case RemoveInitializers():
                 for value in edit.values:
                     self._editor(export.scope_of_value(value).body).initializers.add(export.name_of(value))
@@ -131,6 +131,16 @@ class _OnnxEditor:
             case SetOutputs():
                 names = [export.main.defined[value] for value in edit.values]
                 replace_outputs(self.copy.graph, declared_outputs(export.model.graph, names))
+
+    def _record_removal(self, nodes: Sequence[int]) -> None:
+        """Note sorted nodes for removal. Those of one scope are a run, so each scope is looked up once."""
+        start = 0
+        while start < len(nodes):
+            scope = self.export.scope_of_node(nodes[start])
+            first = scope.first_node
+            end = bisect_left(nodes, first + len(scope.body.nodes), start + 1)
+            self._editor(scope.body).nodes.update([node - first for node in nodes[start:end]])
+            start = end
 
     def _record_signatures(self, edit: NarrowSignatures) -> None:
         for node, slot in edit.slots:

@@ -173,8 +173,9 @@ def test_the_rules_decide_whether_a_type_may_change(tmp_path):
     assert ops(graph.rewrite(summed)) == ["ReduceSum", "Exp"]
 
 
-def test_facts_are_refused_before_any_match_is_sought():
-    graph = pyanalyzer.load({"node_op": [("n", "Neg")]})
+def test_facts_are_refused_before_any_match_is_sought(tmp_path):
+    pyanalyzer.load(chain(1)).save_facts(tmp_path / "facts")
+    graph = pyanalyzer.load(tmp_path / "facts")
     with pytest.raises(InputError, match="no weights or attributes to build a replacement"):
         graph.rewrite("identity")
 
