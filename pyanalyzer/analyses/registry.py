@@ -1,9 +1,10 @@
-"""The list of analyses."""
+"""The list of analyses. `analyze`, `batch`, `audit` and the report learn of an analysis only from here."""
 
-from pyanalyzer.analyses.memory.checker import GEOMETRY
-from pyanalyzer.analyses.memory.schedule import ORDER
-from pyanalyzer.analyses.patterns import reads as pattern_reads
-from pyanalyzer.analyses.shapes.provider import SHAPES
-from pyanalyzer.core.session import Computation
+from pyanalyzer.analyses.memory.entry import MEMORY
+from pyanalyzer.analyses.patterns.entry import PATTERNS
+from pyanalyzer.analyses.prune.entry import PRUNE
+from pyanalyzer.analyses.shapes.entry import SHAPE_INFERENCE
+from pyanalyzer.core.analysis import AnalysisRegistry
 
-COMPUTATIONS = (SHAPES, ORDER, GEOMETRY, Computation("matcher", pattern_reads.CONSTANTS, None))
+ANALYSES = AnalysisRegistry(PRUNE, SHAPE_INFERENCE, MEMORY, PATTERNS)
+COMPUTATIONS = ANALYSES.computations

@@ -1,136 +1,152 @@
-"""What two sets of rules make of one model, and which edit is to blame. This runs in a worker process."""
+"""Compare what two sets of rules make of one model. This runs in a worker process."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, TypeVar
 
-from pyanalyzer.audit.gaps import Gap, failure_gap, plan_gap, size_gap
-from pyanalyzer.audit.pairs import Change, Table, changed_pairs, every_row
-from pyanalyzer.audit.risk import ARENA, FUSIONS, GAINED, LOST, OPERATORS, REMOVED, risk_conditions
-from pyanalyzer.audit.rule_edits import RuleEdit, difference
+from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.audit.blame import Blame, passing_rows
+from pyanalyzer.audit.findings import RewriteChange
+from pyanalyzer.audit.gaps import Gap, failure_gap, size_gap
+from pyanalyzer.audit.pairs import Change, Table, changed_pairs
+from pyanalyzer.audit.risk import GAINED, LOST, risk_conditions
+from pyanalyzer.audit.rule_edits import difference
 from pyanalyzer.audit.sides import Side
-from pyanalyzer.batch.job import MATCHES, PLAN, REWRITTEN
-from pyanalyzer.batch.worker import loaded
-from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.batch.loading import load_for_analyses, reasoner_with_patterns
+from pyanalyzer.core.analysis import Metric
 from pyanalyzer.core.rulebook import NODE, VALUE
-from pyanalyzer.datalog.explain.questions import Extension
 from pyanalyzer.datalog.explain.steps import ProofWording
 from pyanalyzer.datalog.program_slice import relevant_rules
 from pyanalyzer.datalog.strata import dependencies, reachable
-from pyanalyzer.datalog.syntax import NOWHERE, Atom, Directive, Literal, Row, Rows
+from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.errors import AnalyzerError, InputError, RewriteError
 from pyanalyzer.formats.registry import FORMATS
-from pyanalyzer.graph import Graph
 from pyanalyzer.util.gc_pause import collector_paused
 
 MOST_ROWS_SHOWN = 20
-_MOST_EXPERIMENTS = 12
+_OLD, _NEW = 0, 1
+_PROOF_DEPTH = 2
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AuditedModel:
+    """A model, with all that a worker needs to load it under both sets of rules."""
+
     source: object
     options: Mapping[str, Any]
     old: Side
     new: Side
     engine: str
-    arenas: Sequence[int | str] = ()
-    """On each side, if they are known."""
+    known_metrics: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    """The old and new values of the metrics that need not be computed again."""
 
 
-@dataclass(frozen=True)
-class Effect:
-    """Rows that one relation gains or loses through the same edits."""
+@dataclass(frozen=True, kw_only=True)
+class BlamedRows:
+    """The rows that one relation gains or loses through the same edits."""
 
     relation: str
+    """Its name inside the program."""
     direction: str
     count: int
     rows: Sequence[Row]
     """The first few."""
     edits: Sequence[str]
+    """The keys of the edits."""
     is_risky: bool
     is_complete: bool
 
 
 @dataclass
 class ModelComparison:
+    """What differs on one model, and what could not be compared."""
+
     nodes: int = 0
-    effects: list[Effect] = field(default_factory=list)
-    rewrites: dict[str, tuple[Any, Any]] = field(default_factory=dict)
-    """What differs of REMOVED, FUSIONS, OPERATORS and ARENA, on each side."""
-    errors: tuple[str | None, str | None] = (None, None)
-    """Why the rules of each side cannot be applied to the model. A limit or a fault of ours is a gap."""
+    rows: list[BlamedRows] = field(default_factory=list)
+    metrics: list[RewriteChange] = field(default_factory=list)
+    old_error: str | None = None
+    """Why the old rules cannot be applied to the model. A limit or an internal error is a gap instead."""
+    new_error: str | None = None
     gaps: list[Gap] = field(default_factory=list)
     watched: set[str] = field(default_factory=set)
     """The relations from which a change could reach a risky relation on this model."""
 
 
 @collector_paused()
-def compare(subject: AuditedModel) -> ModelComparison:
+def compare(audited: AuditedModel) -> ModelComparison:
+    """Compare the rows and the metrics of both sides."""
     try:
-        return _Comparer(subject).run()
+        return _Comparer(audited).run()
     except AnalyzerError as error:
         return ModelComparison(gaps=[failure_gap(error)])
 
 
-def explain(subject: AuditedModel, relation: str, row: Row) -> tuple[str, ...]:
-    """The row, and its proof or why it has none, on each side."""
-    comparer = _Comparer(subject)
+def explain(audited: AuditedModel, relation: str, row: Row) -> tuple[str, str, str]:
+    """Return a row as an atom, and its proof, or why it has none, on the old and on the new side."""
+    comparer = _Comparer(audited)
     atom = ProofWording(comparer.difference.new.program, lambda kind, id: "").atom((relation, row))
-    return atom, *(each.why(atom, 2).text() for each in comparer.reasoners)
+    # The atom has the internal name, so no name in it is to be read as one of the user's.
+    old, new = (replace(each, program=replace(each.program, aliases={})) for each in comparer.reasoners)
+    return atom, old.why(atom, _PROOF_DEPTH).text(), new.why(atom, _PROOF_DEPTH).text()
 
 
-def old_rows(subject: AuditedModel, relations: Sequence[str]) -> dict[str, Rows]:
-    return {name: _Comparer(subject).reasoners[0].ask(name).rows for name in relations}
+def old_rows(audited: AuditedModel, relations: Sequence[str]) -> dict[str, Rows]:
+    """Return the rows that the old side gives some relations, which are named as the user knows them."""
+    reasoner = _Comparer(audited).reasoners[_OLD]
+    return {name: reasoner.ask(name).rows for name in relations}
 
 
 class _Comparer:
-    def __init__(self, subject: AuditedModel) -> None:
-        self.subject = subject
-        self.model = model = FORMATS.open(subject.source)
-        self.difference = found = difference(model.operators, subject.old, subject.new)
-        sides, options = (subject.old, subject.new), {**subject.options, "keep_going": True}
-        self.opset = options.get("opset")
-        self.graphs = [loaded(model, side.paths, side.profile, subject.engine, options) for side in sides]
-        self.patterns = found.old.patterns, found.new.patterns
-        self.reasoners = list(map(Graph.with_patterns, self.graphs, self.patterns))
-        self.ops = {op for _, op in model.rows("node_op")}
-        self.result = ModelComparison(model.count(NODE))
+    """One model, loaded under both sets of rules. Its lists hold the old side, then the new."""
+
+    def __init__(self, audited: AuditedModel) -> None:
+        self.known_metrics = audited.known_metrics
+        self.model = FORMATS.open(audited.source)
+        self.difference = difference(self.model.operators, audited.old, audited.new)
+        self.inputs = [
+            load_for_analyses(
+                self.model,
+                rules=side.paths,
+                patterns=rules.patterns,
+                profile=side.profile,
+                engine=audited.engine,
+                options={**audited.options, "keep_going": True},
+            )
+            for side, rules in ((audited.old, self.difference.old), (audited.new, self.difference.new))
+        ]
+        self.reasoners = list(map(reasoner_with_patterns, self.inputs))
+        self.has_patterns = any(each.patterns for each in self.inputs)
+        self.ops = {op for _, op in self.model.rows("node_op")}
+        self.result = ModelComparison(nodes=self.model.count(NODE))
 
     def run(self) -> ModelComparison:
-        found, result = self.difference, self.result
-        whole = sorted(found.comparable - found.pairwise)
-        tables = self._both(lambda side: _table(self.reasoners[side], whole))
+        difference, result = self.difference, self.result
+        tables = self._on_both_sides(self._whole_relations)
         if tables is None:
             return result
-        old, new = tables
-        changed = {(name, GAINED): new[name] - old[name] for name in whole}
-        changed |= {(name, LOST): old[name] - new[name] for name in whole}
-        unfinished: set[Change] = set()
-        with self._failure_as_gap():
-            shown = [x for x in found.pairwise if x in found.frontier or found.risk(x) or not found.users[x]]
-            pairs = changed_pairs(found, self.reasoners, tables, shown)
-            changed, unfinished = changed | pairs.rows, pairs.unfinished
-            if pairs.limit:
-                result.gaps.append(failure_gap(pairs.limit))
-        changed = self._about_this_model(changed)
-        result.effects = list(self._effects(changed, unfinished))
+        changed, unfinished = self._changed_rows(tables)
+        result.rows = list(self._blamed_rows(changed, unfinished))
+
         # Equal rows here do not vouch for a relation whose rows depend on a request or on unknown sizes.
-        unvouched = found.frontier & (found.of_plans | found.of_sizes | found.of_matches | found.pairwise)
-        affected = reachable(found.users, {name for name, _ in changed} | unvouched)
-        rewrites = self._rewrites(changed, affected)
-        result.rewrites = {what: pair for what, pair in rewrites if pair and pair[0] != pair[1]}
+        not_shown = difference.of_plans | difference.of_sizes | difference.of_matches | difference.pairwise
+        may_differ = {name for name, _ in changed} | (difference.frontier & not_shown)
+        affected = reachable(difference.users, may_differ)
+        for metric in ANALYSES.metrics:
+            if not affected.isdisjoint(metric.depends_on) and (
+                self.has_patterns or not metric.needs_patterns
+            ):
+                self._compare_metric(metric)
+
         with self._failure_as_gap():
-            if not result.gaps and affected & found.of_sizes & found.comparable:
+            if not result.gaps and affected & difference.of_sizes & difference.comparable:
                 result.gaps += self._size_gaps()
             if changed:
-                result.watched = self._watched(old)
+                result.watched = self._watched(tables[_OLD])
         return result
 
     @contextmanager
@@ -141,191 +157,133 @@ class _Comparer:
         except Exception as error:
             self.result.gaps.append(failure_gap(error))
 
-    def _both(self, work: Callable[[int], T]) -> tuple[T, T] | None:
-        """The result on each side, or None if a side has none."""
-        results: list[T] = []
-        errors: list[str | None] = [None, None]
+    def _on_both_sides(self, work: Callable[[int], T]) -> tuple[T, T] | None:
+        """Return the old and the new result. If a side has none, record why and return None."""
+        results: dict[int, T] = {}
+        errors: dict[int, str] = {}
         with self._failure_as_gap():
-            for side in (0, 1):
+            for side in (_OLD, _NEW):
                 try:
-                    results.append(work(side))
+                    results[side] = work(side)
                 except (InputError, RewriteError) as error:
                     errors[side] = str(error)
             # Only now is it known that a side without an error has really succeeded.
-            if not any(self.result.errors):
-                self.result.errors = errors[0], errors[1]
-        return (results[0], results[1]) if len(results) == 2 else None
+            if not (self.result.old_error or self.result.new_error):
+                self.result.old_error, self.result.new_error = errors.get(_OLD), errors.get(_NEW)
+        if _OLD in results and _NEW in results:
+            return results[_OLD], results[_NEW]
+        return None
+
+    def _whole_relations(self, side: int) -> dict[str, set[Row]]:
+        """Derive the relations that depend on an edit and are small enough to derive whole."""
+        names = sorted(self.difference.comparable - self.difference.pairwise)
+        return {name: set(rows) for name, rows in self.reasoners[side].derive(*names).items()}
+
+    def _changed_rows(self, tables: tuple[Table, Table]) -> tuple[dict[Change, set[Row]], set[Change]]:
+        """Return the rows that each relation gains and loses, and the changes that are not listed in full."""
+        difference = self.difference
+        old, new = tables
+        changed: dict[Change, set[Row]] = {}
+        for name in old:
+            changed[name, GAINED] = new[name] - old[name]
+            changed[name, LOST] = old[name] - new[name]
+        unfinished: set[Change] = set()
+        with self._failure_as_gap():
+            reported = [
+                name
+                for name in difference.pairwise
+                if name in difference.frontier or difference.risk(name) or not difference.users[name]
+            ]
+            pairs = changed_pairs(difference, self.reasoners, tables, reported)
+            changed.update(pairs.rows)
+            unfinished = pairs.unfinished
+            if pairs.limit:
+                self.result.gaps.append(failure_gap(pairs.limit))
+        return self._about_this_model(changed), unfinished
 
     def _about_this_model(self, changed: Mapping[Change, set[Row]]) -> dict[Change, set[Row]]:
-        """A table differs for every model, but a row about an operator is news only to one that has it."""
+        """Drop the rows of tables about operators that the model lacks, since they differ for every model."""
         program = self.difference.new.program
-        absent = {edit.operator(program) for edit in self.difference.edits} - {None, *self.ops}
-        news = {}
-        for change in sorted(changed):
-            rows = changed[change]
-            if absent and {NODE, VALUE}.isdisjoint(program.relations[change[0]].kinds):
-                rows = {row for row in rows if absent.isdisjoint(row)}
+        absent_ops = {edit.operator(program) for edit in self.difference.edits} - {None, *self.ops}
+        relevant = {}
+        for (name, direction), rows in sorted(changed.items()):
+            is_table = {NODE, VALUE}.isdisjoint(program.relations[name].kinds)
+            if absent_ops and is_table:
+                rows = {row for row in rows if absent_ops.isdisjoint(row)}
             if rows:
-                news[change] = rows
-        return news
+                relevant[name, direction] = rows
+        return relevant
 
-    def _effects(self, changed: Mapping[Change, set[Row]], unfinished: set[Change]) -> Iterator[Effect]:
-        blame = _Blame(self, changed)
+    def _blamed_rows(
+        self, changed: Mapping[Change, set[Row]], unfinished: set[Change]
+    ) -> Iterator[BlamedRows]:
+        """Group the changed rows by the edits that are to blame, and by whether they are risky."""
+        blame = Blame(self.difference, self.reasoners[_NEW], self.ops, changed)
         for (name, direction), rows in changed.items():
-            relation, groups = self.difference.new.program.relations[name], defaultdict(list)
-            risky = self._risks(name, rows) if self.difference.risk(name) == direction else set()
-            for row, edits in zip(ordered := sorted(rows), blame.of(name, direction, ordered), strict=True):
+            risky = self._risky_rows(name, rows) if self.difference.risk(name) == direction else set()
+            ordered = sorted(rows)
+            groups = defaultdict(list)
+            for row, edits in zip(ordered, blame.of(name, direction, ordered), strict=True):
                 groups[edits, row in risky].append(row)
-            is_complete = (name, direction) not in unfinished
-            for (edits, is_risky), blamed in groups.items():
-                shown = self.reasoners[1].named(relation, blamed[:MOST_ROWS_SHOWN]).rows
-                yield Effect(name, direction, len(blamed), shown, edits, is_risky, is_complete)
+            relation = self.difference.new.program.relations[name]
+            for (edits, is_risky), group in groups.items():
+                yield BlamedRows(
+                    relation=name,
+                    direction=direction,
+                    count=len(group),
+                    rows=self.reasoners[_NEW].named(relation, group[:MOST_ROWS_SHOWN]).rows,
+                    edits=edits,
+                    is_risky=is_risky,
+                    is_complete=(name, direction) not in unfinished,
+                )
 
-    def _risks(self, relation: str, rows: set[Row]) -> set[Row]:
-        def conditions(atom: Atom) -> Sequence[Literal]:
-            return risk_conditions(relation, atom.args)
+    def _risky_rows(self, name: str, rows: set[Row]) -> set[Row]:
+        reasoner = self.reasoners[_OLD]
+        return passing_rows(reasoner, {name: rows}, lambda atom: risk_conditions(name, atom.args))[name]
 
-        return _passing(self.reasoners[0], {relation: rows}, conditions)[relation]
+    def _compare_metric(self, metric: Metric) -> None:
+        values = self.known_metrics.get(metric.name)
+        if values is None:
+            values = self._on_both_sides(lambda side: metric.measure(self.inputs[side]))
+        if values is None:
+            return
+        old, new = values
+        old_obstacle, new_obstacle = metric.obstacle(old), metric.obstacle(new)
+        if obstacle := new_obstacle or old_obstacle:
+            self.result.gaps.append(Gap(obstacle.cause, obstacle.remedy))
+        if old_obstacle and new_obstacle:
+            return
+        if isinstance(old, list) and isinstance(new, list):
+            common = set(old) & set(new)
+            old = [name for name in old if name not in common]
+            new = [name for name in new if name not in common]
+        if old != new:
+            self.result.metrics.append(RewriteChange(metric.name, old, new, metric.permits_more(old, new)))
 
     def _watched(self, old: Table) -> set[str]:
-        """The relations that a risky one depends on, through rules that can apply to this model."""
-        found = self.difference
+        """Find the relations that a risky one depends on, through rules that can apply to this model."""
+        difference = self.difference
         # A relation that has no rows cannot show that it would lose some.
-        risky = [x for x in found.risky & found.comparable if found.risk(x) == GAINED or old.get(x, True)]
-        watched = reachable(found.uses, found.risky & found.of_matches) if any(self.patterns) else set()
+        empty = {name for name, rows in old.items() if not rows}
+        risky = [
+            name
+            for name in difference.risky & difference.comparable
+            if difference.risk(name) == GAINED or name not in empty
+        ]
+        watched: set[str] = set()
+        if self.has_patterns:
+            watched = reachable(difference.uses, difference.risky & difference.of_matches)
         for reasoner in self.reasoners:
-            uses = dependencies(relevant_rules(reasoner.program, reasoner, risky)[0])
-            watched |= reachable(uses, risky)
+            rules, _ = relevant_rules(reasoner.program, reasoner, risky)
+            watched |= reachable(dependencies(rules), risky)
         return watched
 
     def _size_gaps(self) -> list[Gap]:
-        rows = self.reasoners[0].rows
+        """Return a gap for the first value whose size is unknown, if there is one."""
+        rows = self.reasoners[_OLD].rows
         sized = {value for value, _ in rows("value_most_bytes")}
-        unknown = sorted(row for row in rows("value_waits") if row[0] not in sized)
+        unknown = [(value, cause) for value, cause in rows("value_waits") if value not in sized]
         if not unknown:
             return []
-        value, cause = unknown[0]
+        value, cause = min(unknown)
         return [size_gap(self.model.names(VALUE)[value], cause, dict(rows("cause_advice"))[cause])]
-
-    def _rewrites(
-        self, changed: Mapping[Change, set[Row]], affected: set[str]
-    ) -> Iterator[tuple[str, tuple[Any, Any] | None]]:
-        nodes = self.model.names(NODE)
-        kept, removed = (
-            [nodes[node] for (node,) in sorted(changed.get(("removed_node", direction), ()))]
-            for direction in (LOST, GAINED)
-        )
-        yield REMOVED, (kept, removed)
-        if PLAN in affected and (arenas := self._both(self._arena)):
-            if reasons := [each for each in arenas if isinstance(each, str)]:
-                self.result.gaps.append(plan_gap(reasons[-1]))
-            if len(reasons) < len(arenas):
-                yield ARENA, arenas
-        if any(self.patterns) and not affected.isdisjoint([MATCHES, REWRITTEN]):
-            yield FUSIONS, _apart(self._both(self._matches))
-            yield OPERATORS, self._both(self._rewritten)
-
-    def _arena(self, side: int) -> int | str:
-        if self.subject.arenas:
-            return self.subject.arenas[side]
-        try:
-            return self.graphs[side].plan(time_limit=0).arena_bytes
-        except InputError as error:
-            return str(error)
-
-    def _matches(self, side: int) -> set[str]:
-        found = self.graphs[side].match(self.patterns[side]) if self.patterns[side] else ()
-        return {f"{each.pattern} at {each.root}" for each in found}
-
-    def _rewritten(self, side: int) -> dict[str, int]:
-        graph = (
-            self.graphs[side].rewrite(self.patterns[side], opset=self.opset)
-            if self.patterns[side]
-            else self.graphs[side]
-        )
-        return dict(Counter(op for _, op in graph.reasoner.rows("node_op")))
-
-
-def _table(reasoner: Reasoner, relations: Collection[str]) -> dict[str, set[Row]]:
-    return {name: set(rows) for name, rows in reasoner.derive(*relations).items()}
-
-
-def _passing(reasoner: Reasoner, rows: Table, conditions: Callable[[Atom], Sequence[Literal]]) -> Table:
-    """Of the `rows` of each relation, those that meet the `conditions` on an atom of that relation."""
-    extension, passing = Extension(), dict(rows)
-    outputs, given = {}, dict[str, Rows]()
-    for name in rows:
-        like = every_row(reasoner.program.relations[name])
-        if tests := conditions(like.head):
-            asked = Atom(extension.declare(f"#asked {name}", like.kinds.values()), like.head.args)
-            given[asked.relation] = list(rows[name])
-            outputs[name] = extension.record(f"#passing {name}", like, list(like.kinds), [asked, *tests])
-    if not outputs:
-        return passing
-    inputs = [*reasoner.program.directives, *(Directive("input", name, {}, NOWHERE) for name in given)]
-    asking = replace(reasoner.assuming(**given), program=replace(reasoner.program, directives=inputs))
-    derived = extension.run(asking.subject, [atom.relation for atom in outputs.values()])
-    return passing | {name: set(derived[atom.relation]) for name, atom in outputs.items()}
-
-
-def _apart(pair: tuple[set[str], set[str]] | None) -> tuple[list[str], list[str]] | None:
-    return pair and (sorted(pair[0] - pair[1]), sorted(pair[1] - pair[0]))
-
-
-class _Blame:
-    """By experiment, which sees through negation: an edit is to blame if it changes a row alone.
-
-    Failing that, those are to blame without which the row would not change.
-    """
-
-    def __init__(self, comparer: _Comparer, changed: Mapping[Change, set[Row]]) -> None:
-        self.comparer, self.difference = comparer, comparer.difference
-        self.changed: dict[str, set[Row]] = defaultdict(set)
-        for (name, _), rows in changed.items():
-            self.changed[name] |= rows
-        self._tables: dict[frozenset[RuleEdit], Table | None] = {}
-
-    @cached_property
-    def _groups(self) -> list[frozenset[RuleEdit]]:
-        """Many edits are tried a relation at a time."""
-        edits = [
-            edit
-            for edit in self.difference.edits
-            if edit.relation in self.difference.common and self._may_matter(edit)
-        ]
-        groups = defaultdict(set)
-        for edit in edits:
-            groups[edit.relation if len(edits) > _MOST_EXPERIMENTS else edit].add(edit)
-        return list(map(frozenset, groups.values()))
-
-    def _may_matter(self, edit: RuleEdit) -> bool:
-        """A row about an operator that the model lacks cannot."""
-        op = edit.operator(self.difference.new.program)
-        return op is None or op in self.comparer.ops
-
-    def of(self, relation: str, direction: str, rows: Sequence[Row]) -> Iterator[tuple[str, ...]]:
-        upstream = self.difference.upstream(relation)
-        groups = [group for group in self._groups if not group.isdisjoint(upstream)]
-        everything, is_there = frozenset().union(*self._groups), direction == GAINED
-
-        def holding(applied: frozenset[RuleEdit], row: Row) -> bool | None:
-            table = self._table(applied)
-            return None if table is None else row in table[relation]
-
-        for row in rows:
-            blamed = groups
-            if len(groups) > 1:
-                alone = [group for group in groups if holding(group, row) is is_there]
-                blamed = (
-                    alone or [x for x in groups if holding(everything - x, row) is (not is_there)] or groups
-                )
-            yield tuple(sorted(edit.key for group in blamed or [frozenset(upstream)] for edit in group))
-
-    def _table(self, applied: frozenset[RuleEdit]) -> Table | None:
-        if applied not in self._tables:
-            self._tables[applied] = None
-            if (program := self.difference.hybrid(applied)) is not None:
-                with suppress(AnalyzerError):
-                    reasoner = replace(self.comparer.reasoners[1], program=program)
-                    self._tables[applied] = _passing(reasoner, self.changed, lambda atom: [atom])
-        return self._tables[applied]

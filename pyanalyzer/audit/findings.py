@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from pyanalyzer.audit.gaps import Gap
-from pyanalyzer.report.page import Page
-from pyanalyzer.util.messages import paragraph
 
 
 @dataclass
 class ListedEdit:
+    """One difference between the two sets of rules. The rest of the report refers to it by `number`."""
+
     number: int
     kind: str
     action: str
@@ -27,6 +27,8 @@ class ListedEdit:
 
 @dataclass
 class RowChange:
+    """The rows that one relation gains or loses on one model, through the same edits."""
+
     relation: str
     direction: str
     count: int
@@ -40,6 +42,8 @@ class RowChange:
 
 @dataclass
 class RewriteChange:
+    """A metric of an analysis, called `what`, that differs between the sides."""
+
     what: str
     old: Any
     new: Any
@@ -48,6 +52,8 @@ class RewriteChange:
 
 @dataclass
 class ModelChange:
+    """All that differs on one model."""
+
     model: str
     rows: list[RowChange] = field(default_factory=list)
     rewrites: list[RewriteChange] = field(default_factory=list)
@@ -64,12 +70,16 @@ class ModelChange:
 
     @property
     def is_risky(self) -> bool:
-        is_broken = self.fails_on_one_side and self.new_error is not None
-        return is_broken or any(each.is_risky for each in (*self.rows, *self.rewrites))  # type: ignore[attr-defined]
+        """Whether the new rules permit more, or fail where the old ones did not."""
+        if self.new_error is not None and self.old_error is None:
+            return True
+        return any(each.is_risky for each in self.rows) or any(each.is_risky for each in self.rewrites)
 
 
 @dataclass
 class Proofs:
+    """One changed row, with its proof, or why it has none, on each side."""
+
     model: str
     atom: str
     old: str
@@ -78,13 +88,19 @@ class Proofs:
 
 @dataclass
 class SearchReport:
+    """The outcome of one search of small graphs."""
+
     question: str
     """What was looked for, such as "difference" or "violation"."""
     operators: str
     bounds: str
+    """The graphs that were covered, in words."""
     cleared_nodes: int
+    """There is no such graph with this many nodes, or fewer."""
     stopped: str | None = None
+    """Why the search ended early."""
     graph: list[str] | None = None
+    """The graph that was found, as lines of text."""
     change: ModelChange | None = None
     saved_in: str | None = None
     unexercised: list[str] = field(default_factory=list)
@@ -96,16 +112,19 @@ class SearchReport:
 
 
 @dataclass
-class Audit:
+class Findings:
+    """All that an audit found, and the verdicts that follow from it."""
+
     old: str
     new: str
     edits: list[ListedEdit] = field(default_factory=list)
     downstream: list[str] = field(default_factory=list)
+    """The relations that depend on an edit."""
     unused_relations: list[str] = field(default_factory=list)
-    """Those that only one side has, and that no other relation uses."""
+    """The relations that only one side has, and that no other relation uses."""
     models: int = 0
     changes: list[ModelChange] = field(default_factory=list)
-    """Also of the models that fail on both sides."""
+    """The models that changed, and those that fail on both sides."""
     proofs: list[Proofs] = field(default_factory=list)
     searches: list[SearchReport] = field(default_factory=list)
     unsettled: list[Gap] = field(default_factory=list)
@@ -121,11 +140,12 @@ class Audit:
 
     @property
     def has_effect(self) -> bool:
+        """Whether a change was found."""
         return bool(self.unused_relations) or any(each.is_changed for each in self._all_changes)
 
     @property
     def is_risky(self) -> bool:
-        """Whether a risky change was found. That there is none takes `is_cleared`."""
+        """Whether a risky change was found. To know that there is none, ask `is_cleared`."""
         return any(each.is_risky for each in self._all_changes)
 
     @property
@@ -135,29 +155,5 @@ class Audit:
 
     @property
     def is_settled(self) -> bool:
+        """Whether nothing was left unchecked."""
         return not self.unsettled
-
-    @property
-    def data(self) -> dict[str, Any]:
-        """`risky` is None where it is not known."""
-        return {
-            "changed": self.is_changed,
-            "risky": self.is_risky if self.is_risky or self.is_cleared else None,
-            "settled": self.is_settled,
-            **asdict(self),
-        }
-
-    def __str__(self) -> str:
-        from pyanalyzer.audit.messages import as_text
-
-        return paragraph(as_text(self))
-
-    def report(self) -> Page:
-        from pyanalyzer.audit.messages import as_html
-
-        return Page(as_html(self))
-
-    def markdown(self) -> str:
-        from pyanalyzer.audit.messages import as_markdown
-
-        return "\n".join(as_markdown(self)) + "\n"

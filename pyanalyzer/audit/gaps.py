@@ -11,16 +11,18 @@ from pyanalyzer.util.messages import one_line
 
 @dataclass(frozen=True)
 class Gap:
+    """Something that an audit left unchecked: on one model, for some edits, or in the search."""
+
     cause: str
     remedy: str
     model: str | None = None
     edits: Sequence[int] = ()
     may_hide_risk: bool = True
-    """False if no risky relation, plan or rewrite depends on what is not settled."""
+    """False if no risky relation and no result of an analysis depends on what is unchecked."""
 
 
 def failure_gap(error: Exception) -> Gap:
-    """A model was not compared in full, because of `error`."""
+    """Describe a model that was not compared in full because of `error`."""
     if isinstance(error, LimitError):
         remedy = "raise max_seconds or max_memory in --config, or use a smaller model of the same kind"
     elif isinstance(error, InputError | RewriteError):
@@ -31,18 +33,21 @@ def failure_gap(error: Exception) -> Gap:
     return Gap(f"it could not be compared: {error}", remedy)
 
 
-def plan_gap(reason: str) -> Gap:
-    return Gap(
-        f"the edits bear on plans, and it could not be planned: {reason}",
-        "mend that, or leave the model out; sizes go in --dim, or in dims, shapes or bounds of --config",
-    )
-
-
 def size_gap(value: str, cause: str, advice: str) -> Gap:
+    """Describe a model with an unknown size, which an edited rule would have read."""
     return Gap(
         f"the edits bear on rules that read sizes, and that of {value} is unknown, since {cause}", advice
     )
 
 
 def search_gap(cause: str) -> Gap:
+    """Describe a search that ended early."""
     return Gap(f"the search did not finish, since {cause}", "raise --search-seconds, or search fewer nodes")
+
+
+def request_gap(options: Sequence[str]) -> Gap:
+    """Describe edits that were not tried under some options of a command, such as `prune --from`."""
+    return Gap(
+        f"not tried with {', '.join(options)}, under which a risky relation may change",
+        "add --search, which tries such requests; if the search cannot exercise the edit, write a rule test",
+    )

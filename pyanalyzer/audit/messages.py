@@ -3,38 +3,51 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from pyanalyzer.audit.risk import ARENA, OFFSETS, OPERATORS, REMOVED
+from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.audit.findings import Findings, ModelChange, RewriteChange, RowChange, SearchReport
+from pyanalyzer.core.metrics import MOST_LISTED, first_few
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.report.page import rendered
 from pyanalyzer.util.messages import counted, paragraph
 
-if TYPE_CHECKING:
-    from pyanalyzer.audit.findings import Audit, ModelChange, RewriteChange, RowChange, SearchReport
-
-Section = tuple[str, list[str]]
-_MOST_SHOWN, _MOST_LINES = 6, 60
+_MOST_LINES = 60
+_MOST_EDIT_LINES = 240
+_MOST_PROOF_LINES = 12
 
 
-def as_text(audit: Audit) -> Iterator[str]:
-    for title, lines in _sections(audit):
-        yield from (title, *(f"  {line}" for line in lines))
+class _TextSection(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+def as_text(audit: Findings) -> Iterator[str]:
+    """Yield the lines of the report for a terminal. The verdict comes last."""
+    for section in _sections(audit):
+        yield section.title
+        yield from _indented(section.lines)
     yield _verdict(audit)
 
 
-def as_markdown(audit: Audit) -> Iterator[str]:
-    """All that comes from a model or a rule stands in a block of code, where it is only text."""
+def as_markdown(audit: Findings) -> Iterator[str]:
+    """Yield the blocks of the report for a pull request.
+
+    All that comes from a model or a rule stands in a block of code, where it is only text.
+    """
     yield f"## Audit of the rules\n\n**{_verdict(audit)}**"
-    for title, lines in [("Sides", [f"old: {audit.old}", f"new: {audit.new}"]), *_sections(audit)]:
+    sides = _TextSection("Sides", [f"old: {audit.old}", f"new: {audit.new}"])
+    for title, lines in [sides, *_sections(audit)]:
         text = paragraph(lines)
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+        most_backticks = max(map(len, re.findall("`+", text)), default=0)
+        fence = "`" * max(3, most_backticks + 1)
         heading = re.sub(r"[^\w ,-]", "?", title)  # it can hold the name of a relation
         yield f"\n### {heading}\n\n{fence}text\n{text}\n{fence}"
 
 
-def as_html(audit: Audit) -> str:
+def as_html(audit: Findings) -> str:
+    """Render the report as a page."""
     return rendered(
         "audit.html",
         title=f"{audit.old} → {audit.new}",
@@ -47,7 +60,7 @@ def as_html(audit: Audit) -> str:
     )
 
 
-def _verdict(audit: Audit) -> str:
+def _verdict(audit: Findings) -> str:
     if audit.is_risky:
         return "A risky change."
     if not audit.is_cleared:
@@ -60,8 +73,8 @@ def _verdict(audit: Audit) -> str:
     return f"No change {_scope(audit)}." if audit.edits else "No change."
 
 
-def _scope(audit: Audit) -> str:
-    """What the verdict holds for."""
+def _scope(audit: Findings) -> str:
+    """Say what the verdict holds for."""
     tried = []
     if audit.models:
         tried.append(f"on {counted(audit.models, 'model')}")
@@ -70,7 +83,7 @@ def _scope(audit: Audit) -> str:
     return " or ".join(tried) or "follows from the edits"
 
 
-def _model_count(audit: Audit) -> str:
+def _model_count(audit: Findings) -> str:
     changed = sum(each.is_changed for each in audit.changes)
     line = f"{changed:,} of {counted(audit.models, 'model')} changed."
     if unsettled := {gap.model for gap in audit.unsettled if gap.model is not None}:
@@ -78,7 +91,7 @@ def _model_count(audit: Audit) -> str:
     return line
 
 
-def _gap_lines(audit: Audit) -> Iterator[str]:
+def _gap_lines(audit: Findings) -> Iterator[str]:
     for gap in audit.unsettled:
         if gap.model is not None:
             yield f"{gap.model}: {gap.cause}"
@@ -90,52 +103,60 @@ def _gap_lines(audit: Audit) -> Iterator[str]:
 
 
 def _edit_numbers(numbers: Sequence[int]) -> str:
-    return f"{'edit' if len(numbers) == 1 else 'edits'} {_some(numbers)}"
+    return f"{'edit' if len(numbers) == 1 else 'edits'} {first_few(numbers)}"
 
 
-def _sections(audit: Audit) -> Iterator[Section]:
+def _sections(audit: Findings) -> Iterator[_TextSection]:
     if audit.edits:
-        yield "Edits", _cut(list(_edit_lines(audit)), 4 * _MOST_LINES)
-        yield "Downstream", [f"{counted(len(audit.downstream), 'relation')}: {_some(audit.downstream)}"]
+        yield _TextSection("Edits", _shortened(list(_edit_lines(audit)), _MOST_EDIT_LINES))
+        downstream = f"{counted(len(audit.downstream), 'relation')}: {first_few(audit.downstream)}"
+        yield _TextSection("Downstream", [downstream])
     if audit.unused_relations:
-        yield "Relations on one side only", [_some(audit.unused_relations)]
+        yield _TextSection("Relations on one side only", [first_few(audit.unused_relations)])
     if audit.models and audit.edits:
-        lines = [
-            line for each in audit.changes for line in (f"{each.model}:", *_indented(change_lines(each)))
-        ]
-        yield "Models", [_model_count(audit), *_cut(lines, _MOST_LINES)]
+        lines = []
+        for change in audit.changes:
+            lines += [f"{change.model}:", *_indented(change_lines(change))]
+        yield _TextSection("Models", [_model_count(audit), *_shortened(lines, _MOST_LINES)])
     for proofs in audit.proofs:
-        sides = (("old", proofs.old), ("new", proofs.new))
-        lines = [
-            line for side, text in sides for line in (f"{side}:", *_indented(_cut(text.split("\n"), 12)))
-        ]
-        yield "Proofs", [f"{proofs.atom} in {proofs.model}", *lines]
-    yield from ((f"Search for a {each.question}", list(search_lines(each))) for each in audit.searches)
+        lines = [f"{proofs.atom} in {proofs.model}"]
+        for side, text in (("old", proofs.old), ("new", proofs.new)):
+            lines += [f"{side}:", *_indented(_shortened(text.split("\n"), _MOST_PROOF_LINES))]
+        yield _TextSection("Proofs", lines)
+    for search in audit.searches:
+        yield _TextSection(f"Search for a {search.question}", list(search_lines(search)))
     if audit.unsettled:
-        yield "Not settled", _cut(list(_gap_lines(audit)), _MOST_LINES)
+        yield _TextSection("Not settled", _shortened(list(_gap_lines(audit)), _MOST_LINES))
 
 
-def _edit_lines(audit: Audit) -> Iterator[str]:
+def _edit_lines(audit: Findings) -> Iterator[str]:
     is_tried = audit.models or audit.searches
     for edit in audit.edits:
         remark = "" if edit.is_exercised or not is_tried else "; nothing here exercises it"
-        place = f" at {edit.place}" * bool(edit.place)
+        place = f" at {edit.place}" if edit.place else ""
         yield f"{edit.number}. {edit.action} {edit.kind} {edit.name}{place}{remark}"
         if edit.kind in ("rule", "declaration"):
-            yield from (f"   {sign} {text}" for sign, text in (("-", edit.old), ("+", edit.new)) if text)
+            if edit.old:
+                yield f"   - {edit.old}"
+            if edit.new:
+                yield f"   + {edit.new}"
 
 
 def change_lines(change: ModelChange) -> Iterator[str]:
-    errors = {"old": change.old_error, "new": change.new_error}
-    if change.fails_on_one_side:
-        yield from (f"fails on the {side} side only: {error}" for side, error in errors.items() if error)
-    elif change.new_error:
+    """Describe what differs on one model: its failures, its metrics, then its rows with the risky first."""
+    if change.old_error and change.new_error:
         yield f"fails on both sides, so it is not compared: {change.new_error}"
-    yield from (_marked(each.is_risky, _rewrite_text(each)) for each in change.rewrites)
+    elif change.old_error:
+        yield f"fails on the old side only: {change.old_error}"
+    elif change.new_error:
+        yield f"fails on the new side only: {change.new_error}"
+    for metric in change.rewrites:
+        yield _marked(metric.is_risky, _metric_text(metric))
     rows = sorted(change.rows, key=lambda each: not each.is_risky)
-    yield from (_marked(each.is_risky, _rows_text(each)) for each in rows[:_MOST_SHOWN])
-    if rest := sorted({each.relation for each in rows[_MOST_SHOWN:]}):
-        yield f"also changed: {_some(rest)}"
+    for each in rows[:MOST_LISTED]:
+        yield _marked(each.is_risky, _rows_text(each))
+    if rest := sorted({each.relation for each in rows[MOST_LISTED:]}):
+        yield f"also changed: {first_few(rest)}"
 
 
 def _marked(is_risky: bool, text: str) -> str:
@@ -150,67 +171,49 @@ def _rows_text(rows: RowChange) -> str:
     return f"{rows.relation} {rows.direction} {count}{blame}: {example}"
 
 
-def _rewrite_text(change: RewriteChange) -> str:
-    old, new = change.old, change.new
-    if change.what == OFFSETS:
-        return "the plan differs, with an arena of the same size"
-    if change.what == ARENA:
-        return "arena " + " -> ".join(
-            f"{each:,} bytes" if isinstance(each, int) else f"none ({each})" for each in (old, new)
-        )
-    if change.what == OPERATORS:
-        counts = (
-            f"{op} {old.get(op, 0):,} -> {new.get(op, 0):,}"
-            for op in sorted({*old, *new})
-            if old.get(op) != new.get(op)
-        )
-        return f"the rewritten model differs: {_some(list(counts))}"
-    words = (
-        ("no longer removed", "newly removed")
-        if change.what == REMOVED
-        else ("fusions lost", "fusions gained")
-    )
-    return "; ".join(
-        f"{word}: {_some(names)}" for word, names in zip(words, (old, new), strict=True) if names
-    )
+def _metric_text(change: RewriteChange) -> str:
+    for metric in ANALYSES.metrics:
+        if change.what == metric.name:
+            return metric.describe(change.old, change.new)
+        if metric.stored and change.what == metric.stored.rows_only_name:
+            return metric.stored.rows_only_text
+    raise LookupError(f"no analysis has a metric called {change.what}")
 
 
 def search_lines(search: SearchReport) -> Iterator[str]:
-    graphs = f"{search.operators} graphs of {search.bounds}"
+    """Describe the graph that a search found, or say among which graphs there is none."""
     if search.graph is None:
-        if search.stopped:
-            yield f"Not settled for {graphs}, since {search.stopped}."
-        elif search.unexercised:
-            yield f"Not settled, since the search cannot exercise {_some(search.unexercised)}."
-            yield f"For the rest, there is none among {graphs}."
-            yield "A larger search may settle that; otherwise it takes models, or rule tests."
-        else:
-            yield f"There is none among all {graphs}."
-        if search.stopped and search.cleared_nodes:
-            yield f"None was found with up to {counted(search.cleared_nodes, 'node')}."
+        yield from _nothing_found_lines(search)
         return
     yield f"The smallest {search.operators} graph has {counted(search.cleared_nodes + 1, 'node')}:"
     yield from _indented(search.graph)
-    yield from change_lines(search.change) if search.change else ()
-    yield (
-        f"Its facts, a drawing and a rule test are in {search.saved_in}."
-        if search.saved_in
-        else "-o DIR saves it."
-    )
+    if search.change:
+        yield from change_lines(search.change)
+    if search.saved_in:
+        yield f"Its facts, a drawing and a rule test are in {search.saved_in}."
+    else:
+        yield "-o DIR saves it."
 
 
-def _some(items: Sequence[Any]) -> str:
-    more = f" and {len(items) - _MOST_SHOWN:,} more" * (len(items) > _MOST_SHOWN)
-    return ", ".join(map(str, items[:_MOST_SHOWN])) + more
+def _nothing_found_lines(search: SearchReport) -> Iterator[str]:
+    graphs = f"{search.operators} graphs of {search.bounds}"
+    if search.stopped:
+        yield f"Not settled for {graphs}, since {search.stopped}."
+        if search.cleared_nodes:
+            yield f"None was found with up to {counted(search.cleared_nodes, 'node')}."
+    elif search.unexercised:
+        yield f"Not settled, since the search cannot exercise {first_few(search.unexercised)}."
+        yield f"For the rest, there is none among {graphs}."
+        yield "A larger search may settle that; otherwise it takes models, or rule tests."
+    else:
+        yield f"There is none among all {graphs}."
 
 
-def _indented(lines: Any) -> list[str]:
+def _indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def _cut(lines: list[str], most: int) -> list[str]:
-    return (
-        lines
-        if len(lines) <= most
-        else [*lines[:most], f"... {len(lines) - most:,} more lines; --json has all"]
-    )
+def _shortened(lines: list[str], most: int) -> list[str]:
+    if len(lines) <= most:
+        return lines
+    return [*lines[:most], f"... {len(lines) - most:,} more lines; --json has all"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.batch.config import Config
-from pyanalyzer.batch.executors import executor
+from pyanalyzer.batch.executors import start_workers
 from pyanalyzer.batch.inputs import find_models
 from pyanalyzer.batch.request import BatchRequest, chosen_parts
 from pyanalyzer.batch.results import Run
@@ -22,6 +22,7 @@ Names = str | Iterable[str]
 
 @checked(InputError)
 def open_run(path: PathLike) -> Run:
+    """Open the folder of a finished batch run, to read and to query it."""
     return Run(path)
 
 
@@ -48,10 +49,17 @@ def run_batch(
     `options` are those of the TOML file `config`, such as `dims`, for all the models.
     """
     rules, patterns = listed(rules), listed(patterns)
-    parts = chosen_parts(listed(analyses), listed(relations), listed(write), rules, patterns, profile)
-    request = BatchRequest(parts, rules, patterns, profile, engine)
-    models, settings = find_models(listed(paths)), Config(config, options)
-    settings.warn_of_unused(models)
-    with executor(jobs, scheduler) as workers:
-        run(request, models, settings, Path(output), workers, progress or Progress())
+    parts = chosen_parts(
+        analyses=listed(analyses),
+        relations=listed(relations),
+        write=listed(write),
+        rules=rules,
+        patterns=patterns,
+        profile=profile,
+    )
+    request = BatchRequest(parts, rules=rules, patterns=patterns, profile=profile, engine=engine)
+    models, model_options = find_models(listed(paths)), Config(config, options)
+    model_options.warn_of_unused(models)
+    with start_workers(jobs, scheduler) as workers:
+        run(request, models, model_options, Path(output), workers, progress or Progress())
     return Run(output)

@@ -26,7 +26,7 @@ class SchedulerError(AnalyzerError):
 
 @contextmanager
 def cluster(address: str) -> Iterator[tuple[Executor, int]]:
-    """An executor for the cluster at `address`, and the number of its threads."""
+    """Connect to the cluster at `address`, and yield an executor and the number of its threads."""
     client = _connected(address)
     executor = _WatchedExecutor(client, address)
     try:
@@ -70,6 +70,7 @@ class _WatchedExecutor(Executor):
         Thread(target=self._watch, daemon=True).start()
 
     def count_threads(self) -> int:
+        """Ask the scheduler how many threads its workers have. Raises SchedulerError if it is lost."""
         try:
             threads = self._client.sync(self._client.scheduler.ncores, callback_timeout=SILENCE_SECONDS)
         except Exception:  # the error depends on how far Dask has got with closing the client
@@ -101,6 +102,7 @@ class _WatchedExecutor(Executor):
                 future.set_exception(SchedulerError(self._message))
 
     def _pass_on(self, future: Future[Any], remote: Future[Any]) -> None:
+        """Copy the outcome of Dask's future into the one that the caller holds."""
         if remote.cancelled():  # Dask cancels every task when the connection breaks
             self.shutdown()
             return
@@ -113,7 +115,7 @@ class _WatchedExecutor(Executor):
                 future.set_result(remote.result())
 
     def _watch(self) -> None:
-        """A scheduler that hangs keeps its connections open, so only a question shows that it is lost."""
+        """Ping the scheduler until the run ends. One that hangs keeps its connections open."""
         while not self._ended.wait(_PING_SECONDS):
             try:
                 self.count_threads()

@@ -8,32 +8,34 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.analyses.memory.request import PlanRequest
+from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.batch.worker_pool import limits_of
+from pyanalyzer.core.analysis import ModelOption
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import PathLike, read_bytes, read_toml
 from pyanalyzer.util.messages import printable, suggestion
 
 Options = dict[str, Any]
-_SIZES = dict, "a table, such as { batch = 1 }"
-_WHOLE, _SECONDS = (int, "a whole number"), (int | float, "a number")
-_TYPES: Mapping[str, tuple[Any, str]] = {
-    "dims": _SIZES,
-    "shapes": (dict, 'a table of lists, such as { "input.1" = [1, 3] }'),
-    "bounds": _SIZES,
-    "functions": (list | tuple, "a list of paths"),
-    "keep_going": (bool, "true or false"),
-    "schedule": (str | Path, 'a path, or "any"'),
-    "opset": _WHOLE,
-    "time_limit": _SECONDS,
-    "max_seconds": _SECONDS,
-    "max_memory": _WHOLE,
-}
+_ANY_ORDER = "any"
+"""The one value of `schedule` that is not a path."""
+_OPTIONS_OF_LOAD = (
+    ModelOption("dims", (dict,), "a table, such as { batch = 1 }"),
+    ModelOption("shapes", (dict,), 'a table of lists, such as { "input.1" = [1, 3] }'),
+    ModelOption("bounds", (dict,), "a table, such as { batch = 1 }"),
+    ModelOption("functions", (list, tuple), "a list of paths"),
+    ModelOption("keep_going", (bool,), "true or false"),
+    ModelOption("schedule", (str, Path), 'a path, or "any"'),
+    ModelOption("max_seconds", (int, float), "a number"),
+    ModelOption("max_memory", (int,), "a whole number"),
+)
 
 
 class Config:
-    """Later options win: those at the top of the file, those `given`, then each `[models."GLOB"]`."""
+    """The options of all the models of a run.
+
+    Later options win: those at the top of the file, then those `given`, then each `[models."GLOB"]`.
+    """
 
     def __init__(self, path: PathLike | None, given: Options) -> None:
         self.path = None if path is None else Path(path)
@@ -44,37 +46,60 @@ class Config:
                 f'{path}: the options of some models go under a heading such as [models."*.onnx"]'
             )
         self.common = _merged(
-            _checked(table, "at the top", self.path), _checked(given, "among the arguments", None)
+            _checked(table, "at the top", self.path), _checked(given, "among the arguments", path=None)
         )
         self.sections = {
-            name: _checked(each, f'under [models."{name}"]', self.path) for name, each in sections.items()
+            glob: _checked(options, f'under [models."{glob}"]', self.path)
+            for glob, options in sections.items()
         }
 
     def options(self, model: str) -> Options:
+        """Return the options of one model."""
         options = self.common
-        for pattern, section in self.sections.items():
-            options = _merged(options, section) if _covers(pattern, model) else options
+        for glob, section in self.sections.items():
+            if _covers(glob, model):
+                options = _merged(options, section)
         return options
 
     def files(self) -> list[Path]:
-        """The TOML file, and the schedules and functions that any options name."""
-        named = [Path(file) for each in (self.common, *self.sections.values()) for file in named_files(each)]
-        return [self.path, *named] if self.path else named
+        """List the TOML file, and the schedules and functions that any options name."""
+        files = [self.path] if self.path else []
+        for options in (self.common, *self.sections.values()):
+            files += map(Path, named_files(options))
+        return files
 
     def warn_of_unused(self, models: Sequence[str]) -> None:
-        for pattern in self.sections:
-            if not any(_covers(pattern, model) for model in models):
-                warnings.warn(f'no model is covered by [models."{pattern}"] in {self.path}', stacklevel=3)
+        """Warn of each section that covers none of the models, since its glob is probably misspelt."""
+        for glob in self.sections:
+            if not any(_covers(glob, model) for model in models):
+                warnings.warn(f'no model is covered by [models."{glob}"] in {self.path}', stacklevel=3)
+
+
+def named_files(options: Mapping[str, Any]) -> list[str]:
+    """List the files of functions, and the schedule, that some options name."""
+    files = list(options.get("functions", ()))
+    if _names_schedule(options):
+        files.append(options["schedule"])
+    return files
+
+
+def _names_schedule(options: Mapping[str, Any]) -> bool:
+    return bool(options.get("schedule", _ANY_ORDER) != _ANY_ORDER)
 
 
 def _checked(options: Options, where: str, path: Path | None) -> Options:
-    """Left to each model, a slip here would cost a finished run all its rows."""
+    """Check some options, and return them with absolute paths.
+
+    If this were left to each model, one slip would cost a finished run all its rows.
+    """
     try:
         for key, value in options.items():
-            _check_type(key, value, where)
-        options = _absolute(options, path.parent if path else Path())
-        Settings(*(options.get(key, {}) for key in ("dims", "shapes", "bounds")))
-        PlanRequest(seconds=options.get("time_limit"))
+            _check_option(key, value, where)
+        options = _with_absolute_paths(options, path.parent if path else Path())
+        # These constructors refuse bad sizes and limits.
+        Settings(
+            dims=options.get("dims", {}), shapes=options.get("shapes", {}), bounds=options.get("bounds", {})
+        )
         limits_of(options)
         for file in named_files(options):
             read_bytes(Path(file))
@@ -83,42 +108,43 @@ def _checked(options: Options, where: str, path: Path | None) -> Options:
     return options
 
 
-def _check_type(key: str, value: Any, where: str) -> None:
-    if key not in _TYPES:
-        hint = suggestion(key, _TYPES) or "; put a name with a dot in quotes" * isinstance(value, dict)
-        raise InputError(f"{key!r} {where} is none of {', '.join(_TYPES)}{hint}")
-    kind, wanted = _TYPES[key]
-    if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
-        raise InputError(f"{key} {where} has the wrong type of value; it takes {wanted}")
-    if key == "shapes" and not all(isinstance(shape, list | tuple) for shape in value.values()):
+def _check_option(key: str, value: Any, where: str) -> None:
+    known = {each.name: each for each in _OPTIONS_OF_LOAD} | ANALYSES.options
+    if key not in known:
+        hint = suggestion(key, known)
+        if not hint and isinstance(value, dict):  # TOML reads a.b = 1 as a table called a
+            hint = "; put a name with a dot in quotes"
+        raise InputError(f"{key!r} {where} is none of {', '.join(known)}{hint}")
+    option = known[key]
+    is_bool_for_number = isinstance(value, bool) and bool not in option.types
+    if not isinstance(value, option.types) or is_bool_for_number:
+        raise InputError(f"{key} {where} has the wrong type of value; it takes {option.description}")
+    if key == "shapes" and not all(isinstance(shape, list | tuple) for shape in dict(value).values()):
         raise InputError(f'shapes {where} takes lists, such as "input.1" = [1, 3]')
+    if option.check:
+        option.check(value)
 
 
-def named_files(options: Options) -> list[str]:
-    return [*options.get("functions", ()), *{options.get("schedule", "any")} - {"any"}]
+def _covers(glob: str, model: str) -> bool:
+    """Say whether a section's glob fits the path of a model, or the end of that path."""
+    glob = glob.removeprefix("./")
+    is_literal_end = f"/{model}".endswith(f"/{glob}")  # a file's name may hold [ or *
+    return is_literal_end or fnmatchcase(model, glob) or fnmatchcase(model, f"*/{glob}")
 
 
-def _covers(pattern: str, model: str) -> bool:
-    pattern = pattern.removeprefix("./")
-    return (
-        f"/{model}".endswith(f"/{pattern}")
-        or fnmatchcase(model, pattern)
-        or fnmatchcase(model, f"*/{pattern}")
-    )
+def _merged(earlier: Options, later: Options) -> Options:
+    """Override options with later ones. Tables, such as `dims`, are merged key by key."""
+    merged = dict(earlier)
+    for key, value in later.items():
+        merged[key] = earlier.get(key, {}) | value if isinstance(value, dict) else value
+    return merged
 
 
-def _merged(options: Options, later: Options) -> Options:
-    return options | {
-        key: options.get(key, {}) | value if isinstance(value, dict) else value
-        for key, value in later.items()
-    }
-
-
-def _absolute(options: Options, folder: Path) -> Options:
-    """A worker may run in another folder."""
+def _with_absolute_paths(options: Options, folder: Path) -> Options:
+    """Resolve paths against `folder`, since a worker may run in another one."""
     options = dict(options)
     if "functions" in options:
         options["functions"] = [str((folder / str(each)).absolute()) for each in options["functions"]]
-    if options.get("schedule", "any") != "any":
+    if _names_schedule(options):
         options["schedule"] = str((folder / options["schedule"]).absolute())
     return options

@@ -17,44 +17,51 @@ from pyanalyzer.util.files import new_file, read_json
 FORMAT = 1
 MANIFEST, SUMMARY, RELATIONS, WRITTEN = "run.json", "summary.parquet", "relations", "models"
 LOCK, LEDGER, STAGING = ".lock", ".ledger.sqlite", ".staging"
-EMPTY = "schema.parquet"
-"""Has no rows, so that a data set has its columns even if no model has any."""
+SCHEMA_FILE = "schema.parquet"
+"""A file with no rows, which gives a data set its columns even if no model has rows."""
 STEM = re.compile("[A-Za-z0-9_]*-[0-9a-f]{16}")
-"""Fits each result of `stem_of`."""
+"""Matches each result of `stem_of`."""
 _SCRATCH = re.compile(r"\.pyanalyzer-[0-9a-f]{12}")
 
 
 def is_run(path: Path) -> bool:
+    """Say whether a folder holds a run, finished or not."""
     return (path / MANIFEST).is_file() and (path / RELATIONS).is_dir()
 
 
 def storable(text: str) -> str:
-    """A file's name need not be UTF-8."""
+    """Escape what Parquet cannot hold. A file's name need not be UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 
+def column_name(name: str) -> str:
+    """Return the name of a relation's column in a run, where `model` is taken."""
+    return f"{name}_" if name.lower() == "model" else name
+
+
 def stem_of(model: str) -> str:
-    """Names the files of a model, given its path or what the summary calls it."""
+    """Return the stem of a model's files in a run, given its path or what the summary calls it."""
     model = storable(model)
     readable = re.sub("[^A-Za-z0-9]+", "_", Path(model).name).strip("_")[:60]
     return f"{readable}-{sha256(model.encode()).hexdigest()[:16]}"
 
 
 def data_set_files(folder: Path, relation: str) -> list[Path]:
-    """The files of a data set that are named as a run names them. A user may keep others beside them."""
+    """List the files of a data set that are named as a run names them. A user may keep others there."""
     files = (folder / RELATIONS / relation).glob("*.parquet")
-    return [each for each in files if each.name == EMPTY or STEM.fullmatch(each.stem)]
+    return [each for each in files if each.name == SCHEMA_FILE or STEM.fullmatch(each.stem)]
 
 
 def file_count(folder: Path, relation: str) -> int:
+    """Count the files of a data set."""
     return len(data_set_files(folder, relation))
 
 
 def refuse_inputs_among_results(folder: Path, inputs: Iterable[Path]) -> None:
     """Refuse an input that lies where a run in `folder` replaces and removes its files."""
-    places = [(folder / name).resolve() for name in (MANIFEST, SUMMARY, RELATIONS, WRITTEN, LEDGER, STAGING)]
+    results = [(folder / name).resolve() for name in (MANIFEST, SUMMARY, RELATIONS, WRITTEN, LEDGER, STAGING)]
     for path in inputs:
-        if any(map(path.resolve().is_relative_to, places)):
+        if any(map(path.resolve().is_relative_to, results)):
             raise InputError(
                 f"{path} is an input, and lies among the results in {folder}; "
                 "copy it elsewhere, or choose another folder"
@@ -69,6 +76,7 @@ def remove_scratch_files(folder: Path) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """Read run.json. Raises InputError if the folder is no run, or one of a later release."""
     manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
     if not isinstance(manifest, dict) or manifest.get("kind") != "pyanalyzer run":
         raise InputError(f"{folder} is not a batch run")
@@ -80,6 +88,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def write_manifest(folder: Path, **entries: Any) -> None:
+    """Replace run.json, all at once."""
     with new_file(folder / MANIFEST) as scratch:
         scratch.write_text(
             json.dumps({"kind": "pyanalyzer run", "format": FORMAT, **entries}, indent=1) + "\n"
@@ -110,5 +119,6 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def mark_unfinished(folder: Path) -> None:
+    """Make readers refuse the run until it is finished again."""
     write_manifest(folder, finished=False)
     (folder / SUMMARY).unlink(missing_ok=True)

@@ -1,4 +1,7 @@
-"""What a run works out for each model."""
+"""What a run computes for every model, and the task that it sends to a worker for one of them.
+
+A *part* is one relation, data set or written model of a run. A part is kept, or redone, as a whole.
+"""
 
 from __future__ import annotations
 
@@ -7,61 +10,49 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.core.analysis import Columns
 from pyanalyzer.datalog.syntax import Rule
 
-Columns = Sequence[tuple[str, str]]
-"""Each name with "number" or "symbol"."""
-
-PLAN, MATCHES, PRUNED, REWRITTEN = "planned_tensor", "pattern_match", "pruned", "rewritten"
 PROBE = "exercised_edit"
-"""A relation of numbers, whose rules an audit supplies."""
-ANALYSES: Mapping[str, Sequence[str]] = {
-    "liveness": ("dead_node",),
-    "shapes": ("value_dtype", "value_shape", "value_bytes"),
-    "plan": (PLAN,),
-}
-"""Each with the data sets that it fills."""
-OWN_COLUMNS: Mapping[str, Columns] = {
-    PLAN: [
-        ("value", "symbol"),
-        *((name, "number") for name in ("offset", "bytes", "lower", "upper")),
-        ("space", "symbol"),
-    ],
-    MATCHES: [("pattern", "symbol"), ("root", "symbol"), ("blocked_by", "symbol")],
-}
-"""Of the data sets that are no relations of the rules."""
+"""A relation of numbers, whose rules an audit supplies to learn which edits apply to a model."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BatchJob:
-    """Paths are absolute."""
+    """What is the same for all the models of a run. Its paths are absolute."""
 
     data_sets: Mapping[str, Columns]
+    """The parts that are stored as Parquet files, with their columns."""
     written: Sequence[str]
-    """PRUNED, REWRITTEN, both or neither."""
+    """The parts that are transformed models."""
     rules: Sequence[str]
     patterns: Sequence[str]
     profile: str
     engine: str
     code: str
-    """A digest of our own source."""
+    """A digest of pyanalyzer's own source."""
     probes: Mapping[str, tuple[Rule, ...]]
     """For each format, the rules of PROBE."""
+    has_internal_names: bool
+    """Whether relations are named as inside the program, and not as the user wrote them."""
 
     @property
     def parts(self) -> list[str]:
-        """Each is kept, or redone, as a whole."""
         return [*self.data_sets, *self.written]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Task:
+    """The parts that are left to compute for one model."""
+
     job: BatchJob
     model: str
+    """The model's name in the results, which is its path as the user spelled it."""
     path: Path
     options: Mapping[str, Any]
     parts: Sequence[str]
     staging: Path
+    """The folder in which the worker leaves its files, until the parent moves them into the run."""
     content: str
     """A digest of the model, as the parent sees it."""
     stamps: object

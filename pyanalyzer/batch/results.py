@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyarrow import ArrowException, parquet
 
-from pyanalyzer.batch.folder import RELATIONS, SUMMARY, file_count, read_manifest, stem_of
+from pyanalyzer.batch.folder import RELATIONS, SUMMARY, column_name, file_count, read_manifest, stem_of
 from pyanalyzer.core.reasoner import Answer
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import Program, assemble
@@ -25,11 +26,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MODEL = Column("model", "symbol", "symbol")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_RELATION_IN_GOAL = re.compile(r"\w+(?=\s*\()|^\w+$")
 _ROWS_AT_ONCE = 50_000
 
 
 class Run:
-    """What `batch` wrote."""
+    """The folder that `batch` wrote. Opening it checks that it is finished and whole."""
 
     def __init__(self, path: PathLike, solver: Solver | None = None) -> None:
         self.path, self.solver = Path(path), solver or Solver()
@@ -50,11 +53,12 @@ class Run:
 
     @property
     def relations(self) -> list[str]:
+        """The names of the data sets that the run holds."""
         return list(self.manifest["relations"])
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """One row per model."""
+        """The summary table, with one row per model."""
         import pandas as pd
 
         with _reading(self.path / SUMMARY):
@@ -65,49 +69,58 @@ class Run:
 
     @checked(InputError)
     def query(self, goal: str) -> pd.DataFrame:
-        """All the rows of a relation or a rule body, with a column `model`."""
-        first, *others = self.answers(goal)
-        return Answer(first.relation, [row for each in others for row in each.rows]).frame()
+        """Return all the rows of a relation or a rule body, with a column `model`."""
+        header, *pieces = self.answers(goal)
+        return Answer(header.relation, [row for each in pieces for row in each.rows]).frame()
 
     @checked(InputError)
     def frames(self, goal: str) -> Iterator[pd.DataFrame]:
-        """The same, a piece at a time."""
+        """Yield the rows of `query` a piece at a time, so that they are never all in memory."""
         return (each.frame() for each in self.answers(goal) if each.rows)
 
     def answers(self, goal: str) -> Iterator[Answer]:
-        """The first is empty, and has the columns. A body is solved on each model by itself."""
-        try:
-            program, relation = with_goal(self._program, goal)
-        except InputError as error:
-            hint = f"; the run holds {', '.join(self.relations)}, and batch --relation adds more"
-            raise InputError(f"{error}{hint * ('unknown relation' in str(error))}") from None
-        columns = [
-            each._replace(name=each.name + "_" * (each.name.lower() == "model")) for each in relation.columns
-        ]
+        """Yield the rows of a goal in pieces. The first piece is empty, and gives the columns.
+
+        A rule body is solved on each model by itself.
+        """
+        program, relation = self._parsed(goal)
+        columns = [each._replace(name=column_name(each.name)) for each in relation.columns]
         shown = Relation(relation.name, (_MODEL, *columns))
         yield Answer(shown, ())
         for model in self.models:
-            stored = Stored(self, model)
-            pieces = (
-                stored.pieces(relation.name)
-                if program is self._program
-                else [sorted(self.solver.solve(program, stored, [relation.name])[relation.name])]
-            )
-            yield from (Answer(shown, [(model, *row) for row in rows]) for rows in pieces)
+            stored = StoredRows(self, model)
+            pieces: Iterable[Sequence[Row]]
+            if program is self._program:  # the goal is a relation's name
+                pieces = stored.pieces(relation.name)
+            else:
+                pieces = [sorted(self.solver.solve(program, stored, [relation.name])[relation.name])]
+            for rows in pieces:
+                yield Answer(shown, [(model, *row) for row in rows])
+
+    def _parsed(self, goal: str) -> tuple[Program, Relation]:
+        try:
+            return with_goal(self._program, goal)
+        except InputError as error:
+            named = set(_RELATION_IN_GOAL.findall(_STRING.sub("", goal)))
+            if named.issubset(self.relations):
+                raise
+            stored = ", ".join(self.relations)
+            raise InputError(f"{error}; the run holds {stored}, and batch --relation adds more") from None
 
     @cached_property
     def models(self) -> list[str]:
-        """Those that did not fail."""
+        """The models that did not fail."""
         return [model for model, status in self.summary_rows("model", "status") if status == "ok"]
 
     def summary_rows(self, *columns: str) -> Rows:
-        """Some columns of the summary, without the time that pandas takes to load."""
+        """Read some columns of the summary, without the time that pandas takes to load."""
         with _reading(self.path / SUMMARY):
             table = parquet.ParquetFile(self.path / SUMMARY).read(columns).to_pydict()
         return list(zip(*table.values(), strict=True))
 
     @cached_property
     def _program(self) -> Program:
+        """A program with no rules, which declares each data set as an input."""
         statements: list[Any] = []
         for name, columns in self.manifest["relations"].items():
             statements += [
@@ -119,6 +132,7 @@ class Run:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read a Parquet file into an InputError that names it."""
     try:
         yield
     except (OSError, ArrowException):
@@ -128,13 +142,14 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Stored:
-    """The rows of one model."""
+class StoredRows:
+    """The rows that a run holds for one model, in the form that an engine reads."""
 
     run: Run
     model: str
 
     def pieces(self, relation: str) -> Iterator[Sequence[Row]]:
+        """Yield the rows of a relation in batches, without the column `model`."""
         path = self.run.path / RELATIONS / relation / f"{stem_of(self.model)}.parquet"
         if path.exists():
             with _reading(path), parquet.ParquetFile(path) as file:

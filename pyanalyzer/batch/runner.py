@@ -6,7 +6,7 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -15,23 +15,21 @@ from typing import Any
 
 from pyanalyzer.batch import folder as layout
 from pyanalyzer.batch.cluster import SchedulerError
-from pyanalyzer.batch.config import Config, Options, named_files
-from pyanalyzer.batch.digests import code_digest, digest, file_digest
+from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import Workers
+from pyanalyzer.batch.fingerprints import files_of, key_of, stamp, stamps_of
 from pyanalyzer.batch.job import Task
-from pyanalyzer.batch.ledger import Entry, Ledger, files_of, stamp, stamps_of
+from pyanalyzer.batch.ledger import Entry, Ledger
 from pyanalyzer.batch.request import BatchRequest
-from pyanalyzer.batch.summary import write_summary
+from pyanalyzer.batch.summary import write_schema_files, write_summary
 from pyanalyzer.batch.worker_pool import run_task, side_files_of
 from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.util.messages import one_line
 
-_NO_PART_OF_A_KEY = ("max_seconds", "max_memory")
-
 
 @dataclass
 class Progress:
-    """`changed` is told how many models are done, and of how many."""
+    """Counts the models of a run. `changed` is told how many are done, and of how many."""
 
     changed: Callable[[int, int], None] | None = None
     total: int = 0
@@ -40,13 +38,18 @@ class Progress:
     failures: dict[str, str] = field(default_factory=dict)
 
     def count(self, *, worked: bool) -> None:
-        self.done, self.worked_on = self.done + 1, self.worked_on + worked
+        """Count one more model as done. `worked` is False if it was up to date."""
+        self.done += 1
+        if worked:
+            self.worked_on += 1
         if self.changed:
             self.changed(self.done, self.total)
 
 
 @dataclass
-class _Started:
+class _PendingModel:
+    """A task, with the ledger's entry for the parts that need no work."""
+
     task: Task
     entry: Entry
 
@@ -58,18 +61,15 @@ def run(
     folder: Path,
     workers: Workers,
     progress: Progress,
-) -> None:
+) -> set[Path]:
+    """Bring the run in `folder` up to date. Returns the side files of the models, such as their weights."""
     if layout.is_run(folder):
-        home = folder.resolve()
-        for model in (each for each in models if Path(each).resolve().is_relative_to(home)):
-            raise InputError(
-                f"{model} is inside {folder}, where this run would remove it; choose another folder"
-            )
-        own_files = [file for model in models if Path(model).is_dir() for file in files_of(Path(model))]
-        layout.refuse_inputs_among_results(folder, [*own_files, *config.files(), *request.files()])
+        _refuse_inputs_inside(folder, models, [*config.files(), *request.files()])
     try:
         with layout.claimed(folder), closing(Ledger(folder, request.job)) as ledger:
-            _Run(request, config, folder.absolute(), ledger, progress).all(models, *workers)
+            runner = _Runner(request, config, ledger, workers, progress)
+            runner.run(models)
+            return runner.side_files
     except sqlite3.Error as error:
         hint = f"; if {layout.LEDGER} is damaged, remove it to start afresh"
         raise AnalyzerError(f"cannot keep the ledger of {folder}: {error}{hint}") from None
@@ -77,31 +77,53 @@ def run(
         raise InputError(f"cannot write a run to {error.filename}: {error.strerror}") from None
 
 
-class _Run:
-    def __init__(
-        self, request: BatchRequest, config: Config, folder: Path, ledger: Ledger, progress: Progress
-    ) -> None:
-        self.request, self.job, self.config, self.folder = request, request.job, config, folder
-        self.ledger, self.progress = ledger, progress
-        self.started: dict[Future[dict[str, Any]], _Started] = {}
-        self.formats: set[str] = set()
-        self.staging = folder / layout.STAGING / secrets.token_hex(6)
+def _refuse_inputs_inside(folder: Path, models: Sequence[str], other_inputs: Sequence[Path]) -> None:
+    """Raise InputError if the run would replace or remove one of its own inputs."""
+    resolved = folder.resolve()
+    tables: list[Path] = []
+    for model in models:
+        if Path(model).resolve().is_relative_to(resolved):
+            raise InputError(
+                f"{model} is inside {folder}, where this run would remove it; choose another folder"
+            )
+        if Path(model).is_dir():
+            tables += files_of(Path(model))
+    layout.refuse_inputs_among_results(folder, [*tables, *other_inputs])
 
-    def all(self, models: Sequence[str], workers: Executor, room: int) -> None:
+
+class _Runner:
+    """One pass over the models, while the run's folder is locked."""
+
+    def __init__(
+        self, request: BatchRequest, config: Config, ledger: Ledger, workers: Workers, progress: Progress
+    ) -> None:
+        self.request, self.job, self.config = request, request.job, config
+        self.ledger, self.workers, self.progress = ledger, workers, progress
+        self.folder = ledger.folder.absolute()
+        self.staging = self.folder / layout.STAGING / secrets.token_hex(6)
+        self.pending: dict[Future[dict[str, Any]], _PendingModel] = {}
+        self.formats: set[str] = set()
+        self.side_files: set[Path] = set()
+
+    def run(self, models: Sequence[str]) -> None:
         self.ledger.inventory.take_over(models, self.job.parts)
         if self.ledger.inventory.has_side_files():
-            layout.refuse_inputs_among_results(self.ledger.folder, self._side_files(models, workers))
+            layout.refuse_inputs_among_results(self.ledger.folder, self._find_side_files(models))
         layout.mark_unfinished(self.folder)
         self._clear_staging()
         self.staging.mkdir(parents=True)
         self.ledger.sweep(models)
         self.progress.total += len(models)
         for model in largest_first(models):
-            if started := self._left_to_do(model):
-                self.started[workers.submit(run_task, started.task)] = started
-                self._take_in(room - 1)
-        self._take_in(0)
+            if pending := self._left_to_do(model):
+                self.pending[self.workers.executor.submit(run_task, pending.task)] = pending
+                self._collect(most_left=self.workers.most_tasks - 1)
+        self._collect(most_left=0)
         self._clear_staging()
+        self._write_summary_and_manifest(models)
+
+    def _write_summary_and_manifest(self, models: Sequence[str]) -> None:
+        write_schema_files(self.folder, self.job)
         inputs = write_summary(self.folder, models, self.ledger)
         layout.write_manifest(
             self.folder,
@@ -111,7 +133,7 @@ class _Run:
             profile=self.job.profile,
             relations={name: dict(columns) for name, columns in self.job.data_sets.items()},
             files={name: layout.file_count(self.folder, name) for name in self.job.data_sets},
-            rules={part: self.request.digests(part, self.formats) for part in self.job.parts},
+            rules={part: self.request.digest_over_formats(part, self.formats) for part in self.job.parts},
             inputs=inputs,
         )
 
@@ -122,8 +144,8 @@ class _Run:
         with suppress(OSError):  # it is absent, or holds something else
             self.staging.parent.rmdir()
 
-    def _side_files(self, models: Sequence[str], workers: Executor) -> Iterator[Path]:
-        """The weights of all the models. A model that the ledger does not know is opened by a worker."""
+    def _find_side_files(self, models: Sequence[str]) -> Iterator[Path]:
+        """Yield the side files of all the models. A worker opens each model that the ledger does not know."""
         unknown = []
         for model in models:
             entry = self.ledger.entry(model)
@@ -133,10 +155,11 @@ class _Run:
                 else:
                     unknown.append(model)
         paths = [Path(model).absolute() for model in unknown]
-        for files in workers.map(side_files_of, paths, map(self.config.options, unknown)):
+        for files in self.workers.executor.map(side_files_of, paths, map(self.config.options, unknown)):
             yield from files
 
-    def _left_to_do(self, model: str) -> _Started | None:
+    def _left_to_do(self, model: str) -> _PendingModel | None:
+        """Remove what is out of date for a model, and return the task that redoes it, if one is needed."""
         ledger, options, path = self.ledger, self.config.options(model), Path(model).absolute()
         entry, stamps = ledger.entry(model), stamps_of(path)
         try:
@@ -145,35 +168,50 @@ class _Run:
         except InputError as error:
             self._fail(model, entry, {"status": "failed", "error": str(error)})
             return None
-        has_weights = all(stamp(Path(file)) == was for file, was in entry.get("weights", {}).items())
-        stale = [
-            part for part in self.job.parts if not (has_weights and self._is_done(model, entry, part, key))
-        ]
-        entry = ledger.forget(model, entry, {*stale, *entry["parts"].keys() - self.job.parts})
+        stale = self.job.parts
+        if all(stamp(Path(file)) == old_stamp for file, old_stamp in entry.get("weights", {}).items()):
+            stale = [part for part in stale if not self._is_up_to_date(model, entry, part, key)]
+        unwanted = entry["parts"].keys() - self.job.parts
+        entry = ledger.forget(model, entry, {*stale, *unwanted})
         if not stale:
-            self.formats.add(entry["operators"])
-            self.progress.count(worked=False)
+            self._count_success(entry, worked=False)
             return None
-        return _Started(
-            Task(self.job, model, path, options, stale, self.staging, content, stamps, key),
-            entry | {"content": content},
+        task = Task(
+            job=self.job,
+            model=model,
+            path=path,
+            options=options,
+            parts=stale,
+            staging=self.staging,
+            content=content,
+            stamps=stamps,
+            key=key,
         )
+        return _PendingModel(task, entry | {"content": content})
 
-    def _is_done(self, model: str, entry: Entry, part: str, key: str) -> bool:
-        done = entry["parts"].get(part)
+    def _is_up_to_date(self, model: str, entry: Entry, part: str, key: str) -> bool:
+        record = entry["parts"].get(part)
         return (
-            done is not None
-            and (done["key"], done["rules"]) == (key, self.request.digest(entry["operators"], part))
-            and done["has_file"] == self.ledger.has_files(model, part)
+            record is not None
+            and record["key"] == key
+            and record["rules"] == self.request.digest(entry["operators"], part)
+            and record["has_file"] == self.ledger.has_files(model, part)
         )
 
-    def _take_in(self, most_left: int) -> None:
-        while len(self.started) > most_left:
-            for future in wait(self.started, return_when=FIRST_COMPLETED).done:
-                self._finish(self.started.pop(future), future)
+    def _count_success(self, entry: Entry, *, worked: bool) -> None:
+        self.formats.add(entry["operators"])
+        self.side_files.update(map(Path, entry["weights"]))
+        self.progress.count(worked=worked)
 
-    def _finish(self, started: _Started, future: Future[dict[str, Any]]) -> None:
-        task = started.task
+    def _collect(self, most_left: int) -> None:
+        """Take in results until at most `most_left` tasks are pending."""
+        while len(self.pending) > most_left:
+            for future in wait(self.pending, return_when=FIRST_COMPLETED).done:
+                self._finish(self.pending.pop(future), future)
+
+    def _finish(self, pending: _PendingModel, future: Future[dict[str, Any]]) -> None:
+        """Move a finished task's files into the run, or record its failure."""
+        task = pending.task
         try:
             outcome = future.result()
         except SchedulerError:
@@ -182,43 +220,36 @@ class _Run:
             outcome = {"status": "crashed", "error": f"{type(error).__name__}: {one_line(error)}"}
         folder = outcome.pop("folder", None)
         if outcome["status"] != "ok":
-            self._fail(task.model, started.entry, outcome)
+            self._fail(task.model, pending.entry, outcome)
             return
         fresh = {part: each | {"key": task.key} for part, each in outcome["parts"].items()}
-        entry = {"content": task.content, **outcome, "parts": started.entry["parts"] | fresh}
+        entry = {"content": task.content, **outcome, "parts": pending.entry["parts"] | fresh}
         try:
             self._refuse_other_inputs(task, outcome)
             self.ledger.accept(task.model, entry, folder, fresh)
         except InputError as error:
-            self._fail(task.model, started.entry, {"status": "failed", "error": str(error)})
+            self._fail(task.model, pending.entry, {"status": "failed", "error": str(error)})
             return
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        self.formats.add(entry["operators"])
-        self.progress.count(worked=True)
+        self._count_success(entry, worked=True)
 
     def _refuse_other_inputs(self, task: Task, outcome: Entry) -> None:
-        """Results count only if they come from the model and the rules that this process sees."""
+        """Raise InputError unless the results come from the model and the rules that this process sees."""
         if stamps_of(task.path) != task.stamps:
             raise InputError("the model changed while it was read")
-        for part, figures in outcome["parts"].items():
-            if figures["rules"] != self.request.digest(outcome["operators"], part):
+        for part, record in outcome["parts"].items():
+            if record["rules"] != self.request.digest(outcome["operators"], part):
                 raise InputError("the rules changed during the run, or the worker sees other rules")
 
     def _fail(self, model: str, entry: Entry, outcome: Entry) -> None:
-        """A model that fails has no rows, and is tried again by the next run."""
+        """Record a failure. The model then has no rows, and the next run tries it again."""
         self.ledger.forget(model, entry, self.job.parts)
-        self.ledger.write(model, entry := {"content": entry.get("content"), **outcome, "parts": {}})
-        self.progress.failures[model] = entry["error"]
+        self.ledger.write(model, {"content": entry.get("content"), **outcome, "parts": {}})
+        self.progress.failures[model] = outcome["error"]
         self.progress.count(worked=True)
 
 
 def largest_first(models: Iterable[str]) -> list[str]:
-    """So that no core is left waiting for one at the end."""
+    """Sort models by the size of their files, so that no large one is left to run alone at the end."""
     return sorted(models, key=lambda model: stamp(Path(model)) or [], reverse=True)
-
-
-def key_of(content: str, options: Options) -> str:
-    """A digest of all that a model's results depend on, other than rules and external weights."""
-    telling = {key: value for key, value in options.items() if key not in _NO_PART_OF_A_KEY}
-    return digest(code_digest(), content, telling, list(map(file_digest, named_files(options))))

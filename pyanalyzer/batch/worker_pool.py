@@ -14,21 +14,25 @@ from pyanalyzer.engines.worker import Pool
 from pyanalyzer.errors import AnalyzerError, EngineError, LimitError
 
 _MODULE = "pyanalyzer.batch.worker"
-SECONDS = 600.0
-pool = Pool(lambda worker: worker.ask(_MODULE, "prepare", (), Limits(SECONDS)))
+_DEFAULT_SECONDS = 600.0
+pool = Pool(lambda worker: worker.ask(_MODULE, "prepare", (), Limits(_DEFAULT_SECONDS)))
 
 
 def limits_of(options: Any) -> Limits:
-    return Limits(options.get("max_seconds", SECONDS), options.get("max_memory", Limits.megabytes))
+    """Return the limits that a model's options set. Raises InputError for a bad one."""
+    return Limits(options.get("max_seconds", _DEFAULT_SECONDS), options.get("max_memory", Limits.megabytes))
 
 
 def run_task(task: Task) -> dict[str, Any]:
-    """Each attempt has a folder of its own, since Dask may start a task twice."""
+    """Run a task in a worker process, and return its outcome with the `folder` of its files.
+
+    Each attempt has a folder of its own, since Dask may start a task twice.
+    """
     folder, start = Path(mkdtemp(dir=task.staging)), time.monotonic()
     outcome: dict[str, Any]
     try:
         with pool.worker() as worker:
-            start = time.monotonic()
+            start = time.monotonic()  # starting the process is not the model's time
             outcome = worker.ask(_MODULE, "work", (task, folder), limits_of(task.options))
             outcome["peak_memory_bytes"] = worker.peak_bytes
     except LimitError as error:
@@ -41,7 +45,7 @@ def run_task(task: Task) -> dict[str, Any]:
 
 
 def side_files_of(model: Path, options: Any) -> list[Path]:
-    """The other files that a model needs. A model that cannot be opened fails later, in its turn."""
+    """List the other files that a model needs. A model that cannot be opened fails later, in its turn."""
     try:
         with pool.worker() as worker:
             files: list[Path] = worker.ask(_MODULE, "side_files", (model,), limits_of(options))

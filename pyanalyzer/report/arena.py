@@ -21,56 +21,74 @@ from pyanalyzer.util.messages import printable
 
 
 def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:
-    """The map of a plan that we made. Its live bytes are the planner's, which include padding."""
-    model = reasoner.model
-    if model.buffers:
-        times = dict(zip(model.buffers.times, range(len(model.buffers.times)), strict=True))
-        groups = [[each._replace(lower=times[each.lower], upper=times[each.upper])] for each in plan.tensors]
-        return _map(reasoner, groups, {MAIN: plan.arena_bytes}, (), ())
-    # A view has the place and the lifetime of its base, or none at all.
-    views, first = {name for name, _ in plan.views}, dict[object, str]()
-    holders = {}
-    for each in sorted(plan.tensors, key=lambda each: each.name in views):
-        same = first.setdefault((each.space, each.offset, each.lower, each.upper), each.name)
-        holders[each.name] = same if each.name in views else each.name
-    for view, base in plan.views:
-        holders.setdefault(view, holders.get(base, view))
-    # Where our plans let two live tensors share memory, those start at the same offset.
+    """Return the map of a plan that the planner made. Its live bytes include padding, as the planner's do."""
+    buffers = reasoner.model.buffers
+    if buffers:
+        step_at = {time: step for step, time in enumerate(buffers.times)}
+        groups = [
+            [each._replace(lower=step_at[each.lower], upper=step_at[each.upper])] for each in plan.tensors
+        ]
+        return _map(reasoner, groups=groups, sizes={MAIN: plan.arena_bytes}, steps=(), aliases=())
+    holders = _holders(plan)
+    # Where the planner lets two live tensors share memory, they start at the same offset.
     at_offset = defaultdict(list)
     for each in _from_their_writers(plan, [each for each in plan.tensors if holders[each.name] == each.name]):
         at_offset[each.space, each.offset].append(each)
-    sizes = {MAIN: plan.arena_bytes, **plan.spaces}
-    return _map(reasoner, list(at_offset.values()), sizes, plan.steps, holders.items(), plan.buffers)
+    return _map(
+        reasoner,
+        groups=list(at_offset.values()),
+        sizes={MAIN: plan.arena_bytes, **plan.spaces},
+        steps=plan.steps,
+        aliases=holders.items(),
+        buffers=plan.buffers,
+    )
+
+
+def _holders(plan: MemoryPlan) -> dict[str, str]:
+    """Map the name of each tensor to that of the tensor whose memory it is: its base, or itself."""
+    views = {name for name, _ in plan.views}
+    first_in_rectangle: dict[object, str] = {}
+    holders = {}
+    # A view has the offset and the lifetime of its base, or is not placed at all.
+    for each in sorted(plan.tensors, key=lambda each: each.name in views):
+        first = first_in_rectangle.setdefault((each.space, each.offset, each.lower, each.upper), each.name)
+        holders[each.name] = first if each.name in views else each.name
+    for view, base in plan.views:
+        holders.setdefault(view, holders.get(base, view))
+    return holders
 
 
 def _from_their_writers(plan: MemoryPlan, tensors: Sequence[Placed]) -> Iterator[Placed]:
-    """A plan gives the results of all branches one lifetime. Start later ones where they are written."""
+    """Start the result of a later branch where it is written. A plan gives all of them one lifetime."""
     names, step_of = plan.model.names(VALUE), {node: step for step, node in enumerate(plan.steps)}
     written = {names[value]: step_of.get(node, 0) for node, _, value in plan.model.rows("node_output")}
     seen = set()
     for tensor in sorted(tensors, key=lambda each: written.get(each.name, 0)):
-        place = tensor.space, tensor.offset, tensor.lower, tensor.upper
+        rectangle = tensor.space, tensor.offset, tensor.lower, tensor.upper
         step = written.get(tensor.name, 0)
-        yield tensor._replace(lower=step) if place in seen and tensor.lower < step < tensor.upper else tensor
-        seen.add(place)
+        if rectangle in seen and tensor.lower < step < tensor.upper:
+            yield tensor._replace(lower=step)
+        else:
+            yield tensor
+        seen.add(rectangle)
 
 
 def map_of_check(reasoner: Reasoner) -> dict[str, Any]:
-    """The map of the plan under test, which `reasoner` holds."""
+    """Return the map of the plan under test, which `reasoner` holds."""
     found = reasoner.derive("holds", "runs_in_place", "alternatives")
     tensors, steps = _occupants(reasoner)
     # Tensors that clash are not paired, so each of them counts in full.
     sharing = [*found["alternatives"], *((origin, output) for _, origin, output in found["runs_in_place"])]
-    sizes = dict(
-        [*((MAIN, *row) for row in sorted(reasoner.rows("arena_size"))[:1]), *reasoner.rows("space_size")]
-    )
+    sizes: dict[str, int] = dict(reasoner.rows("space_size"))
+    if arena_sizes := [size for (size,) in reasoner.rows("arena_size")]:
+        sizes.setdefault(MAIN, min(arena_sizes))
     names = reasoner.model.names(VALUE)
     aliases = [(names[value], names[origin]) for origin, value in sorted(found["holds"])]
-    return _map(reasoner, _connected(tensors, sharing), sizes, steps, aliases)
+    return _map(reasoner, groups=_connected(tensors, sharing), sizes=sizes, steps=steps, aliases=aliases)
 
 
 def _occupants(reasoner: Reasoner) -> tuple[dict[int, Placed], list[int]]:
-    """The tensors that the plan under test places, by value, and the node at each step."""
+    """Return the tensors that the plan under test places, by value, and the node at each step."""
     found = reasoner.derive("occupant", "needed_by", "lasts", "goes_round", "not_run")
     timeline, names = Timeline.of(reasoner), reasoner.model.names(VALUE)
     ends = timeline.ends_of(reasoner) | {value: len(timeline.nodes) for value, _ in found["lasts"]}
@@ -89,7 +107,7 @@ def _occupants(reasoner: Reasoner) -> tuple[dict[int, Placed], list[int]]:
 
 
 def _connected(tensors: Mapping[int, Placed], pairs: Rows) -> list[list[Placed]]:
-    """The tensors in groups, such that the two of each pair are in one group."""
+    """Group the tensors, so that the two of each pair are in one group."""
     partners = defaultdict(set)
     for one, other in pairs:
         if one in tensors and other in tensors and tensors[one].space == tensors[other].space:
@@ -106,52 +124,38 @@ def _connected(tensors: Mapping[int, Placed], pairs: Rows) -> list[list[Placed]]
 
 def _map(
     reasoner: Reasoner,
+    *,
     groups: Sequence[Sequence[Placed]],
     sizes: Mapping[str, int],
     steps: Sequence[int],
     aliases: Iterable[tuple[str, str]],
     buffers: Sequence[Placed] = (),
 ) -> dict[str, Any]:
-    """The data that map.js draws.
+    """Return the data that map.js draws.
 
     The tensors of a group may share memory. Each alias comes with the tensor whose memory it is.
     `buffers`, if there are any, add up to the live bytes of the main space.
     """
-    model, other_names = reasoner.model, defaultdict[str, list[str]](list)
-    for alias, holder in aliases:
-        if alias != holder:
-            other_names[holder].append(printable(alias))
-    names, nodes = model.names(VALUE), model.names(NODE)
-    ops: dict[int, str] = dict(model.rows("node_op"))
-    makers = {names[value]: ops[node] for node, _, value in model.rows("node_output")}
-    shapes: dict[int, str] = dict(reasoner.rows("value_shape"))
-    types = {
-        names[value]: f"{dtype}[{shapes[value]}]" if value in shapes else dtype
-        for value, dtype in reasoner.rows("value_dtype")
-    }
-    labels = [f"{nodes[node]} ({ops[node]})" for node in steps]
+    model = reasoner.model
     if model.buffers:
         labels = [f"time {time}" for time in model.buffers.times]
+    else:
+        nodes, ops = model.names(NODE), dict(model.rows("node_op"))
+        labels = [f"{nodes[node]} ({ops[node]})" for node in steps]
+    tensor_row = _TensorRows(reasoner, aliases)
     spaces = []
     for space in sorted({group[0].space for group in groups}, key=lambda space: (space != MAIN, space)):
         own_groups = [group for group in groups if group[0].space == space]
-        own = [each for group in own_groups for each in group]
-        numbers = {each.name: number for number, each in enumerate(own)}
+        tensors = [each for group in own_groups for each in group]
+        numbers = {each.name: number for number, each in enumerate(tensors)}
         held = list(holdings(own_groups))
         spaces.append(
             {
                 "name": printable(space),
-                "bytes": sizes.get(space) or max(each.offset + each.bytes for each in own),
+                "bytes": sizes.get(space) or max(each.offset + each.bytes for each in tensors),
                 "live": _live(buffers if buffers and space == MAIN else held, len(labels)),
-                "holdings": [[numbers[name], *rest] for name, *rest in held],
-                "tensors": [
-                    [
-                        *map(printable, (name, types.get(name, ""), makers.get(name, ""))),
-                        *place,
-                        other_names[name],
-                    ]
-                    for name, *place, _ in own
-                ],
+                "holdings": [[numbers[each.name], each.bytes, each.lower, each.upper] for each in held],
+                "tensors": list(map(tensor_row, tensors)),
             }
         )
     return {
@@ -163,6 +167,38 @@ def _map(
     }
 
 
+class _TensorRows:
+    """Describes a tensor as the list that map.js unpacks. Lists keep the page of a large model small."""
+
+    def __init__(self, reasoner: Reasoner, aliases: Iterable[tuple[str, str]]) -> None:
+        model = reasoner.model
+        names, ops = model.names(VALUE), dict(model.rows("node_op"))
+        self._producer_ops = {names[value]: ops[node] for node, _, value in model.rows("node_output")}
+        shapes: dict[int, str] = dict(reasoner.rows("value_shape"))
+        self._types = {
+            names[value]: f"{dtype}[{shapes[value]}]" if value in shapes else dtype
+            for value, dtype in reasoner.rows("value_dtype")
+        }
+        self._other_names: dict[str, list[str]] = defaultdict(list)
+        for alias, holder in aliases:
+            if alias != holder:
+                self._other_names[holder].append(printable(alias))
+
+    def __call__(self, tensor: Placed) -> list[object]:
+        return [
+            printable(tensor.name),
+            printable(self._types.get(tensor.name, "")),
+            printable(self._producer_ops.get(tensor.name, "")),
+            tensor.offset,
+            tensor.bytes,
+            tensor.lower,
+            tensor.upper,
+            self._other_names[tensor.name],
+        ]
+
+
 def _live(pieces: Sequence[Placed | Holding], steps: int) -> list[int]:
-    lower, upper, size = np.array([(x.lower, x.upper, x.bytes) for x in pieces], np.int64).reshape(-1, 3).T
+    """Add up the bytes that are in use at each step."""
+    table = np.array([(each.lower, each.upper, each.bytes) for each in pieces], np.int64).reshape(-1, 3)
+    lower, upper, size = table.T
     return list(live_bytes(lower, upper, size, steps).tolist())

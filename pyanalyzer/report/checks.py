@@ -14,20 +14,21 @@ from pyanalyzer.util.messages import printable
 
 @dataclass(frozen=True, kw_only=True)
 class PlanVerdict(Verdict):
+    """Whether a plan is safe, with what `report` needs to draw it."""
+
     title: str = field(repr=False)
     reasoner: Reasoner = field(repr=False, compare=False)
     protected: Sequence[Path] = field(repr=False)
 
     def report(self) -> Page:
-        """The map of the plan, with its clashes and faults marked."""
+        """Return a page with the map of the plan, and its clashes and faults marked."""
         from pyanalyzer.report.arena import map_of_check
 
-        clashes, faults = self.details["clashes"], self.details["faults"]
-        marks = {
-            "clashes": [
-                [printable(x["earlier"]), printable(x["later"]), x["start"], x["end"]] for x in clashes
-            ],
-            "faults": [[printable(each["tensor"]), each["fault"]] for each in faults],
-        }
+        clashes = [
+            [printable(clash["earlier"]), printable(clash["later"]), clash["start"], clash["end"]]
+            for clash in self.details["clashes"]
+        ]
+        faults = [[printable(fault["tensor"]), fault["fault"]] for fault in self.details["faults"]]
+        marks = {"clashes": clashes, "faults": faults}
         html = rendered("check.html", title=self.title, verdict=self, map=map_of_check(self.reasoner) | marks)
         return Page(html, self.protected)

@@ -20,7 +20,10 @@ class Holding(NamedTuple):
 
 
 def holdings(groups: Iterable[Sequence[Placed]]) -> Iterator[Holding]:
-    """Each group has tensors that may share memory, such as an input and the output written over it."""
+    """Divide the bytes in use at each step among the tensors.
+
+    The tensors of a group may share memory, as do an input and the output that is written over it.
+    """
     for group in groups:
         starting = defaultdict(list)
         for tensor in group:
@@ -33,7 +36,7 @@ def holdings(groups: Iterable[Sequence[Placed]]) -> Iterator[Holding]:
 
 
 def _shares(tensors: Sequence[Placed]) -> Iterator[tuple[str, int]]:
-    """The bytes that each tensor adds. Of two in the very same place, the one written later counts."""
+    """Yield the bytes that each tensor adds. Of two at the same addresses, the one written later counts."""
     covered = 0
     for tensor in sorted(tensors, key=lambda each: (each.offset, -each.bytes, -each.lower)):
         start, end = max(tensor.offset, covered), tensor.offset + tensor.bytes

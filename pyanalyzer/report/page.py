@@ -24,14 +24,18 @@ MOST_ROWS = 2000
 
 @dataclass(frozen=True, repr=False)
 class Page:
+    """A finished page, which works offline."""
+
     html: str
     protected: Sequence[Path] = ()
+    """The inputs that it was made from, which `save` refuses to replace."""
 
     def __repr__(self) -> str:
         return f"<pyanalyzer page: {size_text(len(self.html))} of HTML>"
 
     @checked(InputError)
     def save(self, path: PathLike) -> None:
+        """Write the page to an .html file, all at once."""
         refuse_page_name(Path(path))
         refuse_to_replace(Path(path), self.protected)
         with new_file(Path(path)) as scratch:
@@ -39,17 +43,29 @@ class Page:
 
 
 def refuse_page_name(path: Path) -> None:
-    """`--html` takes a value, so a forgotten one would otherwise make a page of the next model."""
+    """Refuse a name that is not that of a page.
+
+    `--html` takes a value, so a forgotten one would otherwise write the page over the next model.
+    """
     if path.suffix.lower() not in (".html", ".htm") and not path.is_char_device() and not path.is_fifo():
         raise InputError(f"a page is saved as .html, not as {path}")
 
 
 def rendered(template: str, **content: Any) -> str:
+    """Render one of the templates in templates/."""
     return _environment().get_template(template).render(content)
+
+
+def rendered_section(template: Path, **content: Any) -> str:
+    """Render a template of an analysis, as HTML that another template takes in without escaping it."""
+    from markupsafe import Markup
+
+    return Markup(_environment().from_string(read_text(template)).render(content))
 
 
 @cache
 def _environment() -> Environment:
+    """Set Jinja up so that every value from a model is escaped, and shows no control characters."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
     from markupsafe import Markup
 

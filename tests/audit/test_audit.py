@@ -10,6 +10,7 @@ import onnx
 import pytest
 from planted_faults import FAULTS, REFACTORINGS, edited
 from support import EXAMPLE, GE_EXAMPLE, chain, cli, model, program_of, rows
+from warm_workers import warm_workers  # noqa: F401
 
 import pyanalyzer
 from pyanalyzer.batch.runner import Progress
@@ -51,6 +52,7 @@ def blamed(found, change):
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=[fault[-1] for fault in FAULTS])
+@pytest.mark.slow
 def test_the_search_finds_a_planted_fault_and_blames_its_rule(in_tmp, fault):
     harmless = REFACTORINGS[2] if fault[0] != "liveness" else REFACTORINGS[4]
     found = pyanalyzer.audit_rules("default", edited(in_tmp, fault, harmless), search=3)
@@ -61,6 +63,7 @@ def test_the_search_finds_a_planted_fault_and_blames_its_rule(in_tmp, fault):
 
 
 @pytest.mark.parametrize("refactoring", REFACTORINGS)
+@pytest.mark.slow
 def test_a_refactoring_is_no_change(audit, refactoring):
     found = audit("default", edited(Path("new"), refactoring), search=3)
     assert not found.is_changed and str(found).splitlines()[-1].startswith("No change")
@@ -85,6 +88,7 @@ def test_the_canonical_form_ignores_names_and_order_and_nothing_else():
     assert len({form(body), form(body[1:]), form([*body[:5], "B < E", body[6]]), form(body, "p(B)")}) == 4
 
 
+@pytest.mark.slow
 def test_upstream_overwrites_what_is_still_needed(in_tmp):
     result = cli("audit", "default", "ge", "--search", 5, "-o", "found", "--json")
     assert result.returncode == 1 and json.loads(result.stdout)["risky"]
@@ -141,6 +145,7 @@ def test_effects_on_pruning_reuse_and_the_arena(audit):
     assert blamed(found, found.changes[0])["may_reuse", "lost", ("y", "a")] == ['op_view("Softmax").']
 
 
+@pytest.mark.slow
 def test_a_row_about_an_operator_changes_only_the_models_that_have_it(audit):
     found = audit("default", folder("new", 'op_has_effect("Softmax"). op_pure("vendor.Absent").'), "zoo")
     assert [each.model for each in found.changes] == ["zoo/classifier.onnxtxt"]
@@ -181,6 +186,7 @@ def test_a_model_that_cannot_be_compared_leaves_the_audit_unsettled(audit):
     assert result.returncode == 3 and "zoo/pointer.onnx: it could not be compared" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_change_to_very_many_pairs_is_listed_in_part(audit):
     onnx.save(chain(2000), "long.onnx")
     fault = next(each for each in FAULTS if each[-1] == "clobber.write")
@@ -189,12 +195,14 @@ def test_a_change_to_very_many_pairs_is_listed_in_part(audit):
     assert not reuse.is_complete and "may_reuse gained at least" in str(found)
 
 
+@pytest.mark.slow
 def test_a_refactoring_of_a_pairwise_rule_is_cleared_on_a_large_model(audit):
     onnx.save(chain(2000), "long.onnx")
     found = audit("default", edited(Path("new"), REFACTORINGS[3]), "long.onnx")
     assert str(found).endswith("No change on 1 model.")
 
 
+@pytest.mark.slow
 def test_an_edited_pattern_changes_the_fusions(audit):
     onnx.save(model("g (float[2] x) => (float[2] y) <float k = {2}> { a = Mul(x, k) y = Neg(a) }"), "m.onnx")
     edit = ("facts/onnx/patterns/times_one.onnxtxt", "1.0> ()\n  y = Mul", "2.0> ()\n  y = Mul")
@@ -226,6 +234,7 @@ def git(*arguments):
     return subprocess.run(["git", *settings, *arguments], check=True, capture_output=True).stdout
 
 
+@pytest.mark.slow
 def test_a_revision_is_audited_and_the_working_tree_is_untouched(audit):
     folder("rules", HOT)
     git("init")
@@ -265,11 +274,13 @@ def test_a_folder_of_models_is_not_taken_for_rules(audit):
         audit("default", "./ge")
 
 
+@pytest.mark.slow
 def test_a_time_out_is_not_taken_for_equivalence(in_tmp):
     result = cli("audit", "default", edited(in_tmp, REFACTORINGS[3]), "--search", 12, "--search-seconds", 0.5)
     assert result.returncode == 3 and "Not settled" in result.stdout and "No change." not in result.stdout
 
 
+@pytest.mark.slow
 def test_the_search_breaks_the_invariants_of_faulty_rules_only(in_tmp):
     assert cli("rules", "search", 2).returncode == 0
     for name, invariant in (

@@ -26,6 +26,7 @@ from support import (
     processes_with,
     wait_until,
 )
+from warm_workers import warm_workers  # noqa: F401
 
 import pyanalyzer
 from pyanalyzer import InputError
@@ -165,6 +166,7 @@ def test_a_rule_that_python_asks_about_counts_too(zoo, part, rule):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+@pytest.mark.slow
 def test_one_bad_model_costs_one_row(zoo):
     Path("trouble.py").write_text(TROUBLE)
     for op in ("Hang", "Die", "Grow"):
@@ -187,6 +189,7 @@ def test_one_bad_model_costs_one_row(zoo):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.parametrize("ending", ["limit", signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_no_souffle_outlives_its_worker(zoo, souffle, ending, monkeypatch):
     Path("endless.dl").write_text(".decl n(x: number) n(0). n(X + 1) :- n(X).")
     monkeypatch.setenv("MARKER", marker := f"batch-{zoo}")
@@ -210,6 +213,7 @@ def many_models(count):
     return ["batch", "many", "--analysis", "liveness", "--relation", "node_op", "--write", "pruned", "-o"]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_at_random_ends_like_any_other(in_tmp):
     arguments, random = many_models(60), Random(0)
     assert cli(*arguments, "whole").returncode == 0
@@ -230,6 +234,7 @@ def test_a_run_that_is_killed_at_random_ends_like_any_other(in_tmp):
     assert files[0] == files[1]
 
 
+@pytest.mark.slow
 def test_a_run_that_could_not_write_is_finished_by_the_next(in_tmp):
     arguments = many_models(12)
     full = cli_process(
@@ -286,6 +291,7 @@ def test_a_query_finds_the_rows_of_a_model_whose_name_is_not_utf8(zoo):
     assert len(batch(path, analyses="liveness")[0]["dead_node"]) == 3
 
 
+@pytest.mark.slow
 def test_the_parent_does_without_pandas(zoo):
     code = "import sys, pyanalyzer; pyanalyzer.run_batch('zoo/c.onnx', 'run'); exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -301,6 +307,7 @@ def test_a_pipe_among_the_models_costs_one_row(zoo):
     assert list(batch(analyses="liveness")[1].failures) == ["zoo/pipe.onnx"]
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results_though_a_worker_dies(in_tmp):
     distributed = pytest.importorskip("distributed")
     arguments = many_models(40)

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from support import chain, model
+from warm_workers import warm_workers  # noqa: F401
 
 import pyanalyzer
 from pyanalyzer import InputError

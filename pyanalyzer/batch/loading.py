@@ -1,0 +1,53 @@
+"""Load one model of a run or an audit with its options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.core.analysis import AnalysisInput
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.rulebook import VALUE
+from pyanalyzer.graph import Graph, load
+
+
+def load_for_analyses(
+    model: Model,
+    *,
+    rules: Sequence[str],
+    patterns: Sequence[Path],
+    profile: str,
+    engine: str,
+    options: Mapping[str, Any],
+) -> AnalysisInput:
+    """Load a model with those of its options that `load` takes. The others are left to the analyses."""
+    for_load = {key: value for key, value in options.items() if key not in ANALYSES.options}
+    for_load |= _sizes_that_apply(model, options)
+    graph = load(model, rules=rules, profile=profile, engine=engine, **for_load)
+    return AnalysisInput(graph, graph.session, patterns, options)
+
+
+def reasoner_with_patterns(given: AnalysisInput) -> Reasoner:
+    """Return a reasoner that can also derive the relations about the patterns."""
+    graph: Graph = given.graph
+    return graph.with_patterns(given.patterns)
+
+
+def _sizes_that_apply(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the sizes that this model has no use for, since they are given for a whole zoo."""
+    dims, shapes, bounds = (options.get(key, {}) for key in ("dims", "shapes", "bounds"))
+    dim_names = set(model.dim_names()) if dims or bounds else set()
+    value_names = set(model.names(VALUE)) if shapes or bounds else set()
+
+    def can_be_bounded(name: str) -> bool:
+        """A bound is for a dim, a value, or an axis of a value such as x[0]."""
+        return name in dim_names or name in value_names or name.rpartition("[")[0] in value_names
+
+    return {
+        "dims": {name: size for name, size in dims.items() if name in dim_names},
+        "shapes": {name: shape for name, shape in shapes.items() if name in value_names},
+        "bounds": {name: size for name, size in bounds.items() if can_be_bounded(name)},
+    }
