@@ -95,6 +95,8 @@ def _checked(options: Options, where: str, path: Path | None) -> Options:
     try:
         for key, value in options.items():
             _check_option(key, value, where)
+        if not all(isinstance(shape, list | tuple) for shape in options.get("shapes", {}).values()):
+            raise InputError(f'shapes {where} takes lists, such as "input.1" = [1, 3]')
         options = _with_absolute_paths(options, path.parent if path else Path())
         # These constructors refuse bad sizes and limits.
         Settings(
@@ -119,8 +121,6 @@ def _check_option(key: str, value: Any, where: str) -> None:
     is_bool_for_number = isinstance(value, bool) and bool not in option.types
     if not isinstance(value, option.types) or is_bool_for_number:
         raise InputError(f"{key} {where} has the wrong type of value; it takes {option.description}")
-    if key == "shapes" and not all(isinstance(shape, list | tuple) for shape in dict(value).values()):
-        raise InputError(f'shapes {where} takes lists, such as "input.1" = [1, 3]')
     if option.check:
         option.check(value)
 

@@ -131,7 +131,9 @@ class ModelOption:
 
 
 class PatternRules(Protocol):
-    """The rules of one format with the user's patterns compiled into them. It must be hashable."""
+    """The rules of one format with the user's patterns compiled into them."""
+
+    def __hash__(self) -> int: ...
 
     @property
     def program(self) -> Program: ...

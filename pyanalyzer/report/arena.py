@@ -140,7 +140,8 @@ def _map(
     if model.buffers:
         labels = [f"time {time}" for time in model.buffers.times]
     else:
-        nodes, ops = model.names(NODE), dict(model.rows("node_op"))
+        nodes = model.names(NODE)
+        ops: dict[int, str] = dict(model.rows("node_op"))
         labels = [f"{nodes[node]} ({ops[node]})" for node in steps]
     tensor_row = _TensorRows(reasoner, aliases)
     spaces = []
@@ -172,7 +173,8 @@ class _TensorRows:
 
     def __init__(self, reasoner: Reasoner, aliases: Iterable[tuple[str, str]]) -> None:
         model = reasoner.model
-        names, ops = model.names(VALUE), dict(model.rows("node_op"))
+        names = model.names(VALUE)
+        ops: dict[int, str] = dict(model.rows("node_op"))
         self._producer_ops = {names[value]: ops[node] for node, _, value in model.rows("node_output")}
         shapes: dict[int, str] = dict(reasoner.rows("value_shape"))
         self._types = {

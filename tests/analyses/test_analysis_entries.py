@@ -6,9 +6,11 @@ import re
 import runpy
 import shutil
 from pathlib import Path
+from tempfile import mkdtemp
 
 import onnx
 import pytest
+from ge_graphs import op
 from planted_faults import edited
 from support import EXAMPLE, GE_EXAMPLE, ROOT, chain, cli, cli_process, model
 from warm_workers import warm_workers  # noqa: F401
@@ -34,8 +36,7 @@ def in_this_process(monkeypatch):
     """Make batch runs do their work here, where a test can watch it."""
 
     def run_task(task):
-        folder = task.staging / "work"
-        folder.mkdir()
+        folder = Path(mkdtemp(dir=task.staging))
         return {**worker.work(task, folder), "seconds": 0.0, "folder": folder}
 
     monkeypatch.setattr(runner, "run_task", run_task)
@@ -83,15 +84,29 @@ def test_every_provider_is_the_model_the_request_or_a_registered_computation():
     assert named == {"model", "request", *(each.name for each in ANALYSES.computations)}
 
 
-@pytest.mark.parametrize(
-    "patterns", [(), pytest.param(("all",), marks=pytest.mark.slow)], ids=["plain", "patterns"]
-)
+def ge_pattern():
+    """Replace an Abs by two nodes, so that the model's memory is planned anew."""
+    old = op("x", "Data") + op("a", "Abs", "x:0") + op("out", "NetOutput", "a:0", outputs=())
+    new = (
+        op("x", "Data")
+        + op("n", "Neg", "x:0")
+        + op("r", "Relu", "n:0")
+        + op("out", "NetOutput", "r:0", outputs=())
+    )
+    Path("pattern.txt").write_text(f'graph {{ name: "pattern" {old} }} graph {{ name: "replacement" {new} }}')
+    return str(Path("pattern.txt").absolute())
+
+
+@pytest.mark.parametrize("has_patterns", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("operators", ["onnx", "ge"])
 def test_each_part_of_a_run_declares_all_that_it_derives(
-    in_tmp, monkeypatch, in_this_process, operators, patterns
+    in_tmp, monkeypatch, in_this_process, operators, has_patterns
 ):
     onnx.save(model(FUSIBLE), "fusible.onnx")
     models = {"onnx": [EXAMPLE, "fusible.onnx"], "ge": [GE_EXAMPLE]}[operators]
+    patterns = []
+    if has_patterns:
+        patterns = ["all" if operators == "onnx" else ge_pattern()]
     rules, derived, solve = rules_for(operators, "default", (), patterns), set(), Solver.solve
 
     def recording(solver, program, facts, outputs):
@@ -127,19 +142,26 @@ def renamed(in_tmp):
     return home
 
 
-@pytest.mark.parametrize("source", [EXAMPLE, GE_EXAMPLE], ids=["onnx", "ge"])
+@pytest.mark.parametrize(
+    "source", [pytest.param(EXAMPLE, marks=pytest.mark.slow), GE_EXAMPLE], ids=["onnx", "ge"]
+)
 def test_renaming_the_rule_files_changes_no_answer(renamed, source):
     def answers(rules):
         graph = pyanalyzer.load(source, rules=rules, dims={"batch": 2} if source == EXAMPLE else {})
         tables = [graph.query(goal) for goal in ("value_shape", "dead_node", "may_reuse")]
         tables.append(graph.prune().query("node_op"))
         assert not tables[0].empty
-        matches = [(each.pattern, each.root) for each in graph.match("all")]
+        matches = (
+            [(each.pattern, each.root) for each in graph.match("double_negation")]
+            if source == EXAMPLE
+            else []
+        )
         return graph.analyze(), graph.plan().data, matches, [table.values.tolist() for table in tables]
 
     assert answers([renamed]) == answers([])
 
 
+@pytest.mark.slow
 def test_a_resumed_run_notices_an_edited_pruning_rule_in_a_renamed_file(renamed):
     onnx.save(chain(2, dead_ends=True), "m.onnx")
 

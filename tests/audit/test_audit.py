@@ -124,6 +124,7 @@ def test_rows_are_blamed_on_the_right_edit_through_negation(audit):
     assert any("[hot.cast]" in each.new and "does not hold" in each.old for each in found.proofs)
 
 
+@pytest.mark.slow
 def test_edits_that_only_work_together_share_the_blame(audit):
     rules = ".decl a(n: Node) .decl b(n: Node) .decl both(n: Node) both(N) :- a(N), b(N).\n"
     more = '// [one]\na(N) :- node_op(N, "Exp").\n// [two]\nb(N) :- node_stream(N, 1).\n// [other]\nb(N) :- node_op(N, "Abs").'
@@ -131,6 +132,7 @@ def test_edits_that_only_work_together_share_the_blame(audit):
     assert sorted(blamed(found, found.changes[0])["both", "gained", ("side",)]) == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_effects_on_pruning_reuse_and_the_arena(audit):
     onnx.save(
         model(
@@ -153,6 +155,7 @@ def test_a_row_about_an_operator_changes_only_the_models_that_have_it(audit):
 
 
 @pytest.mark.parametrize("body", ["!cold(N), !idle_node(N)", "(!cold(N) ; idle_node(N))"])
+@pytest.mark.slow
 def test_a_condition_that_never_has_rows_is_not_taken_for_harmless(audit, body):
     found = audit(folder("old", HOT), folder("new", HOT.replace("!cold(N)", body)), "zoo", search=2)
     assert found.is_changed and not found.has_effect and not found.edits[0].is_exercised
@@ -164,6 +167,7 @@ def test_the_search_turns_to_the_format_that_puts_an_edit_to_use(audit):
     assert found.has_effect and found.searches[-1].operators == "ge"
 
 
+@pytest.mark.slow
 def test_an_edit_to_another_profile_is_listed(audit):
     path = edited(Path("new")) / "logic/profiles/ge.dl"
     path.write_text(path.read_text() + '\nop_pure("vendor.Log").\n')
@@ -267,6 +271,7 @@ def test_a_revision_brings_its_links_and_the_files_that_its_rules_name(audit):
         audit("HEAD", ".", "zoo")
 
 
+@pytest.mark.slow
 def test_a_folder_of_models_is_not_taken_for_rules(audit):
     Path("zoo").rename("ge")
     assert audit("default", "ge").edits

@@ -54,6 +54,7 @@ def test_one_pair_among_millions_is_found():
     assert (row.rows, row.is_risky, row.is_complete) == ([("v1235", "v1234")], True, True)
 
 
+@pytest.mark.slow
 def test_a_permission_to_write_an_input_is_no_risk():
     found = audit(rules("may_reuse(A, B) :- model_input(A), value(B)."), "m.onnx", search=1)
     assert found.has_effect and found.is_cleared
@@ -90,6 +91,7 @@ def test_what_neither_models_nor_graphs_can_show_is_not_settled(text):
     assert "rule test" in remedies(audit(rules(text), "m.onnx", dims={"n": 4}, search=2))
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_invariants_is_not_settled():
     new = edited(Path("new"), ("logic/invariants/reuse.dl", "model_output(Other).", "pinned_value(Other)."))
     assert "rules search" in remedies(audit(new, "m.onnx", search=1))

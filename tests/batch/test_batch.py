@@ -76,6 +76,7 @@ def stamps(relation):
     return {each.name: each.stat().st_ino for each in Path("run/relations", relation).glob("*-*")}
 
 
+@pytest.mark.slow
 def test_a_zoo_becomes_tables_that_other_tools_read(zoo):
     pyanalyzer.load(zoo / "c.onnx").save_facts(zoo / "d")
     Path("run.toml").write_bytes(

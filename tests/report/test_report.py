@@ -121,6 +121,7 @@ def test_hover_search_and_zoom(show):
     assert "y" in listed(tab) and "wide" not in listed(tab)
 
 
+@pytest.mark.slow
 def test_the_keyboard_alone_works_the_page(show):
     tab = show(pyanalyzer.load(model(TOWER)).report())
     keys, whole = tab.keyboard, tab.inner_text("#range")
@@ -159,6 +160,7 @@ LOOP = """g (float[64] x, int64 n, bool go) => (float[64] y) { start = Exp(x)
 
 
 @pytest.mark.parametrize("source", [IN_PLACE, ONLY_IN_PLACE, LOOP, TOWER, EXAMPLE, GE_EXAMPLE], ids=range(6))
+@pytest.mark.slow
 def test_the_numbers_agree_on_both_pages_and_with_the_plan(show, source):
     dims = {"batch": 64} if source == EXAMPLE else {}
     graph = pyanalyzer.load(model(source) if isinstance(source, str) else source, dims=dims)
@@ -190,6 +192,7 @@ def test_a_list_that_is_cut_short_still_adds_up(show, tmp_path):
     assert peak_of(show(pyanalyzer.load(tmp_path / "b.csv").report())) == sum(range(121))
 
 
+@pytest.mark.slow
 def test_unknown_shapes(show, tmp_path):
     assert cli("analyze", EXAMPLE, "--html", tmp_path / "page.html").returncode == 0
     tab = show()
@@ -200,6 +203,7 @@ def test_unknown_shapes(show, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_clashes_are_marked(show, tmp_path):
     graph, red = pyanalyzer.load(model(TOWER)), "r > 180 && g < 60 && b < 70"
     plan = graph.plan().data
@@ -228,6 +232,7 @@ def test_streams_and_buffer_lists(show, tmp_path):
     assert listed(tab) == ["a", "b"] and "12 bytes at step 1, time 50" in tab.inner_text("#peak")
 
 
+@pytest.mark.slow
 def test_a_large_model(show):
     tab = show(pyanalyzer.load(chain(20_000)).report("identity"))
     search(tab, "v1999")
@@ -270,6 +275,7 @@ def test_names_stay_text(show):
     assert tab.evaluate("chosen.faults.length")
 
 
+@pytest.mark.slow
 def test_the_page_of_an_audit(show, tmp_path):
     onnx.save(hostile_model(), tmp_path / "m.onnx")
     (tmp_path / "my.dl").write_text('// [mine]\nlive_node(N) :- node_op(N, "Neg").')
