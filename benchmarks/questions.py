@@ -9,11 +9,12 @@ import onnx
 from measure import ENGINES, arguments, chain, race, unpacked
 
 import pyanalyzer
+from pyanalyzer.graph import state_of
 
 
 def fresh(graph):
     """Return the same loaded model, with nothing derived yet."""
-    return replace(graph, session=graph.session.changed())
+    return pyanalyzer.Graph(replace(state_of(graph), session=state_of(graph).session.changed()))
 
 
 def compare(label, source, base, others, repeats):

@@ -100,7 +100,7 @@ class Graph:
     @collector_paused()
     def report(self, patterns: object = None) -> Page:
         """Show the analyses on one page, with the matches of `patterns`, or else of the format's library."""
-        return reporting.page(self._state, None if patterns is None else listed(patterns))
+        return reporting.page(self, self._state, None if patterns is None else listed(patterns))
 
     @checked(InputError)
     @collector_paused()

@@ -9,6 +9,7 @@ import onnx
 from onnx import numpy_helper
 
 import pyanalyzer
+from pyanalyzer.graph import state_of
 
 
 @cache
@@ -54,7 +55,10 @@ def judge(case, mode):
     """Infer a case, and return `complete`, `open`, `failed`, or a sentence about what is wrong."""
     model, sizes = prepared(case, mode)
     graph = pyanalyzer.load(model, keep_going=True, bounds=sizes, engine="clingo")
-    rows, ids = graph.reasoner.rows, [graph.reasoner.id_of("Value", each.name) for each in model.graph.output]
+    rows, ids = (
+        state_of(graph).reasoner.rows,
+        [state_of(graph).reasoner.id_of("Value", each.name) for each in model.graph.output],
+    )
     dtypes, shapes, most = (dict(rows(name)) for name in ("value_dtype", "value_shape", "value_most_bytes"))
     ranges, waiting = {value: ends for value, *ends in rows("value_range")}, dict(rows("value_waits"))
     for value, data in zip(ids, case.data_sets[0][1], strict=False):

@@ -10,6 +10,7 @@ from support import EXAMPLE, GE_EXAMPLE, ROOT, rows
 
 import pyanalyzer
 from pyanalyzer import InputError
+from pyanalyzer.graph import state_of
 
 SAMPLES = ROOT / "tests" / "samples" / "format1"
 DEAD = {"aux_head", "aux_softmax", "gate/then_branch/squared", "gate/else_branch/negated"}
@@ -17,7 +18,7 @@ DEAD = {"aux_head", "aux_softmax", "gate/then_branch/squared", "gate/else_branch
 
 @pytest.mark.parametrize("name", ["onnx_facts", "ge_facts"])
 def test_every_row_of_a_fact_folder_is_read(name):
-    model = pyanalyzer.load(SAMPLES / name).reasoner.model
+    model = state_of(pyanalyzer.load(SAMPLES / name)).reasoner.model
     stored = {path.stem: set(path.read_text().splitlines()) for path in (SAMPLES / name).glob("*.facts")}
     assert stored.keys() == json.loads((SAMPLES / name / "manifest.json").read_text())["relations"].keys()
     for relation, lines in stored.items():

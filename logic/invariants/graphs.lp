@@ -49,6 +49,8 @@ holds(Graph, Node + 2) :- lies(Node, Graph).
 { pinned_value(Value) } :- extra(pinned_value), holds(main, Value).
 { kept_value(Value) } :- extra(kept_value), holds(main, Value).
 { dropped_output(Value) } :- extra(dropped_output), model_output(Value), not kept_value(_).
+{ cut_start(Node) } :- extra(cut_start), node(Node).
+{ declared_in_place(Op) } :- extra(declared_in_place), node_op(_, Op).
 { value_annotation(Value, 1) } :- extra(value_annotation), holds(main, Value), Value != 1.
 { node_batch(Node, Label) : label(Label) } 1 :- extra(node_batch), node(Node).
 { possible_view(Node + 2, Value) } :-
@@ -86,6 +88,8 @@ stream_next_anywhere(Before, After) :-
     3, pinned, Value : pinned_value(Value);
     3, kept, Value : kept_value(Value);
     3, dropped, Value : dropped_output(Value);
+    3, start, Node : cut_start(Node);
+    3, kernel, Op : declared_in_place(Op);
     3, annotated, Value : value_annotation(Value, _);
     3, labelled, Node : node_batch(Node, _);
     3, view, Value : possible_view(Value, _);

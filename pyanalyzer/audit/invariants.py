@@ -19,7 +19,7 @@ from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Wildcard, atoms, positive_atoms
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import EngineError, LimitError
-from pyanalyzer.graph import load
+from pyanalyzer.graph import load, state_of
 
 
 def break_invariants(
@@ -52,7 +52,7 @@ def break_invariants(
         return search
     # An ordinary run on the graph confirms the violation, and gives its rows.
     example = Example(operators, outcome.tables)
-    reasoner = load(example.model, rules=paths, profile=profile, engine="clingo").reasoner
+    reasoner = state_of(load(example.model, rules=paths, profile=profile, engine="clingo")).reasoner
     found = {name: rows for name in names if (rows := reasoner.ask(name).rows)}
     search.graph = list(example.lines())
     if not found:

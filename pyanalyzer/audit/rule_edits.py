@@ -15,10 +15,10 @@ from itertools import product
 from pathlib import Path
 
 from pyanalyzer.analyses.patterns.library import CHOICE
+from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.audit.risk import risky_direction
 from pyanalyzer.audit.sides import PATTERNS, Side
 from pyanalyzer.batch.digests import Rules, digest, file_digest
-from pyanalyzer.batch.job import MATCHES, PLAN, PRUNED, REWRITTEN
 from pyanalyzer.core.rulebook import home_of, operator_tables
 from pyanalyzer.datalog.canonical import canonical
 from pyanalyzer.datalog.pairwise import pairwise_relations
@@ -46,7 +46,7 @@ _PLAN_INPUTS = (
     "listed_view",
 )
 # Compiled patterns read the relations that are declared beside these, in whatever files that is.
-_READ_BY_PATTERNS = ("operands", "legal_match", "candidate", "value_shape")
+_READ_BY_PATTERNS = ("operands", "is_constant", "legal_match", "candidate", "value_shape")
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ class Difference:
 
     def bears_on_risk(self, edit: RuleEdit) -> bool:
         """Say whether a risky relation, a plan or a rewrite depends on `edit`."""
-        judged = {*self.risky, PLAN, MATCHES, PRUNED, REWRITTEN}
+        judged = {*self.risky, *ANALYSES.reads}
         return not judged.isdisjoint(reachable(self.users, [edit.relation]))
 
     def hybrid(self, applied: Collection[RuleEdit]) -> Program | None:

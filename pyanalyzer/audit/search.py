@@ -19,7 +19,7 @@ from pyanalyzer.audit.rule_edits import SIZES, Difference, RuleEdit
 from pyanalyzer.audit.search_space import GOAL, WITNESS, SearchQuestion, SearchSpace, with_sizes
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import dependencies, reachable
-from pyanalyzer.datalog.syntax import NUMBER, Atom, Column, Constant, Relation, Row, Rule, Wildcard
+from pyanalyzer.datalog.syntax import NUMBER, SYMBOL, Atom, Column, Constant, Relation, Row, Rule, Wildcard
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError, LimitError
@@ -116,11 +116,12 @@ class Searcher:
 class Disagreement:
     """Makes the questions that look for a graph on which the old and the new rules differ."""
 
-    def __init__(self, difference: Difference) -> None:
+    def __init__(self, difference: Difference, requests: Collection[str] = ()) -> None:
+        """`requests` are given relations, such as `kept_value`, whose rows the search also varies."""
         self.difference = difference
         old, new = map(with_sizes, difference.programs)
         focus = [rule for edit in difference.edits for rule in edit.rules if rule]
-        self.space = SearchSpace(difference.operators, (old, new), focus)
+        self.space = SearchSpace(difference.operators, (old, new), focus, requests)
         self.duplicated = difference.downstream & new.relations.keys() - self.space.given
         self.compared = self.duplicated & difference.common
         self.program = joined(old, new, self.duplicated)
@@ -130,7 +131,8 @@ class Disagreement:
         """The question whether anything differs. To spare the solver, only edited relations are compared."""
         found = self.difference
         # A table differs on every graph, so what reads it stands for it.
-        tables = self.compared - reachable(found.users, self.space.given)
+        of_graph = [name for name in self.space.given if set(self.program.relations[name].kinds) != {SYMBOL}]
+        tables = self.compared - reachable(found.users, of_graph)
         readers = reachable({name: found.users[name] for name in tables}, found.frontier)
         names = sorted(readers & self.compared - tables)
         return self._question(

@@ -38,7 +38,7 @@ ORDER = ("node_place", "on_stream", "stream_next", "stream_next_anywhere")
 # Each of these multiplies the graphs, so it is there only if a rule in question needs it.
 EXTRAS = (
     "pinned_value", "kept_value", "dropped_output", "value_annotation", "node_batch", "possible_view",
-    "draws_random", "opaque_node",
+    "draws_random", "opaque_node", "cut_start", "declared_in_place",
 )  # fmt: skip
 _EXTRAS = {**{name: (name,) for name in EXTRAS}, "sends_event": ("sends_event", "awaits_event")}
 _UNLISTED_OPERATOR = "vendor.Op"
@@ -75,12 +75,18 @@ class SearchSpace:
     `focus` holds the rules in question. The graphs have every operator and extra relation that those need.
     """
 
-    def __init__(self, operators: str, programs: Sequence[Program], focus: Sequence[Rule]) -> None:
+    def __init__(
+        self,
+        operators: str,
+        programs: Sequence[Program],
+        focus: Sequence[Rule],
+        requests: Collection[str] = (),
+    ) -> None:
         self.operators, self.programs, self.focus = operators, programs, focus
         self.format = FORMATS.named(operators)
         self.usual_operator = next(iter(self.format.common_operators), _UNLISTED_OPERATOR)
         """The operator that a node has unless the goal needs another."""
-        read = {name for rule in focus for name in rule.uses}
+        read = {name for rule in focus for name in rule.uses}.union(requests)
         self._include_extras(read)
         if empty := read - self.filled:
             # If some extra would give rows to such a relation, take the extras that it depends on.

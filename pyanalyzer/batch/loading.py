@@ -11,7 +11,7 @@ from pyanalyzer.core.analysis import AnalysisInput
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
-from pyanalyzer.graph import Graph, load
+from pyanalyzer.graph import Graph, load, state_of
 
 
 def load_for_analyses(
@@ -27,13 +27,13 @@ def load_for_analyses(
     for_load = {key: value for key, value in options.items() if key not in ANALYSES.options}
     for_load |= _sizes_that_apply(model, options)
     graph = load(model, rules=rules, profile=profile, engine=engine, **for_load)
-    return AnalysisInput(graph, graph.session, patterns, options)
+    return AnalysisInput(graph, state_of(graph).session, patterns, options)
 
 
 def reasoner_with_patterns(given: AnalysisInput) -> Reasoner:
     """Return a reasoner that can also derive the relations about the patterns."""
     graph: Graph = given.graph
-    return graph.with_patterns(given.patterns)
+    return state_of(graph).with_patterns(given.patterns)
 
 
 def _sizes_that_apply(model: Model, options: Mapping[str, Any]) -> dict[str, Any]:

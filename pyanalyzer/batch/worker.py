@@ -21,7 +21,7 @@ from pyanalyzer.core.rulebook import NODE, load_rules
 from pyanalyzer.datalog.syntax import SYMBOL, Column, Relation, Row
 from pyanalyzer.errors import AnalyzerError, InputError, LimitError
 from pyanalyzer.formats.registry import FORMATS
-from pyanalyzer.graph import Graph
+from pyanalyzer.graph import Graph, state_of
 from pyanalyzer.util.files import uncompressed_name
 from pyanalyzer.util.gc_pause import collector_paused
 from pyanalyzer.util.messages import one_line
@@ -139,6 +139,6 @@ class _ModelWork:
             "has_file": True,
             "name": name,
             "files": {str(path.relative_to(folder)): hashed(path) for path in files},
-            f"{part}_nodes": graph.reasoner.model.count(NODE),
+            f"{part}_nodes": state_of(graph).reasoner.model.count(NODE),
             f"{part}_plan": graph.plan_note,
         }

@@ -42,7 +42,7 @@ def batch(
         common.Strings, Option("--pattern", metavar="PATTERN", help="Store its matches.")
     ] = None,
     write: Annotated[
-        common.Strings, Option(metavar="pruned|rewritten", help="Write these models too.")
+        common.Strings, Option(metavar="KIND", help="Write such models too, as in --write pruned.")
     ] = None,
     config: common.ConfigFile = None,
     dims: common.Dims = None,

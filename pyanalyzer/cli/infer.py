@@ -30,8 +30,8 @@ def infer(
 ) -> None:
     """Infer shapes, verify each node, and say why what is unknown is so."""
     from pyanalyzer.analyses.shapes.provider import raise_failures
+    from pyanalyzer.analyses.shapes.summary import shape_lines
     from pyanalyzer.graph import state_of
-    from pyanalyzer.report.summary_lines import shape_lines
 
     if output:
         check_model_destination(graph, output)

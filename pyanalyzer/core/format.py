@@ -38,6 +38,8 @@ class Format(ABC):
     """Its name in messages."""
     suffixes: Sequence[str] = ()
     """The suffixes of its files."""
+    refused_suffixes: Sequence[str] = ()
+    """The suffixes of related files that it recognises but cannot open."""
     objects: Sequence[str] = ()
     """The objects in memory that it opens, as a message names them."""
     tables: Path | None = None
@@ -48,6 +50,8 @@ class Format(ABC):
     """Whether it implements `read_pattern`."""
     control_operators = ControlOperators(branch="If", loop="Loop", call="Call")
     """Its operators that own subgraphs."""
+    common_operators: Sequence[str] = ()
+    """Well-known operators, which a search of the rules prefers. The first is a plain one with two inputs."""
     alignment = 64
     """The alignment, in bytes, that `check` requires of offsets."""
     block_alignment = 64
@@ -118,6 +122,11 @@ class FormatRegistry:
         if name not in self._formats:
             raise InputError(f"unknown format {name!r}; choose from {', '.join(self._formats)}")
         return self._formats[name]
+
+    def suffixes_except(self, name: str) -> set[str]:
+        """List the suffixes that belong to formats other than `name`."""
+        others = [each for each in self if each.name != name]
+        return {suffix for each in others for suffix in (*each.suffixes, *each.refused_suffixes)}
 
     def format_of(self, source: object) -> Format | None:
         """Return the format of a source, or None for an object that no format opens."""

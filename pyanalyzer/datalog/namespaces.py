@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from pyanalyzer.datalog.syntax import (
@@ -19,14 +18,7 @@ from pyanalyzer.datalog.syntax import (
     Statement,
     map_atoms,
 )
-
-
-def unused_name(name: str, taken: Collection[str], separator: str = "_") -> str:
-    """`name`, or else the first of `name_2`, `name_3` and so on that is not taken."""
-    if name not in taken:
-        return name
-    numbered = (f"{name}{separator}{number}" for number in count(2))
-    return next(each for each in numbered if each not in taken)
+from pyanalyzer.util.names import fresh_name
 
 
 def declared_in(unit: Iterable[Statement]) -> dict[str, Relation]:
@@ -93,7 +85,7 @@ def with_unique_ids(rules: Sequence[Rule]) -> list[Rule]:
         if key not in by_id_and_file:
             id = rule.id
             if first_use.setdefault(id, rule.place) != rule.place:
-                id = unused_name(f"{Path(rule.place.file).stem}.{id}", taken, ".")
+                id = fresh_name(f"{Path(rule.place.file).stem}.{id}", taken, ".")
             by_id_and_file[key] = rule.place, id
         first, id = by_id_and_file[key]
         if first != rule.place:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pyanalyzer.datalog.checker import check_rule
-from pyanalyzer.datalog.namespaces import declared_in, renamed, unused_name, with_unique_ids
+from pyanalyzer.datalog.namespaces import declared_in, renamed, with_unique_ids
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.printer import signature
 from pyanalyzer.datalog.strata import check_stratified, dependencies, reachable
@@ -28,6 +28,7 @@ from pyanalyzer.datalog.types import Types
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import MOST_NESTING, read_text
 from pyanalyzer.util.messages import suggestion
+from pyanalyzer.util.names import fresh_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,7 @@ def assemble(
         declared = declared_in(unit)
         overridden = {each.relation for each in unit if isinstance(each, Override)}
         for name in sorted((declared.keys() & base.yielding) - overridden - aliases.keys()):
-            aliases[name] = unused_name(f"{name}_user", {*relations, *declared})
+            aliases[name] = fresh_name(f"{name}_user", {*relations, *declared})
         add(renamed(unit, aliases))
     add(built_in)
     types = Types(declared_types, base.types.named)

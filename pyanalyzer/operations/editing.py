@@ -9,7 +9,7 @@ from pyanalyzer.analyses.memory.replanner import with_safe_plan
 from pyanalyzer.analyses.prune.cutter import Cutting
 from pyanalyzer.analyses.prune.pruner import Changes, Pruning
 from pyanalyzer.analyses.shapes import results as shape_results
-from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.edits import Edit, SetTypes
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
@@ -77,14 +77,14 @@ def with_op(state: GraphState, node: str, op: str) -> GraphState:
 
 def with_inferred_shapes(state: GraphState) -> GraphState:
     """Write the inferred types and shapes into the model."""
-    return edited(state, "infer", Edits(types=shape_results.value_types(state.session)))
+    return edited(state, "infer", SetTypes(shape_results.value_types(state.session)))
 
 
-def edited(state: GraphState, command: str, edits: Edits) -> GraphState:
-    """Apply edits that neither add nor remove a node. `command` names the method that asked for them."""
+def edited(state: GraphState, command: str, edit: Edit) -> GraphState:
+    """Apply an edit that neither adds nor removes a node. `command` names the method that asked for it."""
 
     def apply(model: Model) -> Model:
-        return model.edited(edits)
+        return model.edited([edit])
 
     step = Step(command, [Round.of_one_edit(f"that of {command}()", apply)])
     return GraphState(state.session.on(apply(state.model)), state.source, (*state.history, step))

@@ -13,7 +13,7 @@ from pyanalyzer.analyses.memory.checker import under_test, verdict_on
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.analyses.memory.plan_files import read_plan
 from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest
-from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.edits import SetOrder
 from pyanalyzer.operations.editing import edited
 from pyanalyzer.operations.state import GraphState
 from pyanalyzer.report.checks import PlanVerdict
@@ -80,7 +80,7 @@ def _search(state: GraphState, request: PlanRequest) -> MemoryPlan:
 def _in_order_of(state: GraphState, found: MemoryPlan) -> GraphState:
     if not found.is_reordered:
         return state
-    return edited(state, "reordered", Edits(order=found.edits.order))
+    return edited(state, "reordered", SetOrder(found.new_order))
 
 
 def _confirm(state: GraphState, found: MemoryPlan) -> None:

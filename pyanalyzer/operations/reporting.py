@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.errors import InputError
+from pyanalyzer.core.analysis import AnalysisInput
 from pyanalyzer.operations.state import GraphState
 from pyanalyzer.report.page import Page
 from pyanalyzer.report.summary import summarise
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def summary(state: GraphState) -> dict[str, Any]:
     """Summarise every analysis, as data that JSON can hold."""
-    return summarise(state.session, state.quick_plan)
+    return summarise(state.session)
 
 
 def matches(
@@ -34,18 +34,12 @@ def matches(
     return api.match(state.session, patterns, (const_values, attributes, cross_subgraph), tolerance)
 
 
-def page(state: GraphState, patterns: Sequence[object] | None) -> Page:
+def page(graph: object, state: GraphState, patterns: Sequence[object] | None) -> Page:
     """Show every analysis on one page. With None for `patterns`, it lists the matches of the library."""
-    from pyanalyzer.analyses.memory.results import confirm
     from pyanalyzer.analyses.patterns.library import library_of
     from pyanalyzer.report.analysis import analysis_html
 
-    plan = None
-    if not isinstance(state.quick_plan, InputError):
-        plan = state.quick_plan
-        confirm(state.session.safe_reasoner, plan)
     if patterns is None and library_of(state.model.operators, state.settings.rules):
         patterns = ["all"]
-    found = None if patterns is None else matches(state, patterns)
-    html = analysis_html(state.title, state.session.lenient.reasoner, summary(state), plan, found)
+    html = analysis_html(state.title, AnalysisInput(graph, state.session, patterns or ()), summary(state))
     return Page(html, state.files(patterns or ()))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pyanalyzer.analyses.verify.options import Verification, VerifyOptions
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.formats.tables.folder import write_folder
 from pyanalyzer.operations.state import GraphState
 from pyanalyzer.util.files import is_same_entry, refuse_to_replace
@@ -50,7 +51,7 @@ def verify_and_save(state: GraphState, options: VerifyOptions, path: Path | None
 def refuse_to_save(state: GraphState, path: Path, other_inputs: Iterable[Path] = ()) -> None:
     """Refuse a path for the model that is an input, or whose suffix is that of another format."""
     _refuse_to_replace_inputs(state, path, other_inputs)
-    state.model.refuse_name(path)
+    state.model.refuse_name(path, FORMATS.suffixes_except(state.model.format_name))
 
 
 def _refuse_to_replace_inputs(state: GraphState, path: Path, other_inputs: Iterable[Path] = ()) -> None:

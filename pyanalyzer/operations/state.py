@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.core.history import Step
 from pyanalyzer.core.input_files import files_of_program
 from pyanalyzer.core.model import Model
@@ -16,7 +15,6 @@ from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.session import Session
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
-from pyanalyzer.report.summary import quick_plan
 
 
 class GraphSource(NamedTuple):
@@ -64,11 +62,6 @@ class GraphState:
     def title(self) -> str:
         """What a page calls the model."""
         return self.source.path.name if self.source.path else self.model.description
-
-    @cached_property
-    def quick_plan(self) -> MemoryPlan | InputError:
-        """The plan that the summary and the page share, or the reason why there is none."""
-        return quick_plan(self.session)
 
     def report_of(self, command: str) -> Any:
         """Return the last step's account of what it did. That step must have been `command`."""

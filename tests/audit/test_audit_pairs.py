@@ -8,6 +8,7 @@ import pyanalyzer
 from pyanalyzer.audit import pairs
 from pyanalyzer.audit.rule_edits import difference
 from pyanalyzer.audit.sides import Side
+from pyanalyzer.graph import state_of
 
 FAULTY = ("clobber.write", "lasts.output", "reuse.blocked", "chain.other")
 ADDED = [
@@ -59,7 +60,9 @@ def changes_agree(*sides):
     """Check the changed pairs on both example models, and return whether there are any."""
     is_changed = False
     for path in (EXAMPLE, GE_EXAMPLE):
-        reasoners = [pyanalyzer.load(path, rules=x.paths, profile=x.profile).reasoner for x in sides]
+        reasoners = [
+            state_of(pyanalyzer.load(path, rules=x.paths, profile=x.profile)).reasoner for x in sides
+        ]
         found = difference(reasoners[0].model.operators, *sides)
         old, new = (
             {name: set(rows) for name, rows in each.derive(*found.comparable).items()} for each in reasoners

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyanalyzer.analyses.memory import plan_writer
 from pyanalyzer.analyses.memory.plan_files import FORMAT, MAIN
-from pyanalyzer.core.edits import Edits
+from pyanalyzer.core.edits import SetOffsets, SetOrder
 from pyanalyzer.core.model import Model
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.arguments import checked
@@ -79,11 +79,6 @@ class MemoryPlan:
         return f"<pyanalyzer plan: {len(self.tensors):,} tensors in {self.arena_bytes:,} bytes>"
 
     @property
-    def edits(self) -> Edits:
-        """The edits that put the order and the offsets into the model."""
-        return Edits(order=self.new_order, offsets=self.offsets, sizes=self.sizes)
-
-    @property
     def is_optimal(self) -> bool:
         """Whether the arena is proved to be the smallest possible."""
         return self.arena_bytes == self.lower_bound_bytes
@@ -148,7 +143,9 @@ class MemoryPlan:
         elif suffix == ".h":
             text = plan_writer.as_c_header(self.data, title=name.stem)
         else:
-            self.model.edited(self.edits).save(path)
+            self.model.edited([SetOrder(self.new_order or ()), SetOffsets(self.offsets, self.sizes)]).save(
+                path
+            )
             return
         with new_file(path) as scratch:
             scratch.write_bytes(compressed(text.encode(), path))

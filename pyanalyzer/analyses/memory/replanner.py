@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pyanalyzer.analyses.memory import reads
 from pyanalyzer.analyses.memory.checker import check
 from pyanalyzer.analyses.memory.request import PlanRequest
-from pyanalyzer.core.edits import Edits, ValueType
+from pyanalyzer.core.edits import SetOffsets, SetTypes, ValueType
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
@@ -85,7 +85,7 @@ def _with_missing_types(reasoner: Reasoner) -> Model:
         for value, dtype in reasoner.rows("value_dtype")
         if value in unsized and value in shapes
     }
-    return reasoner.model.edited(Edits(types=types))
+    return reasoner.model.edited([SetTypes(types)])
 
 
 def _with_new_plan(reasoner: Reasoner) -> tuple[Model, int]:
@@ -95,4 +95,4 @@ def _with_new_plan(reasoner: Reasoner) -> tuple[Model, int]:
 
     plan = unchecked_plan(reasoner, PlanRequest(in_place=(), keep_order=True), Schedule())
     confirm(reasoner, plan)
-    return reasoner.model.edited(plan.edits), plan.arena_bytes
+    return reasoner.model.edited([SetOffsets(plan.offsets, plan.sizes)]), plan.arena_bytes

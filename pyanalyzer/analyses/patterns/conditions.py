@@ -10,6 +10,7 @@ from pyanalyzer.analyses.patterns.reader import LoadedPattern
 from pyanalyzer.core.pattern import Pattern, Spelling
 from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.namespaces import declared_in, renamed
+from pyanalyzer.datalog.parser import PUBLIC
 from pyanalyzer.datalog.program import Program, read_unit
 from pyanalyzer.datalog.syntax import Relation, Rule, Statement
 from pyanalyzer.util.names import fresh_name
@@ -70,9 +71,9 @@ def evaluated_on_demand(statements: Sequence[Statement], conditions: Sequence[Re
     heads = [statement.head.relation for statement in statements if isinstance(statement, Rule)]
     result: list[Statement] = []
     for statement in statements:
-        if isinstance(statement, Relation) and statement.name in names and not statement.hints:
+        if isinstance(statement, Relation) and statement.name in names and statement.hints <= {PUBLIC}:
             hint = "inline" if heads.count(statement.name) == 1 else "magic"
-            result.append(replace(statement, hints=frozenset([hint])))
+            result.append(replace(statement, hints=statement.hints | {hint}))
         else:
             result.append(statement)
     return result

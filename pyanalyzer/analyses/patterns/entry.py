@@ -17,6 +17,7 @@ from pyanalyzer.core.analysis import (
     PageSection,
     WrittenModel,
 )
+from pyanalyzer.core.edits import ReplaceNodes
 from pyanalyzer.core.metrics import describe_names, gains_names, operator_counts
 from pyanalyzer.core.session import Computation
 from pyanalyzer.datalog.syntax import SYMBOL
@@ -48,7 +49,7 @@ def _legal_matches(given: AnalysisInput) -> list[str]:
 
 
 def _rewritten(given: AnalysisInput) -> Any:
-    if not given.patterns:
+    if not given.patterns or ReplaceNodes not in given.session.model.supported_edits:
         return given.graph
     return given.graph.rewrite(given.patterns, opset=given.options.get("opset"))
 
@@ -65,7 +66,10 @@ _REWRITTEN = WrittenModel(name="rewritten", transform=_rewritten, reads=reads.RE
 
 PATTERNS = Analysis(
     name="patterns",
-    computations=[Computation("matcher", reads.CONSTANTS, start=None)],
+    computations=[
+        Computation("matcher", reads.CONSTANTS, start=None),
+        Computation("rewriter", reads.TRIAL, start=None),
+    ],
     page=[PageSection(Path(__file__).with_name("section.html"), _page_variables)],
     data_sets=[_MATCHES],
     written_models=[_REWRITTEN],

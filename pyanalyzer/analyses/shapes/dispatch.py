@@ -19,6 +19,8 @@ MIRRORED_RULES = {
         "picked_function(Node, Kind, Source) :- "
         "node_function(Node, Kind, Source), node_pick(Node, Kind, Source).",
         "picked_function(Node, Kind, Source) :- "
+        "node_pick(Node, Kind, Source), !node_function(Node, Kind, Source).",
+        "picked_function(Node, Kind, Source) :- "
         "node_op(Node, Op), op_pick(Op, Kind, Source), !node_pick(Node, Kind, _).",
         'picked_function(Node, "shape", "declared") :- '
         "lacks_shape_function(Node), has_declared_output(Node).",

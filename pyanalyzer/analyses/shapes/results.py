@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from pyanalyzer.core.edits import Edits, ValueType
+from pyanalyzer.core.edits import SetOperator, SetTypes, ValueType
 from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.core.session import Session
 from pyanalyzer.core.settings import Settings
@@ -41,7 +41,8 @@ def with_op(session: Session, node: str, op: str) -> Session:
     stale = session.reasoner.ask(
         f"node_output({quote(node)}, _, V) ; node_output({quote(node)}, _, _O), depends_on(V, _O)"
     )
-    edits = Edits(new_ops={id: op}, types={model.id_of(VALUE, name): None for (name,) in stale.rows})
+    stale_types = {model.id_of(VALUE, name): None for (name,) in stale.rows}
+    edits = [SetOperator(id, op), SetTypes(stale_types)]
     kept = [each for each in settings.functions if not each.node or model.id_of(NODE, each.node) != id]
     changed = session.changed(
         reasoner=replace(session.reasoner, model=model.edited(edits)),
@@ -49,8 +50,8 @@ def with_op(session: Session, node: str, op: str) -> Session:
     )
     # A format may need types for its outputs. The sizes that the user gave do not belong in those.
     unsized = changed.changed(settings=Settings(functions=kept, keep_going=True))
-    types = value_types(unsized, [value for (value,) in model.rows("model_output") if value in edits.types])
-    return changed.on(changed.model.edited(Edits(types=types)))
+    types = value_types(unsized, [value for (value,) in model.rows("model_output") if value in stale_types])
+    return changed.on(changed.model.edited([SetTypes(types)]))
 
 
 def shape_table(session: Session) -> pd.DataFrame:

@@ -27,8 +27,10 @@ class GeFormat(Format):
     name = "ge"
     title = "GE"
     suffixes = (".txt", ".air")
+    refused_suffixes = (".om",)
     has_patterns = True
     control_operators = ControlOperators("If", "While", "PartitionedCall")
+    common_operators = ("Add", "Reshape", "Squeeze", "Constant", "Const", "Variable", "Assign")
     alignment = OFFSET_ALIGNMENT
     block_alignment = BLOCK_ALIGNMENT
 

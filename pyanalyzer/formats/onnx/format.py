@@ -28,6 +28,7 @@ class OnnxFormat(Format):
     libraries = ("onnx",)
     has_patterns = True
     control_operators = ControlOperators("If", "Loop", "local.F")
+    common_operators = ("Add", "Reshape", "Squeeze", "Constant", "RandomNormal")
     declarations_are_hints = True
 
     def claims(self, source: object) -> bool:

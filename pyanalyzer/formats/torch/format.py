@@ -25,6 +25,7 @@ class TorchFormat(Format):
     control_operators = ControlOperators(
         "higher_order.cond", "higher_order.while_loop", "higher_order.wrap_with_autocast"
     )
+    common_operators = ("aten.add.Tensor",)
 
     def claims(self, source: object) -> bool:
         """Claim any object of torch too. Its classes are told by name, since importing torch is slow."""

@@ -14,10 +14,10 @@ import torch
 from torch import fx
 from torch.fx.passes.shape_prop import TensorMetadata
 
-from pyanalyzer.core.edits import fresh_name
 from pyanalyzer.formats.torch import private_api
 from pyanalyzer.formats.torch.formulas import simplified
 from pyanalyzer.formats.torch.program import Ref, Size, TensorLayout, TorchBody, TorchCall, value_names
+from pyanalyzer.util.names import fresh_name
 
 EXAMPLE_KEYS = ("val", "example_value", "tensor_meta")
 """The keys of a node's metadata under which export, dynamo and ShapeProp describe its result."""

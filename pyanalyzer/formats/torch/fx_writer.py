@@ -8,11 +8,11 @@ from typing import Any
 
 from torch import fx, nn
 
-from pyanalyzer.core.edits import fresh_name
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.torch import private_api
 from pyanalyzer.formats.torch.fx_reader import EXAMPLE_KEYS, FxSource, NodeSnapshot, weight_name
 from pyanalyzer.formats.torch.program import Revision, TorchBody, TorchCall, leaves, without
+from pyanalyzer.util.names import fresh_name
 
 
 class FxWriter:

@@ -24,11 +24,12 @@ from pyanalyzer.analyses.memory.request import PlanRequest
 from pyanalyzer.core.rulebook import HOME, VALUE, search_program
 from pyanalyzer.core.schedule import NO_STREAM, Schedule
 from pyanalyzer.core.structure import sibling_edges
+from pyanalyzer.graph import state_of
 
 
 def planner_for(source, **options):
     graph = pyanalyzer.load(source, engine="clingo")
-    return graph, MemoryPlanner(graph.session.safe_reasoner, PlanRequest(**options), Schedule())
+    return graph, MemoryPlanner(state_of(graph).session.safe_reasoner, PlanRequest(**options), Schedule())
 
 
 def flat_planner(seed, streams):
@@ -79,7 +80,7 @@ def test_the_search_for_clashes_finds_all_that_comparing_every_pair_does(seed):
     offsets = {block: 64 * rng.randrange(2) for block in sorted(set(blocks.values()), key=min)}
     placement = [(name, "main", offsets[block], 64) for name, block in blocks.items()]
     graph = pyanalyzer.load({**sample.tables, "placement": placement}, engine="clingo")
-    reasoner = under_test(graph.session.reasoner, None, None)
+    reasoner = under_test(state_of(graph).session.reasoner, None, None)
     address_map = reasoner.providers["geometry"].address_map
     every_pair = set(address_map.overlapping({row[0]: (-inf, inf) for row in reasoner.rows("placement")}))
     expected = reasoner.assuming(memory_neighbour=list(every_pair)).derive("plan_clash")["plan_clash"]
@@ -88,7 +89,7 @@ def test_the_search_for_clashes_finds_all_that_comparing_every_pair_does(seed):
 
 @pytest.mark.parametrize("seed", seeds(10, quick=2))
 def test_the_edges_that_an_order_must_keep_are_those_of_the_rules(seed):
-    reasoner = pyanalyzer.load(random_model(Random(seed)), engine="clingo").session.reasoner
+    reasoner = state_of(pyanalyzer.load(random_model(Random(seed)), engine="clingo")).session.reasoner
     expected = {(row.before, row.after) for row in reasoner.read("follows")["follows"]}
     assert set(sibling_edges(reasoner.model)) == expected
 
@@ -138,7 +139,7 @@ def test_the_graphs_that_an_audit_invents_get_the_order_that_python_gives(seed):
         "model_output": ["v0"],
         "node_stream": [(f"n{node}", stream) for node, stream in streams],
     }
-    reasoner = pyanalyzer.load(tables, engine="clingo").session.reasoner
+    reasoner = state_of(pyanalyzer.load(tables, engine="clingo")).session.reasoner
     for relation in ordering:
         atoms = control.symbolic_atoms.by_signature(relation, 2)
         derived = {tuple(each.number for each in atom.symbol.arguments) for atom in atoms}

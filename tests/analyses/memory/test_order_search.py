@@ -20,9 +20,10 @@ from pyanalyzer.analyses.memory.planning import clocks, plan_search
 from pyanalyzer.analyses.memory.planning.arrangement import Arrangement
 from pyanalyzer.analyses.memory.planning.planner import MemoryPlanner
 from pyanalyzer.analyses.memory.request import PlanRequest
-from pyanalyzer.cli.planning import _capacity_line, _plan_lines
+from pyanalyzer.cli.plan import capacity_line, plan_lines
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.structure import sibling_edges
+from pyanalyzer.graph import state_of
 
 # Moving one block at a time off the peak does not find the best order of this graph.
 TRAP = [("x", 256), ("x", 128), (0, 128), (0, 16), (2, 64), (0, 16), (2, 128)]
@@ -147,7 +148,7 @@ def finished(steps):
 
 def planner_of(proto):
     return MemoryPlanner(
-        pyanalyzer.load(proto, engine="clingo").session.safe_reasoner, PlanRequest(), Schedule()
+        state_of(pyanalyzer.load(proto, engine="clingo")).session.safe_reasoner, PlanRequest(), Schedule()
     )
 
 
@@ -259,10 +260,10 @@ def test_a_written_model_gets_the_bound_of_all_orders():
     least = graph.plan(alignment=256).arena_bytes
     ordered, plan = graph.reordered_with_plan(alignment=256, capacity=least)
     assert plan.fits and plan.is_optimal and plan.order == list(range(8)) and ordered.check(plan)
-    assert "Bound      2,048 bytes in any order: the plan is optimal" in _plan_lines(plan)
+    assert "Bound      2,048 bytes in any order: the plan is optimal" in plan_lines(plan)
     assert graph.reordered_with_plan(alignment=256, capacity=least - 1)[1].fits is False
     kept = graph.plan(alignment=256, capacity=least, keep_order=True)
-    assert _capacity_line(kept).endswith("it cannot fit in this order")
+    assert capacity_line(kept).endswith("it cannot fit in this order")
 
 
 def test_the_rules_decide_what_runs_in_place(in_tmp):

@@ -7,6 +7,7 @@ from onnx import helper
 from support import function, model, rows, run
 
 import pyanalyzer
+from pyanalyzer.graph import state_of
 
 
 def one_node(op, inputs, outputs=1, **attributes):
@@ -167,7 +168,7 @@ def test_contrib_operators(op, inputs, outputs, attributes):
 
 def false_claims(proto, feeds, **options):
     """The rows about the main graph that a run refutes, and any failures."""
-    reasoner = pyanalyzer.load(proto, keep_going=True, engine="clingo", **options).reasoner
+    reasoner = state_of(pyanalyzer.load(proto, keep_going=True, engine="clingo", **options)).reasoner
     names = [name for node in proto.graph.node for name in node.output]
     del proto.graph.output[:]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)

@@ -10,6 +10,7 @@ from support import EXAMPLE, chain, function, model, rows, run
 
 import pyanalyzer
 from pyanalyzer import InputError, RewriteError
+from pyanalyzer.graph import state_of
 
 X = np.float32([1, 2])
 
@@ -32,13 +33,17 @@ def test_engines_and_fact_folders_agree_on_random_models(souffle, seed, tmp_path
     )
     one.save_facts(tmp_path / "facts")
     folder = pyanalyzer.load(tmp_path / "facts")
-    program = one.reasoner.program
+    program = state_of(one).reasoner.program
     # Relations over all pairs of nodes are too large to derive whole.
     names = [name for name in program.derived if "magic" not in program.relations[name].hints]
     for graph in (one, other, folder):
-        graph.reasoner.derive(*names)
+        state_of(graph).reasoner.derive(*names)
     for name in names:
-        assert one.reasoner.ask(name).rows == other.reasoner.ask(name).rows == folder.reasoner.ask(name).rows
+        assert (
+            state_of(one).reasoner.ask(name).rows
+            == state_of(other).reasoner.ask(name).rows
+            == state_of(folder).reasoner.ask(name).rows
+        )
     assert not rows(one, "violation_dangling_read")
     folder.prune().save(tmp_path / "pruned")
     again = pyanalyzer.load(tmp_path / "pruned")

@@ -13,6 +13,7 @@ from pyanalyzer.analyses.shapes import always_computed, dispatch
 from pyanalyzer.analyses.shapes.mirrors import has_exactly
 from pyanalyzer.analyses.shapes.wiring import Wiring
 from pyanalyzer.core.rulebook import load_rules, operator_tables
+from pyanalyzer.graph import state_of
 
 MIXED = """g (float[2] x, bool c) => (y) <float[2] declared> {
     [relu] a = Relu(x)  [call] b = local.F(x)  [vendor] declared = vendor.Op(x)  [neg] d = Neg(x)
@@ -106,7 +107,7 @@ def test_dispatch_equals_picked_function(source):
     nodes, ops = zip(*sorted(rows(plain, "node_op")), strict=True)
     functions = [infers(node=node)(lambda _: None) for node in nodes[::2]]
     functions += [infers(ops[0])(lambda _: None), infers(ops[1], kind="range")(lambda _: None)]
-    reasoner = pyanalyzer.load(source, functions=functions, engine="clingo").reasoner
+    reasoner = state_of(pyanalyzer.load(source, functions=functions, engine="clingo")).reasoner
     ops = Wiring(reasoner.model).ops
     picks = dispatch.Dispatch(reasoner.providers["shapes"].inference._function_table, ops, reasoner)
     mirrored = {
@@ -122,7 +123,7 @@ def test_dispatch_equals_picked_function(source):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_walk_equals_always_computed(seed):
     proto = random_model(Random(seed))
-    reasoner = pyanalyzer.load(proto, engine="clingo").reasoner
+    reasoner = state_of(pyanalyzer.load(proto, engine="clingo")).reasoner
     first_result = reasoner.id_of("Value", proto.graph.node[0].output[0])
     for asked in (
         reasoner,

@@ -10,6 +10,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 from support import model, rows, run
 
 import pyanalyzer
+from pyanalyzer.graph import state_of
 
 REJECTIONS = (runtime.Fail, runtime.InvalidArgument, runtime.RuntimeException)
 LARGEST = 2**63 - 1
@@ -22,7 +23,7 @@ def refutations(graph, proto, feeds, sizes):
     except REJECTIONS:
         return None
     real = {
-        graph.reasoner.id_of("Value", output.name): array
+        state_of(graph).reasoner.id_of("Value", output.name): array
         for output, array in zip(proto.graph.output, arrays, strict=True)
     }
     named = {}
@@ -42,7 +43,7 @@ def refutations(graph, proto, feeds, sizes):
     return [
         (relation, row, real[value].shape, sizes)
         for relation, test in holds.items()
-        for value, *row in graph.session.rows(relation)
+        for value, *row in state_of(graph).session.rows(relation)
         if value in real and not test(real[value], *row)
     ]
 

@@ -14,6 +14,7 @@ from pyanalyzer.errors import InputError, RewriteError
 from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.opset_steps import NEWEST, steps_between
 from pyanalyzer.formats.onnx.opsets import converted_proto, raise_ir_version
+from pyanalyzer.graph import state_of
 
 X = np.random.default_rng(0).normal(size=(2, 4, 5, 6)).astype(np.float32)
 TOP = 21  # onnxruntime has no kernel for RoiAlign-22
@@ -29,7 +30,7 @@ def build(nodes, opset, stored="", functions=(), result="float"):
 
 
 def convert(proto, version=TOP, typed=True):
-    types = value_types(pyanalyzer.load(proto).session) if typed else {}
+    types = value_types(state_of(pyanalyzer.load(proto)).session) if typed else {}
     return converted_proto(OnnxFacts(proto), version, types)
 
 

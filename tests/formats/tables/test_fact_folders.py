@@ -10,6 +10,7 @@ from support import EXAMPLE, chain, cli, rows
 import pyanalyzer
 from pyanalyzer import InputError
 from pyanalyzer.engines import souffle_engine
+from pyanalyzer.graph import state_of
 
 OWN = {
     "node_op": [("load", "Neg"), ("bump", "Add"), ("spare", "Neg")],
@@ -55,7 +56,7 @@ def test_plain_souffle_gives_our_rows_from_the_export(souffle, in_tmp):
     graph = pyanalyzer.load(EXAMPLE, rules="my.dl")
     assert (in_tmp / "out" / "after.csv").read_text() == "softmax\n"
     for path in (in_tmp / "out").iterdir():
-        ours = {"\t".join(map(str, row)) or "()" for row in graph.reasoner.ask(path.stem).rows}
+        ours = {"\t".join(map(str, row)) or "()" for row in state_of(graph).reasoner.ask(path.stem).rows}
         assert set(path.read_text().splitlines()) == ours, path.stem
 
 

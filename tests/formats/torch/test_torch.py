@@ -7,6 +7,7 @@ from support import ROOT, cli
 
 import pyanalyzer
 from pyanalyzer import InputError
+from pyanalyzer.graph import state_of
 
 pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.filterwarnings("ignore")]
 SHARED = sorted((ROOT.parent / "shared" / "data" / "models").glob("*.pt2.xz"))
@@ -190,7 +191,7 @@ def test_symbolic_sizes(via):
         ]
 
     program = exported(function, torch.ones(9, 4), {0: torch.export.Dim.AUTO})
-    (name,) = via(program).reasoner.model.dim_names()
+    (name,) = state_of(via(program)).reasoner.model.dim_names()
     assert str(sizes(program)) == "[<NA>, <NA>, <NA>, <NA>]"
     with pytest.raises(InputError, match=f"the dim {name} has no size"):
         via(program).plan()
@@ -201,7 +202,7 @@ def test_symbolic_sizes(via):
     bounded = exported(lambda m, x: x.repeat(2, 1).sin(), dims={0: torch.export.Dim("n", min=3, max=50)})
     assert via(bounded).plan().tensors[0].bytes == 100 * 16
     with pytest.raises(InputError, match="of 3 to 50, and not 51"):
-        via(bounded, dims=dict.fromkeys(via(bounded).reasoner.model.dim_names(), 51)).plan()
+        via(bounded, dims=dict.fromkeys(state_of(via(bounded)).reasoner.model.dim_names(), 51)).plan()
 
 
 def test_sizes_from_scale_factors(via):
@@ -210,7 +211,7 @@ def test_sizes_from_scale_factors(via):
         return wide, x.new_ones(torch.sym_int(x.shape[0] / 2.5))
 
     program = exported(function, torch.ones(20, 4), {0: torch.export.Dim.AUTO(min=10, max=50)})
-    (name,) = via(program).reasoner.model.dim_names()
+    (name,) = state_of(via(program)).reasoner.model.dim_names()
     for size, dims in ((17, {name: 17}), (50, {})):
         found = via(program, dims=dims).shapes().set_index("value")["most_bytes"]
         wanted = [each.nbytes for each in function(None, torch.ones(size, 4))]

@@ -87,12 +87,12 @@ class MemoryPlanner:
         """Whether the planner is free to reorder the main graph."""
         if self.request.keep_order or self.schedule != Schedule():
             return False
-        return not (self.derived["is_compiled"] or self.derived["runs_in_parallel"])
+        return not (self.derived["keeps_node_order"] or self.derived["runs_in_parallel"])
 
     @property
     def _has_optional_views(self) -> bool:
         """Whether the plan has views that another plan could make copies."""
-        return bool(self.derived["planned_view"]) and not self.derived["is_compiled"]
+        return bool(self.derived["planned_view"]) and not self.derived["makes_only_stated_views"]
 
     def search(self) -> tuple[Arrangement, dict[str, Packing]]:
         """Return the best arrangement found, and its offsets in each memory space.

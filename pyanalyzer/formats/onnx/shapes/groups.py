@@ -1,19 +1,11 @@
 """Groups of standard operators that inference treats alike."""
 
-BROADCASTING = {
-    "Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Equal", "Greater",
-    "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Mean", "Min", "Mod", "Mul", "Or", "PRelu", "Pow", "Sub",
-    "Sum", "Where", "Xor",
-}  # fmt: skip
-"""These work element by element, on inputs that broadcast to the shape of the output."""
-POINTWISE = {
-    "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Cast", "CastLike", "Ceil",
-    "Celu", "Clip", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish",
-    "Identity", "IsInf", "IsNaN", "LeakyRelu", "Log", "Mish", "Neg", "Not", "Reciprocal", "Relu", "Round",
-    "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Swish", "Tan",
-    "Tanh", "ThresholdedRelu",
-}  # fmt: skip
-"""Each element of the output comes from the same element of the first input."""
+from functools import cache
+
+from pyanalyzer.core.rulebook import load_rules
+
+_LEFT_TO_THE_SCHEMA = {"BitCast", "Expm1", "GeGLU", "Log1p", "RegexFullMatch", "StringConcat", "SwiGLU"}
+"""Elementwise operators that get no symbolic broadcast and no splits, since neither is tested for them."""
 REDUCING = frozenset(
     f"Reduce{name}"
     for name in ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
@@ -32,9 +24,14 @@ REARRANGING = {
 
 def is_elementwise(op: str) -> bool:
     """Say whether each element of an operator's output comes from the same place in its inputs."""
-    return op in POINTWISE or op in BROADCASTING
+    return op in _operators_in("op_elementwise")
 
 
 def is_broadcasting(op: str) -> bool:
     """Say whether an operator is elementwise over several inputs, which broadcast to the output's shape."""
-    return op in BROADCASTING
+    return op in _operators_in("op_combines_inputs")
+
+
+@cache
+def _operators_in(relation: str) -> set[str]:
+    return {op for (op,) in load_rules("onnx").facts[relation]} - _LEFT_TO_THE_SCHEMA
