@@ -80,7 +80,7 @@ def _search(state: GraphState, request: PlanRequest) -> MemoryPlan:
 def _in_order_of(state: GraphState, found: MemoryPlan) -> GraphState:
     if not found.is_reordered:
         return state
-    return edited(state, "reordered", SetOrder(found.new_order))
+    return edited(state, "reordered", SetOrder(found.new_order or ()))
 
 
 def _confirm(state: GraphState, found: MemoryPlan) -> None:
