@@ -90,7 +90,7 @@ def path(tmp_path_factory):
     (folder / "program.toy").write_text(PROGRAM)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(FORMATS, "_formats", dict(FORMATS._formats))
-        patch.setattr(rulebook, "_external_tables", dict(rulebook._outside_tables))
+        patch.setattr(rulebook, "_external_tables", dict(rulebook._external_tables))
         FORMATS.register(ToyFormat(folder / "tables"))
         yield folder / "program.toy"
     rulebook.operator_tables.cache_clear()
