@@ -14,6 +14,7 @@ from measure import ENGINES, arguments, race, report, unpacked
 import pyanalyzer
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.limits import Limits
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.formats.tables.model import FactModel
 
 STREAMS, SYNC_EVERY, RING = 4, 8, 256
@@ -62,7 +63,7 @@ def with_bitsets(tables):
 
 def with_pyanalyzer(engine, tables):
     names = [str(node) for node in range(len(tables["node_op"]))]
-    model = FactModel(tables, {"Node": names, "Value": names, "Graph": []}, "onnx", "facts")
+    model = FactModel(tables, {"Node": names, "Value": names, "Graph": []}, FORMATS.named("onnx"), "facts")
     verdict = pyanalyzer.load(model, engine=engine, **LIMITS).check()
     assert verdict, verdict.reason
 

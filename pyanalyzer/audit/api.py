@@ -13,8 +13,8 @@ from pyanalyzer.audit.input_files import audit_inputs, files_of_rules
 from pyanalyzer.audit.model_trials import try_on_models
 from pyanalyzer.audit.prefilter import Zoo
 from pyanalyzer.audit.result import Audit
-from pyanalyzer.audit.rule_edits import differences
 from pyanalyzer.audit.search import Searcher
+from pyanalyzer.audit.side_comparison import differences
 from pyanalyzer.audit.sides import resolve_both
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import start_workers

@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from pyanalyzer.audit.difference import Difference
 from pyanalyzer.audit.pairs import Change, Table, every_row
 from pyanalyzer.audit.risk import GAINED
-from pyanalyzer.audit.rule_edits import Difference, RuleEdit
+from pyanalyzer.audit.rule_edits import RuleEdit
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.datalog.explain.questions import Extension
 from pyanalyzer.datalog.syntax import NOWHERE, Atom, Directive, Literal, Row, Rows
@@ -20,7 +21,7 @@ _MOST_EXPERIMENTS = 12
 EditGroup = frozenset[RuleEdit]
 
 
-class Blame:
+class RuleBlame:
     """Assigns blame by applying edits one at a time, which sees through negation.
 
     An edit is to blame if it changes a row alone. If none does, those are to blame without which the row

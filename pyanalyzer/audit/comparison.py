@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pyanalyzer.analyses.registry import ANALYSES
-from pyanalyzer.audit.blame import Blame, passing_rows
+from pyanalyzer.audit.blame import RuleBlame, passing_rows
+from pyanalyzer.audit.difference import difference
 from pyanalyzer.audit.findings import RewriteChange
 from pyanalyzer.audit.gaps import Gap, failure_gap, size_gap
 from pyanalyzer.audit.pairs import Change, Table, changed_pairs
 from pyanalyzer.audit.risk import GAINED, LOST, risk_conditions
-from pyanalyzer.audit.rule_edits import difference
 from pyanalyzer.audit.sides import Side
 from pyanalyzer.batch.loading import load_for_analyses, reasoner_with_patterns
 from pyanalyzer.core.analysis import Metric
@@ -137,9 +137,8 @@ class _Comparer:
         may_differ = {name for name, _ in changed} | (difference.frontier & not_shown)
         affected = reachable(difference.users, may_differ)
         for metric in ANALYSES.metrics:
-            if not affected.isdisjoint(metric.depends_on) and (
-                self.has_patterns or not metric.needs_patterns
-            ):
+            applies = self.has_patterns or not metric.needs_patterns
+            if applies and not affected.isdisjoint(metric.depends_on):
                 self._compare_metric(metric)
 
         with self._failure_as_gap():
@@ -218,7 +217,7 @@ class _Comparer:
         self, changed: Mapping[Change, set[Row]], unfinished: set[Change]
     ) -> Iterator[BlamedRows]:
         """Group the changed rows by the edits that are to blame, and by whether they are risky."""
-        blame = Blame(self.difference, self.reasoners[_NEW], self.ops, changed)
+        blame = RuleBlame(self.difference, self.reasoners[_NEW], self.ops, changed)
         for (name, direction), rows in changed.items():
             risky = self._risky_rows(name, rows) if self.difference.risk(name) == direction else set()
             ordered = sorted(rows)

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.audit.difference import Difference
 from pyanalyzer.audit.gaps import Gap, request_gap
-from pyanalyzer.audit.rule_edits import DECLARATION, PATTERN, Difference, RuleEdit
+from pyanalyzer.audit.rule_edits import DECLARATION, PATTERN, RuleEdit
 from pyanalyzer.core.analysis import RequestKind
 from pyanalyzer.datalog.strata import reachable
 

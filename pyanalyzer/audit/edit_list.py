@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyanalyzer.audit.coverage import Coverage
+from pyanalyzer.audit.difference import Difference
 from pyanalyzer.audit.findings import ListedEdit
-from pyanalyzer.audit.rule_edits import (
-    DECLARATION,
-    Difference,
-    RuleEdit,
-    edits_of_other_profiles,
-    edits_of_searches,
-)
+from pyanalyzer.audit.rule_edits import DECLARATION, RuleEdit
+from pyanalyzer.audit.side_comparison import edits_of_other_profiles, edits_of_searches
 from pyanalyzer.audit.users_names import UsersNames
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from pyanalyzer.audit.comparison import AuditedModel, compare, old_rows
 from pyanalyzer.audit.coverage import requests_at_risk
+from pyanalyzer.audit.difference import difference
 from pyanalyzer.audit.edit_list import EditList
 from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import Findings, SearchReport
 from pyanalyzer.audit.gaps import search_gap
 from pyanalyzer.audit.model_trials import record_comparison
-from pyanalyzer.audit.rule_edits import DECLARATION, RuleEdit, difference
+from pyanalyzer.audit.rule_edits import DECLARATION, RuleEdit
 from pyanalyzer.audit.search import Disagreement, Searcher, SearchOutcome
 from pyanalyzer.errors import EngineError, LimitError
 from pyanalyzer.formats.registry import FORMATS

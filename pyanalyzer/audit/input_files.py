@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pyanalyzer.audit.rule_edits import Difference
+from pyanalyzer.audit.difference import Difference
 from pyanalyzer.batch.fingerprints import files_of
 from pyanalyzer.batch.inputs import find_models
 from pyanalyzer.core.input_files import files_of_program

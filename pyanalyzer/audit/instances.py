@@ -60,9 +60,11 @@ def extra_conditions(rule: Rule, other: Rule, shared: Container[str]) -> Rule | 
     aligned = map_rule(other, lambda x: substitution[x.name] if isinstance(x, Variable) else x)
     if aligned.head != rule.head:
         return None
-    extra = [
-        x for x in aligned.body if x not in rule.body or (isinstance(x, Atom) and x.relation not in shared)
-    ]
+    extra = []
+    for literal in aligned.body:
+        differs_by_side = isinstance(literal, Atom) and literal.relation not in shared
+        if differs_by_side or literal not in rule.body:
+            extra.append(literal)
     return replace(aligned, body=tuple(extra), kinds=kinds)
 
 

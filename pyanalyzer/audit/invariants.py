@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.audit.examples import Example
 from pyanalyzer.audit.findings import ModelChange, RowChange, SearchReport
 from pyanalyzer.audit.risk import INVARIANT_PREFIX
-from pyanalyzer.audit.rule_edits import INVARIANTS, SIZES
 from pyanalyzer.audit.search import Searcher
 from pyanalyzer.audit.search_space import GOAL, SearchQuestion, SearchSpace, with_sizes
+from pyanalyzer.audit.side_comparison import INVARIANTS
 from pyanalyzer.core.rulebook import home_of, load_rules
 from pyanalyzer.datalog.printer import show
 from pyanalyzer.datalog.program import Program
@@ -61,7 +62,10 @@ def break_invariants(
         )
     search.change = ModelChange(
         "the graph",
-        [RowChange(name, "has", len(rows), rows, (), True) for name, rows in found.items()],
+        [
+            RowChange(relation=name, direction="has", count=len(rows), rows=rows, edits=(), is_risky=True)
+            for name, rows in found.items()
+        ],
     )
     if output is not None:
         search.saved_in = str(output)
@@ -85,5 +89,5 @@ def _unexercised(
                 cells = tuple(cell if isinstance(cell, Constant) else Wildcard() for cell in atom.args)
                 condition = Atom(atom.relation, cells)
                 probes[show(condition)] = [replace(rule, body=(condition,))]
-    about_sizes = {name for rule in rules for name in rule.uses if name in SIZES}
+    about_sizes = {name for rule in rules for name in rule.uses if name in ANALYSES.size_inputs}
     return sorted(about_sizes | (probes.keys() - searcher.satisfiable(space, program, probes)))

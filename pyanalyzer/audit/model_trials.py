@@ -13,7 +13,7 @@ from pyanalyzer.audit.comparison import AuditedModel, BlamedRows, ModelCompariso
 from pyanalyzer.audit.edit_list import EditList
 from pyanalyzer.audit.findings import Findings, ModelChange, Proofs, RewriteChange, RowChange
 from pyanalyzer.audit.gaps import Gap, failure_gap
-from pyanalyzer.audit.prefilter import Prefilter, Suspect, Zoo
+from pyanalyzer.audit.prefilter import Prefilter, ShortlistedModel, Zoo
 from pyanalyzer.batch.runner import largest_first
 from pyanalyzer.batch.worker_pool import limits_of, pool
 from pyanalyzer.errors import AnalyzerError, InputError
@@ -94,7 +94,7 @@ def _add_gap(edits: EditList, findings: Findings, model: str, gap: Gap) -> None:
     findings.unsettled.append(replace(gap, cause=cause, model=model))
 
 
-def _changes_of_rows_only(suspect: Suspect, comparison: ModelComparison) -> list[RewriteChange]:
+def _changes_of_rows_only(suspect: ShortlistedModel, comparison: ModelComparison) -> list[RewriteChange]:
     """Report each data set that differs although its metric does not."""
     reported = {each.what for each in comparison.metrics}
     return [

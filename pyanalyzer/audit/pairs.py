@@ -15,10 +15,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from pyanalyzer.audit.difference import Difference
 from pyanalyzer.audit.instances import extra_conditions, linked_groups
 from pyanalyzer.audit.joined_program import NEW, joined, on_new_side, rule_on_new_side
 from pyanalyzer.audit.risk import GAINED, LOST, risk_conditions
-from pyanalyzer.audit.rule_edits import DECLARATION, FILE, Difference
+from pyanalyzer.audit.rule_edits import DECLARATION, FILE
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.explain.questions import Extension

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.audit.difference import Difference
 from pyanalyzer.audit.gaps import Gap, failure_gap
-from pyanalyzer.audit.rule_edits import Difference, RuleEdit
+from pyanalyzer.audit.rule_edits import RuleEdit
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.digests import DIGEST_LENGTH, digest
 from pyanalyzer.batch.executors import Workers
@@ -45,7 +46,7 @@ class Zoo:
 
 
 @dataclass
-class Suspect:
+class ShortlistedModel:
     """What the runs already say of a model that needs a closer look."""
 
     metrics: dict[str, tuple[Any, Any]] = field(default_factory=dict)
@@ -58,7 +59,7 @@ class Suspect:
 class Shortlist:
     """The outcome of the prefilter."""
 
-    suspects: dict[str, Suspect] = field(default_factory=dict)
+    suspects: dict[str, ShortlistedModel] = field(default_factory=dict)
     exercised: set[int] = field(default_factory=set)
     """The numbers of the edits whose body holds on some model."""
     gaps: dict[str, Gap] = field(default_factory=dict)
@@ -104,7 +105,7 @@ class Prefilter:
             errors = [each[name] for each in failures if name in each]
             if len(errors) == 1 and isinstance(errors[0], InputError):
                 # A run does not say whether the rules or the engine failed. The closer look tells them apart.
-                shortlist.suspects[model] = Suspect()
+                shortlist.suspects[model] = ShortlistedModel()
             elif errors:
                 shortlist.gaps[model] = failure_gap(errors[-1])
             else:
@@ -137,10 +138,10 @@ class Prefilter:
 
     def _suspect(
         self, old: StoredRows, new: StoredRows, metrics: dict[str, tuple[Any, Any]]
-    ) -> Suspect | None:
+    ) -> ShortlistedModel | None:
         """Return None if the runs show that the edits change nothing on this model."""
         differing = {name for name in self._compared if old.rows(name) != new.rows(name)}
-        suspect, lacks_metric = Suspect(metrics), False
+        suspect, lacks_metric = ShortlistedModel(metrics), False
         for metric, stored in self._metrics:
             if any(map(metric.obstacle, metrics[metric.name])):
                 lacks_metric = True

@@ -12,10 +12,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.audit.difference import Difference
 from pyanalyzer.audit.joined_program import NEW, joined, rule_on_new_side
 from pyanalyzer.audit.pairs import every_row
 from pyanalyzer.audit.risk import GAINED, LOST, risk_conditions
-from pyanalyzer.audit.rule_edits import SIZES, Difference, RuleEdit
+from pyanalyzer.audit.rule_edits import RuleEdit
 from pyanalyzer.audit.search_space import GOAL, WITNESS, SearchQuestion, SearchSpace, with_sizes
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import dependencies, reachable
@@ -187,7 +189,7 @@ class Disagreement:
         for edit in self.difference.edits:
             rules = [rule for rule in edit.rules if rule]
             if not edit.hinges_on <= self.space.filled or any(
-                rule.uses.intersection(SIZES) for rule in rules
+                rule.uses.intersection(ANALYSES.size_inputs) for rule in rules
             ):
                 continue
             if any(is_read(edit, rule) for rule in rules):

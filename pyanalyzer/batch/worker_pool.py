@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -16,9 +17,10 @@ from pyanalyzer.errors import AnalyzerError, EngineError, LimitError
 _MODULE = "pyanalyzer.batch.worker"
 _DEFAULT_SECONDS = 600.0
 pool = Pool(lambda worker: worker.ask(_MODULE, "prepare", (), Limits(_DEFAULT_SECONDS)))
+"""The worker processes of this process. Each new one first loads what every model needs."""
 
 
-def limits_of(options: Any) -> Limits:
+def limits_of(options: Mapping[str, Any]) -> Limits:
     """Return the limits that a model's options set. Raises InputError for a bad one."""
     return Limits(options.get("max_seconds", _DEFAULT_SECONDS), options.get("max_memory", Limits.megabytes))
 
@@ -44,7 +46,7 @@ def run_task(task: Task) -> dict[str, Any]:
     return {**outcome, "seconds": time.monotonic() - start, "folder": folder}
 
 
-def side_files_of(model: Path, options: Any) -> list[Path]:
+def side_files_of(model: Path, options: Mapping[str, Any]) -> list[Path]:
     """List the other files that a model needs. A model that cannot be opened fails later, in its turn."""
     try:
         with pool.worker() as worker:

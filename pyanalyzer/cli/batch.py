@@ -32,7 +32,7 @@ def batch(
     ],
     analyses: Annotated[
         common.Strings,
-        Option("--analysis", metavar="liveness|shapes|plan", help="Run this analysis; repeatable."),
+        Option("--analysis", metavar="NAME", help="Run this analysis, as in --analysis plan; repeatable."),
     ] = None,
     relations: Annotated[
         common.Strings, Option("--relation", metavar="NAME", help="Store this relation.")

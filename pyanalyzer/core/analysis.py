@@ -154,6 +154,11 @@ class PatternRules(Protocol):
 class PatternCompiler(Protocol):
     """Turns the `--pattern` arguments of a run into rules."""
 
+    candidates: str
+    """The given relation that numbers the places where the patterns fit."""
+    reads_beside: Sequence[str]
+    """Compiled patterns may read any relation that is declared in the same file as one of these."""
+
     def checked_source(self, source: PathLike, formats: FormatRegistry, rules: Sequence[str]) -> str:
         """Spell a source so that it means the same in any folder. Raises InputError if it does not exist."""
 
@@ -247,6 +252,10 @@ class Analysis:
     requests: Sequence[RequestKind] = ()
     risk_conditions: Mapping[str, RiskConditions] = field(default_factory=dict)
     """By the name of a risky relation."""
+    plan_inputs: Sequence[str] = ()
+    """Given relations that it fills for a plan, so that a loaded model does not show what depends on them."""
+    size_inputs: Sequence[str] = ()
+    """Given relations whose rows depend on the sizes that the user sets."""
 
 
 class AnalysisRegistry:
@@ -303,3 +312,11 @@ class AnalysisRegistry:
     @property
     def requests(self) -> list[RequestKind]:
         return [each for analysis in self for each in analysis.requests]
+
+    @property
+    def plan_inputs(self) -> list[str]:
+        return [name for analysis in self for name in analysis.plan_inputs]
+
+    @property
+    def size_inputs(self) -> list[str]:
+        return [name for analysis in self for name in analysis.size_inputs]

@@ -40,7 +40,7 @@ def operator_counts(written: WrittenModel) -> Metric:
     """
 
     def measure(given: AnalysisInput) -> dict[str, int]:
-        return dict(Counter(op for _, op in written.transform(given).reasoner.rows("node_op")))
+        return dict(Counter(written.transform(given).query("node_op")["op"]))
 
     def permits_more(old: Mapping[str, int], new: Mapping[str, int]) -> bool:
         return sum(new.values()) <= sum(old.values())

@@ -10,6 +10,7 @@ _QUOTING = str.maketrans({plain: f"\\{letter}" for letter, plain in _ESCAPES.ite
 _REGEX_TOKEN = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]?|\(\?.?|\{\d+(?:,\d*)?\}\+?|[*+?]\+|.", re.DOTALL)
 # Python and C++ disagree on the meaning of these, or only one of them knows them.
 _UNPORTABLE = re.compile(r"\\[ABZaczuUN0-9]|\[\^?\]|\[.*\[[:.=].*|\(\?[^:=!]?|[*+?]\+|\{.*\+|\{", re.DOTALL)
+# Without these, Python's "." would match a carriage return, and its "$" before a final line break.
 _RESPELLED = {".": r"[^\n\r]", "$": r"\Z"}
 
 

@@ -1,4 +1,4 @@
-"""Translate a job's rules to text. This is the part that bit_and engines share.
+"""Translate a job's rules to text. This is the part that both engines share.
 
 A rule is flattened into steps, the steps are ordered, and a subclass spells each one. Relations become
 `r0`, `r1` and so on, and variables `V0`, `V1` and so on.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _TEMPLATES = Path(__file__).with_name("templates")
 MOST_ROWS = 2000
+"""How many rows a table on a page shows."""
 
 
 @dataclass(frozen=True, repr=False)

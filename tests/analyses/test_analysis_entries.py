@@ -23,8 +23,10 @@ from pyanalyzer.batch.digests import rules_for
 from pyanalyzer.batch.executors import start_workers
 from pyanalyzer.batch.request import BatchRequest
 from pyanalyzer.batch.runner import Progress
+from pyanalyzer.core.analysis import AnalysisInput
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.engines.solver import Solver
+from pyanalyzer.graph import state_of
 
 TOY = Path(__file__).with_name("toy")
 FUSIBLE = """g (float[4] x) => (float[4] y) <float one = {1}> {
@@ -52,6 +54,14 @@ def test_a_registered_analysis_reaches_the_summary_the_page_and_a_run(in_tmp, mo
     assert run["toy_name"].values.tolist() == [["m.onnx", "n0", 2], ["m.onnx", "n1", 2]]
     assert run.summary[["negations", "positive_nodes"]].values.tolist() == [[2, 2]]
     assert {node.op_type for node in onnx.load(Path("run", run.summary["positive"][0])).graph.node} == {"Abs"}
+
+
+@pytest.mark.parametrize("metric", ANALYSES.metrics, ids=lambda metric: metric.name)
+def test_each_metric_can_be_measured(metric):
+    graph = pyanalyzer.load(model(FUSIBLE))
+    value = metric.measure(AnalysisInput(graph, state_of(graph).session, patterns=["double_relu"]))
+    assert value and not metric.obstacle(value)
+    assert json.loads(json.dumps(value)) == value
 
 
 @pytest.mark.slow

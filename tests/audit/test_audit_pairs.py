@@ -6,7 +6,7 @@ from support import EXAMPLE, GE_EXAMPLE
 
 import pyanalyzer
 from pyanalyzer.audit import pairs
-from pyanalyzer.audit.rule_edits import difference
+from pyanalyzer.audit.difference import difference
 from pyanalyzer.audit.sides import Side
 from pyanalyzer.graph import state_of
 

@@ -20,11 +20,6 @@ PUBLIC_MODULES = {"executorch.py"}
 PUBLIC_METHODS = {"to_onnx", "to_torch"}
 HELP_ARGUMENTS = {"help", "metavar"}  # the profile "ge" is among the choices that these show
 MESSAGES_WITH_EXAMPLES = ['[models."*.onnx"]', "or use a GE dump of the stage Build"]
-# These say what only a format should know.
-KNOWN_LEAKS = {
-    ("analyses/shapes", "onnx"),
-    ("analyses/shapes", "ONNX's schema and ONNX Runtime give different sizes at "),
-}
 
 
 def names_a_format(text):
@@ -66,8 +61,7 @@ def test_no_code_outside_formats_names_one():
         if module.parts[0] == "formats" or module.as_posix() in PUBLIC_MODULES:
             continue
         for text in mentions(ast.parse(path.read_text(encoding="utf-8"))):
-            if (module.parent.as_posix(), text) not in KNOWN_LEAKS:
-                found.append(f"{module}: {text}")
+            found.append(f"{module}: {text}")
     assert found == []
 
 

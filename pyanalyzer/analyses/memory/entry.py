@@ -139,4 +139,12 @@ MEMORY = Analysis(
         )
     ],
     risk_conditions={"may_reuse": _is_ever_written},
+    plan_inputs=[
+        "plan_setting",
+        "placement",
+        "arena_size",
+        "memory_neighbour",
+        "listed_in_place",
+        "listed_view",
+    ],
 )

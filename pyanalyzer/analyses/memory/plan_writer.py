@@ -1,4 +1,4 @@
-"""Writes a plan as JSON, as MiniMalloc's CSV or as a C header."""
+"""Write a plan as JSON, as MiniMalloc's CSV or as a C header."""
 
 from __future__ import annotations
 

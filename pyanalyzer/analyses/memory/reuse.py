@@ -1,4 +1,4 @@
-"""Answers whether one value may be written into the memory of another."""
+"""Answer whether one value may be written into the memory of another."""
 
 from __future__ import annotations
 

@@ -59,6 +59,9 @@ class BatchPatternRules:
 class BatchPatternCompiler:
     """Turns the `--pattern` arguments of a run into rules."""
 
+    candidates = "candidate"
+    reads_beside: Sequence[str] = ("operands", "is_constant", "legal_match", "candidate", "value_shape")
+
     def checked_source(self, source: PathLike, formats: FormatRegistry, rules: Sequence[str]) -> str:
         """Make a path absolute, and keep a name from the library. Raises InputError if it is neither."""
         if source != library.ALL and Path(source).exists():

@@ -84,7 +84,7 @@ def _best_wired(subject: Subject, attempts: Sequence[_Anchor], node: int) -> lis
     program = subject.program.extended(extension.relations.values(), extension.rules)
     wired = replace(subject, program=program, wording=replace(subject.wording, program=program))
     fitting_nodes = {
-        attempt: sum(atom.startswith("node_op(") for atom in miss.met)
+        attempt: miss.met_relations.count("node_op")
         for attempt, miss in _misses(wired, attempts, node, prefix=_WIRING_ONLY).items()
     }
     most = max(fitting_nodes.values(), default=0)

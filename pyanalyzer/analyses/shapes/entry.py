@@ -31,4 +31,12 @@ SHAPE_INFERENCE = Analysis(
     relation_figures=[
         RelationFigures(relation="value_shape", summary_columns={"shape_coverage": float}, compute=_coverage)
     ],
+    size_inputs=[
+        "value_shape",
+        "value_dim",
+        "value_dim_name",
+        "value_dim_bound",
+        "value_bytes",
+        "value_most_bytes",
+    ],
 )

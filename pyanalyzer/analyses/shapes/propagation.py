@@ -222,7 +222,8 @@ class Propagation:
         outputs = self._call_shape_function(view, symbolizer)
         if outputs is None:
             return None
-        outputs = [*outputs, *[TensorInfo()] * view.output_count][: view.output_count]
+        padding = [TensorInfo()] * view.output_count
+        outputs = [*outputs, *padding][: view.output_count]
         if range_function := self.dispatch.function(node, "range"):
             ranges = range_function(replace(view, outputs=outputs)) or ()
             outputs[: len(ranges)] = map(with_range, outputs, ranges)

@@ -29,6 +29,7 @@ from pyanalyzer.datalog.syntax import (
     Rule,
     Variable,
     is_computed,
+    positive_atoms,
     variables,
 )
 
@@ -190,10 +191,19 @@ def _progress(attempt: _Attempt, rows: Mapping[str, Rows]) -> _Progress | None:
 def _miss(subject: Subject, progress: _Progress, proofs: Mapping[Fact, Proof | None]) -> Miss:
     attempt, bindings = progress.attempt, progress.bindings
     condition = attempt.conditions[progress.met]
-    met = [subject.wording.literal(x, attempt.normal, bindings) for x in attempt.conditions[: progress.met]]
+    met = attempt.conditions[: progress.met]
     text = subject.wording.literal(condition, attempt.normal, bindings)
+    failed: Proof | Absence | Test
     if isinstance(condition, Comparison):
-        return Miss(attempt.written, met, failed_text=text, failed=Test(text, holds=False))
-    fact = fact_of(condition, bindings)
-    blocker = proofs[fact] if condition.negated else None
-    return Miss(attempt.written, met, failed_text=text, failed=blocker or Absence(subject.wording, fact))
+        failed = Test(text, holds=False)
+    else:
+        fact = fact_of(condition, bindings)
+        blocker = proofs[fact] if condition.negated else None
+        failed = blocker or Absence(subject.wording, fact)
+    return Miss(
+        rule=attempt.written,
+        met=[subject.wording.literal(literal, attempt.normal, bindings) for literal in met],
+        met_relations=[atom.relation for atom in positive_atoms(met)],
+        failed_text=text,
+        failed=failed,
+    )

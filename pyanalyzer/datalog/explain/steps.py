@@ -133,6 +133,8 @@ class Miss:
 
     rule: Rule
     met: Sequence[str]
+    met_relations: Sequence[str]
+    """The relation of each positive atom among the conditions that were met."""
     failed_text: str
     failed: Proof | Absence | Test
 

@@ -6,7 +6,6 @@ every call.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NoReturn
@@ -21,6 +20,7 @@ from pyanalyzer.formats.onnx.facts import OnnxFacts, Scope
 from pyanalyzer.formats.onnx.names import node_and_graph_names
 from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, NodeProto, TensorProto
 from pyanalyzer.util.messages import one_line
+from pyanalyzer.util.names import fresh_name
 
 Step = Callable[["Site"], object]
 """Edits a node so that it keeps its meaning across one change of its operator, or refuses."""
@@ -42,7 +42,6 @@ class Conversion:
         self.facts = facts
         self.version = version
         self.types = types
-        self._last_numbers: Counter[str] = Counter()
 
     @cached_property
     def read_values(self) -> set[int]:
@@ -55,22 +54,14 @@ class Conversion:
         return values
 
     @cached_property
-    def _taken_names(self) -> set[str]:
+    def taken_names(self) -> set[str]:
+        """The names that a new node or value cannot have."""
         names: set[str] = set()
         for body in self.facts.bodies.all():
             names.update(body.parameters, body.initializers, *body.outputs)
             names.update(node.name for node in body.nodes)
             names.update(value.name for value in body.proto.value_info)
         return names
-
-    def fresh_name(self, stem: str) -> str:
-        """Reserve a name that nothing in the model has: `stem`, or `stem` with a number."""
-        name = stem
-        while name in self._taken_names:
-            self._last_numbers[stem] += 1
-            name = f"{stem}_{self._last_numbers[stem]}"
-        self._taken_names.add(name)
-        return name
 
 
 class Site:
@@ -215,21 +206,21 @@ class Site:
 
     # New nodes
 
-    def fresh_name(self, role: str) -> str:
+    def new_value(self, role: str) -> str:
         """Reserve a name for a new value, made of the node's first output and `role`."""
         first_output = text(next(filter(None, self.original.output), ""))
-        return self.conversion.fresh_name(f"{first_output}_{role}")
+        return fresh_name(f"{first_output}_{role}", self.conversion.taken_names)
 
     def add_before(self, op: str, *inputs: str, **attributes: Any) -> str:
         """Put a node before this one, and return the name of its output."""
-        output = self.fresh_name(op.lower())
+        output = self.new_value(op.lower())
         self.before.append(self._new_node(op, inputs, output, attributes))
         return output
 
     def add_after(self, op: str, *inputs: str, **attributes: Any) -> None:
         """Pass the first output through one more node, which takes over its name."""
         output = self.node.output[0]
-        self.node.output[0] = self.fresh_name(self.node.op_type.lower())
+        self.node.output[0] = self.new_value(self.node.op_type.lower())
         self.after.insert(0, self._new_node(op, [self.node.output[0], *inputs], output, attributes))
 
     def constant(self, value: Any, dtype: str = "int64") -> str:
@@ -276,7 +267,9 @@ class Site:
     def _new_node(
         self, op: str, inputs: Sequence[str], output: str, attributes: Mapping[str, Any]
     ) -> NodeProto:
-        name = self.conversion.fresh_name(f"{text(self.node.name)}_{op}") if self.node.name else None
+        name = None
+        if self.node.name:
+            name = fresh_name(f"{text(self.node.name)}_{op}", self.conversion.taken_names)
         return helper.make_node(op, inputs, [output], name, domain=self.node.domain or None, **attributes)
 
 

@@ -127,7 +127,7 @@ def _training_mode(site: Site) -> None:
     if any(site.node.output[1:]):
         site.set(training_mode=1)
         mean, variance = [*site.node.output, ""][1:3]
-        site.node.output[1:] = [mean or site.fresh_name("running"), variance or site.fresh_name("running")]
+        site.node.output[1:] = [mean or site.new_value("running"), variance or site.new_value("running")]
     else:
         del site.node.output[1:]
 
