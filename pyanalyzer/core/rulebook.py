@@ -142,7 +142,7 @@ def rule_files(program: Program) -> set[Path]:
 
 
 def is_built_in(rule: Rule) -> bool:
-    """Say whether a rule is built in. One that a user has edited in a copy of the rules is not."""
+    """Say whether a rule is built in. In a user's copy of the rules, this goes by the rule's first line."""
     if not rule.place.file.startswith(("logic/", "facts/")):
         return False
     path = HOME / rule.place.file

@@ -6,6 +6,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from planted_faults import edited
 from random_models import random_model
 from seeding import seeds
 from support import EXAMPLE, model
@@ -275,6 +276,18 @@ def test_the_rules_decide_what_runs_in_place(in_tmp):
         (in_tmp / "mine.dl").write_text(rules)
         graph = pyanalyzer.load(model(text), rules="mine.dl", engine="clingo")
         assert graph.plan().in_place == graph.plan(keep_order=True).in_place == expected
+
+
+def test_an_edited_copy_of_the_rules_is_asked_about_the_new_order(tmp_path):
+    # Shrinking `a` before `b` is made lowers the peak, so the planner moves Exp from its place, 2.
+    text = """g (float[256] x) => (float[2] y) {
+        a = Neg(x) b = Abs(x) c = Exp(a) d = ReduceMax(c) e = ReduceMin(b) y = Concat<axis=0>(d, e) }"""
+    condition = "!in_place_waits(Node, Input, _)"
+    rules = edited(tmp_path, ("memory/in_place", f"{condition}.", f"{condition}, node_place(Node, 2)."))
+    graph = pyanalyzer.load(model(text), rules=rules, engine="clingo")
+    plan = graph.plan()
+    assert plan.is_reordered and plan.in_place == []
+    assert graph.check(plan)
 
 
 def assert_peak_adds_up(graph):

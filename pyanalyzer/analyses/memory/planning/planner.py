@@ -26,7 +26,7 @@ from pyanalyzer.analyses.memory.request import (
 from pyanalyzer.analyses.memory.schedule import ORDER, OrderProvider
 from pyanalyzer.analyses.memory.timeline import Timeline
 from pyanalyzer.core.reasoner import Reasoner
-from pyanalyzer.core.rulebook import NODE, VALUE, is_built_in
+from pyanalyzer.core.rulebook import NODE, VALUE, load_rules
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.structure import sibling_edges
 from pyanalyzer.datalog.syntax import MOST_BYTES, Rows
@@ -174,9 +174,8 @@ class MemoryPlanner:
         """Find the options that the search took to be legal in its order, and that the rules refuse."""
         # Asking about a second order adds a third to the time of a plan. The built-in rules need not be asked
         # about what they allow in the model's order, as the search mirrors their only condition on order.
-        rules = self.reasoner.program.rules_for(list(reads.IN_PLACE))
-        one_rule_per_file = {rule.place.file: rule for rule in rules}.values()
-        are_built_in = all(map(is_built_in, one_rule_per_file))
+        built_in = load_rules(self.model.operators).rules_for(reads.IN_PLACE)
+        are_built_in = self.reasoner.program.rules_for(reads.IN_PLACE) == built_in
         if are_built_in and set(arrangement.in_place).issubset(self._legal_options(self.reasoner)):
             return set()
         assumed = arrangement.timeline.coming_last(self.options, self.block_of)
