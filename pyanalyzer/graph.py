@@ -12,6 +12,7 @@ from pyanalyzer.analyses.memory.request import PlanRequest
 from pyanalyzer.analyses.memory.reuse import can_reuse
 from pyanalyzer.analyses.prune.pruner import Changes
 from pyanalyzer.analyses.shapes.results import shape_report, shape_table
+from pyanalyzer.analyses.simplify.report import Simplifications
 from pyanalyzer.analyses.verify.options import VerifyOptions
 from pyanalyzer.core.rulebook import NODE
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
@@ -140,6 +141,22 @@ class Graph:
         """What `prune` removed to make this graph."""
         changes: Changes = self._state.report_of("prune")
         return changes
+
+    @checked(InputError)
+    @collector_paused()
+    def simplify(self, *, fix_dims: bool = False) -> Graph:
+        """Return the graph with constants folded, equal values merged and needless nodes removed.
+
+        The result is right at every size. With `fix_dims`, it takes only the `dims` and `shapes` that the
+        graph was loaded with. Its `simplifications` says what went, and why.
+        """
+        return Graph(editing.simplify(self._state, fix_dims=fix_dims))
+
+    @property
+    def simplifications(self) -> Simplifications:
+        """What `simplify` did to make this graph."""
+        simplifications: Simplifications = self._state.report_of("simplify")
+        return simplifications
 
     @checked(InputError)
     @collector_paused()

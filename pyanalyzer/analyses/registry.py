@@ -4,7 +4,8 @@ from pyanalyzer.analyses.memory.entry import MEMORY
 from pyanalyzer.analyses.patterns.entry import PATTERNS
 from pyanalyzer.analyses.prune.entry import PRUNE
 from pyanalyzer.analyses.shapes.entry import SHAPE_INFERENCE
+from pyanalyzer.analyses.simplify.entry import SIMPLIFY
 from pyanalyzer.core.analysis import AnalysisRegistry
 
-ANALYSES = AnalysisRegistry(PRUNE, SHAPE_INFERENCE, MEMORY, PATTERNS)
+ANALYSES = AnalysisRegistry(PRUNE, SIMPLIFY, SHAPE_INFERENCE, MEMORY, PATTERNS)
 COMPUTATIONS = ANALYSES.computations

@@ -23,10 +23,26 @@ from pyanalyzer.cli.rules.listing import list_relations
 from pyanalyzer.cli.rules.run import run
 from pyanalyzer.cli.rules.search import search
 from pyanalyzer.cli.rules.test import test
+from pyanalyzer.cli.simplify import simplify
 from pyanalyzer.cli.why import why
 
 # Both are in the order of --help.
-_COMMANDS = (analyze, facts, query, why, prune, infer, reuse, plan, check, match, rewrite, batch, audit)
+_COMMANDS = (
+    analyze,
+    facts,
+    query,
+    why,
+    prune,
+    simplify,
+    infer,
+    reuse,
+    plan,
+    check,
+    match,
+    rewrite,
+    batch,
+    audit,
+)
 _RULES_COMMANDS: dict[str, Callable[..., None]] = {
     "list": list_relations,
     "test": test,

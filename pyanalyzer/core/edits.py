@@ -7,7 +7,7 @@ An edit inside one call of a function changes the function itself, and so all of
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -51,6 +51,16 @@ def _parse_dim(text: str) -> int | str | None:
     if re.fullmatch(r"\?|-\d+", text):
         return None
     return text
+
+
+class Tensor(NamedTuple):
+    """A stored tensor whose bytes are read on demand."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    """In a pattern, a dim of -1 matches any size."""
+    read: Callable[[], bytes | None]
+    """Returns its bytes, or None if they are not available."""
 
 
 # --- The parts that new nodes are described with ---
@@ -246,6 +256,56 @@ class SetInput(Edit):
     node: int
     slot: int
     value: ValueRef | None
+
+
+@dataclass(frozen=True, eq=False)
+class SetOutput(Edit):
+    """Make one port of a node give another value. An existing value must lose its old producer."""
+
+    action = "change an output of a node"
+    node: int
+    port: int
+    value: ValueRef
+
+
+@dataclass(frozen=True, eq=False)
+class SetAttribute(Edit):
+    """Give a node an attribute, as `NewNode` holds them. None removes it."""
+
+    action = "change an attribute of a node"
+    node: int
+    name: str
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class StoreConstant(Edit):
+    """Store a tensor in the graph of the node `anchor`, so that it and later nodes can read it.
+
+    If `value` exists, it keeps its name and its readers, and its old producer must be removed.
+    """
+
+    action = "store a constant"
+    value: ValueRef
+    tensor: Tensor
+    anchor: int
+
+
+@dataclass(frozen=True, eq=False)
+class LiftConstants(BulkEdit):
+    """Turn the nodes that hold these constants into initializers."""
+
+    action = "turn a constant node into an initializer"
+    values: Sequence[int]
+
+
+@dataclass(frozen=True, eq=False)
+class InlineBranch(Edit):
+    """Put the contents of the branch `graph` in the place of its owner, `node`."""
+
+    action = "inline a branch"
+    node: int
+    graph: int
 
 
 @dataclass(frozen=True, eq=False)

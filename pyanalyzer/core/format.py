@@ -82,6 +82,10 @@ class Format(ABC):
         """Return the model's `ShapeFunctions`, or None to take the shapes that its facts declare."""
         return None
 
+    def evaluator(self, model: Any) -> Any:
+        """Return the `Evaluator` that computes the model's constants, or None if there is none."""
+        return None
+
     def runtime(self, model: Any) -> Runtime:
         """Return what runs this model and those made from it, for verification."""
         raise InputError(f"there is no runtime here that can run {model.description} to verify it")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pyanalyzer.core.edits import Edit, ValueType
+from pyanalyzer.core.edits import Edit, Tensor, ValueType
 from pyanalyzer.core.rulebook import NAME_RELATIONS, NODE, VALUE
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.errors import InputError
@@ -21,16 +21,6 @@ MOST_DEPTH = 100
 """How deep subgraphs and function calls, counted together, may nest."""
 _KIND_OF_ID_RELATION = {kind.lower(): kind for kind in NAME_RELATIONS}
 _KIND_OF_NAME_RELATION = {relation: kind for kind, relation in NAME_RELATIONS.items()}
-
-
-class Tensor(NamedTuple):
-    """A stored tensor whose bytes are read on demand."""
-
-    dtype: str
-    shape: tuple[int, ...]
-    """In a pattern, a dim of -1 matches any size."""
-    read: Callable[[], bytes | None]
-    """Returns its bytes, or None if they are not available."""
 
 
 class BufferTable(NamedTuple):

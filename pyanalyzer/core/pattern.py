@@ -9,7 +9,8 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from pyanalyzer.core.model import Model, Tensor
+from pyanalyzer.core.edits import Tensor
+from pyanalyzer.core.model import Model
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.errors import InputError
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pyanalyzer.core.format import Format, FormatRegistry
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Provider, Reasoner
-from pyanalyzer.core.rulebook import load_rules
+from pyanalyzer.core.rulebook import load_rules, providers_of
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.datalog.syntax import Rows
 
@@ -24,6 +24,8 @@ class Computation(NamedTuple):
     """The derived relations that its results depend on."""
     start: Callable[[Session], Provider] | None
     """Makes its provider, which does no work until it is asked. None if a request makes its own."""
+    is_exported: bool = True
+    """Whether a fact folder holds its rows. One that reads the weights would make an export slow."""
 
 
 class Session:
@@ -59,6 +61,13 @@ class Session:
     def rows(self, relation: str) -> Rows:
         """Return the rows of a given relation, whoever provides it."""
         return self.reasoner.rows(relation)
+
+    def exported_rows(self, relation: str) -> Rows:
+        """Return the rows of a given relation that belong in a fact folder."""
+        provider = providers_of(self.model.operators).get(relation)
+        if any(each.name == provider and not each.is_exported for each in self._computations):
+            return ()
+        return self.rows(relation)
 
     def changed(self, *, reasoner: Reasoner | None = None, settings: Settings | None = None) -> Session:
         """Start a session with another request or other settings."""

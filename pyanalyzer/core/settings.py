@@ -26,6 +26,8 @@ class Settings:
     """The user's own inference functions."""
     keep_going: bool = False
     """Whether a node where inference fails gets unknown shapes instead of raising an error."""
+    ignores_declarations: bool = False
+    """Whether inference must do without the declared types that the runtime takes as mere hints."""
     schedule: Schedule = field(default_factory=Schedule)
     profile: str = "default"
     rules: Sequence[PathLike] = ()

@@ -52,6 +52,18 @@ def prune(
     return _after_changing_nodes(state, Step("prune", rounds, report=changes), pruned)
 
 
+def simplify(state: GraphState, *, fix_dims: bool) -> GraphState:
+    """Fold constants, merge equal values and remove needless nodes, until nothing changes."""
+    from pyanalyzer.analyses.simplify.simplifier import simplified  # this imports numpy, which is slow
+
+    model, rounds, report = simplified(state.session, fix_dims=fix_dims)
+    step = Step("simplify", rounds, is_exact=False, report=lambda: report)
+    session = state.session
+    if fix_dims:  # the names of those dims are gone
+        session = session.changed(settings=replace(state.settings, dims={}))
+    return _after_changing_nodes(state, step, session.on(model))
+
+
 def rewrite(
     state: GraphState,
     patterns: Sequence[object],

@@ -26,7 +26,7 @@ def save_facts(state: GraphState, folder: Path) -> None:
     """Write the model as a fact folder, with the shapes as they are inferred now."""
     if folder.is_dir():
         _refuse_to_replace_inputs(state, folder)
-    write_folder(state.model, folder, state.session.lenient.reasoner.rows)
+    write_folder(state.model, folder, state.session.lenient.exported_rows)
 
 
 def verify_and_save(state: GraphState, options: VerifyOptions, path: Path | None) -> Verification:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property
 from operator import methodcaller
 from pathlib import Path
@@ -12,13 +12,13 @@ from pyanalyzer.analyses.patterns.candidates import Matcher
 from pyanalyzer.analyses.patterns.compiler import Compilation, Strictness, compiled
 from pyanalyzer.analyses.patterns.matches import Matches
 from pyanalyzer.analyses.patterns.reader import LoadedPattern, read_patterns
-from pyanalyzer.analyses.patterns.rewriter import rewritten, types_in_first_round, without_sizes
+from pyanalyzer.analyses.patterns.rewriter import one_round_at, rewritten, types_in_first_round, without_sizes
 from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.core.edits import ReplaceNodes
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.input_files import files_of_program
 from pyanalyzer.core.model import Model
-from pyanalyzer.core.rulebook import load_rules
+from pyanalyzer.core.rulebook import NODE, load_rules
 from pyanalyzer.core.session import Session
 from pyanalyzer.datalog.program import read_unit
 from pyanalyzer.datalog.syntax import Rows
@@ -61,15 +61,22 @@ def rewrite(
         raise InputError(f"{named[0].pattern.source} has no replacement; add one, or use --outline")
     compilation = compiled(session.reasoner.program, usable, Strictness())
     _check_tolerance(tolerance)
-    session = without_sizes(session)
+    session, loaded_nodes = without_sizes(session), session.model.count(NODE)
     conversion = []
     if opset is not None:
         convert = methodcaller("with_opset", opset, value_types(session))
         conversion.append(Round.of_one_edit(f"the conversion to opset {opset}", convert))
         session = session.on(convert(session.model))
     model, report, rounds = rewritten(session, compilation, tolerance, most_rounds)
+    report.nodes_before = loaded_nodes  # a conversion adds nodes
     files = _files(named, compilation)
     return model, Step("rewrite", [*conversion, *rounds], is_exact=False, report=lambda: report, files=files)
+
+
+def rewrite_at(session: Session, sources: Sequence[object], roots: Set[int]) -> tuple[list[int], Round]:
+    """Make one round of replacements at chosen roots. Returns the roots that matched, and the round."""
+    patterns = read_patterns(sources, session.formats, session.model.operators)
+    return one_round_at(session, compiled(session.reasoner.program, patterns, Strictness()), roots)
 
 
 def pattern_files(session: Session, sources: Sequence[object]) -> set[Path]:

@@ -14,7 +14,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401 - gives numpy bfloat16 and the like
 import numpy as np
 
-from pyanalyzer.core.model import Tensor
+from pyanalyzer.core.edits import Tensor
 from pyanalyzer.core.pattern import PatternConstant
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.datalog.syntax import Row

@@ -42,6 +42,13 @@ class ShapeProvider:
         return self.inference.rows(relation)
 
 
+def inference_of(session: Session) -> Inference:
+    """Return the inference behind a session's shapes."""
+    provider = session.reasoner.providers[SHAPES.name]
+    assert isinstance(provider, ShapeProvider)
+    return provider.inference
+
+
 def raise_failures(session: Session) -> None:
     """Raise InputError if inference fails at any node."""
     if failures := session.rows("inference_failure"):
@@ -82,7 +89,7 @@ class Inference:
         if relation == "declarations_checked":
             return [()]
         if relation == "declared_value":
-            return [(value,) for value in self._shape_functions.declared()]
+            return [(value,) for value in self.shape_functions.declared()]
         if relation == "fixes_format":
             return [*self._results.rows(relation), *self.model.rows(relation)]
         return self._results.rows(relation)
@@ -101,7 +108,8 @@ class Inference:
         return list(self.session.formats.named(self.model.operators).stale_shapes(self.model))
 
     @cached_property
-    def _shape_functions(self) -> ShapeFunctions:
+    def shape_functions(self) -> ShapeFunctions:
+        """What the model's format contributes."""
         from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
 
         return self.session.format.shape_functions(self.model) or ShapeFunctions(self.model)
@@ -110,8 +118,8 @@ class Inference:
     def _function_table(self) -> FunctionTable:
         from pyanalyzer.analyses.shapes.dispatch import FunctionTable
 
-        user_functions = [self._shape_functions.adapt(each) for each in self.settings.functions]
-        return FunctionTable(self._shape_functions, user_functions)
+        user_functions = [self.shape_functions.adapt(each) for each in self.settings.functions]
+        return FunctionTable(self.shape_functions, user_functions)
 
     @cached_property
     def _results(self) -> InferredRelations:
@@ -134,12 +142,16 @@ class Inference:
         reasoner, wiring = self.session.reasoner, Wiring(self.model)
         dispatch = Dispatch(self._function_table, wiring.ops, reasoner)
         are_hints = self.session.formats.named(self.model.operators).declarations_are_hints
+        ignored = [value for node in dispatch.picked_unknown for value in wiring.outputs[node]]
+        if are_hints and self.settings.ignores_declarations:
+            inputs = {value for (value,) in self.model.rows("model_input")}
+            ignored += self.shape_functions.declared().keys() - inputs
         trust = DeclarationTrust(
             sizes_are_current=self._is_export or not are_hints,
             stale_values=self._stale_values,
-            ignored_values=[value for node in dispatch.picked_unknown for value in wiring.outputs[node]],
+            ignored_values=ignored,
         )
-        state = InferenceState(wiring, Presets(self._shape_functions, self.settings, trust), reasoner)
+        state = InferenceState(wiring, Presets(self.shape_functions, self.settings, trust), reasoner)
         propagation = Propagation(state, dispatch, self._ruled_out_roles())
         propagation.run()
         return InferredRelations(propagation)

@@ -9,8 +9,8 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from pyanalyzer.core.edits import ValueType
-from pyanalyzer.core.model import Tensor, check_rank
+from pyanalyzer.core.edits import Tensor, ValueType
+from pyanalyzer.core.model import check_rank
 from pyanalyzer.formats.ge.schema import DTYPES, attributes, is_list_of
 from pyanalyzer.util.dtypes import byte_size
 from pyanalyzer.util.messages import joined_list

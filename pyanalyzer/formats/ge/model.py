@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.core.edits import Edit, OutlineNodes
-from pyanalyzer.core.model import Model, Tensor, data_file, made_unique
+from pyanalyzer.core.edits import Edit, OutlineNodes, Tensor
+from pyanalyzer.core.model import Model, data_file, made_unique
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows

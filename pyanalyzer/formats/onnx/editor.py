@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from pyanalyzer.core.edits import (
     AddNode,
     Edit,
+    InlineBranch,
+    LiftConstants,
     NarrowSignatures,
     OutlineNodes,
     RemoveFunctions,
@@ -20,27 +22,35 @@ from pyanalyzer.core.edits import (
     RemoveNodes,
     ReplaceNodes,
     ReplaceUses,
+    SetAttribute,
     SetInput,
     SetOperator,
     SetOrder,
+    SetOutput,
     SetOutputs,
     SetTypes,
+    StoreConstant,
     ValueType,
     of_kind,
 )
 from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import Body, text
 from pyanalyzer.formats.onnx.borders import scan_states
+from pyanalyzer.formats.onnx.constants import FIRST_IR_WITH_PLAIN_INITIALIZERS, constant_node, tensor_proto
 from pyanalyzer.formats.onnx.facts import OnnxFacts
-from pyanalyzer.formats.onnx.new_nodes import OnnxNodeBuilder
+from pyanalyzer.formats.onnx.inlining import BranchInliner
+from pyanalyzer.formats.onnx.new_nodes import OnnxNodeBuilder, new_attribute
 from pyanalyzer.formats.onnx.outputs import declared_outputs
-from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
+from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+from pyanalyzer.formats.onnx.tensors import constant_tensor
 from pyanalyzer.formats.onnx.uses import ValueUses
 from pyanalyzer.formats.onnx.value_types import declare
 from pyanalyzer.formats.protobuf import remove_items, sort_items
 
 SUPPORTED_EDITS = (
     AddNode,
+    InlineBranch,
+    LiftConstants,
     NarrowSignatures,
     OutlineNodes,
     RemoveFunctions,
@@ -49,11 +59,14 @@ SUPPORTED_EDITS = (
     RemoveNodes,
     ReplaceNodes,
     ReplaceUses,
+    SetAttribute,
     SetInput,
     SetOperator,
     SetOrder,
+    SetOutput,
     SetOutputs,
     SetTypes,
+    StoreConstant,
 )
 _FIRST_IR_WITH_FUNCTIONS = 8
 
@@ -116,6 +129,21 @@ class _OnnxEditor:
                 self._editor(export.main.body).parameters.update(edit.values)
             case NarrowSignatures():
                 self._record_signatures(edit)
+            case LiftConstants():
+                self._lift_constants(edit.values)
+            case InlineBranch():
+                editor, index = self._place(edit.node)
+                editor.nodes.add(index)
+                branch = export.scopes[edit.graph + 1].body
+                self._insert(
+                    self._inliner.inline(branch, editor.body.outputs[index], editor.proto), edit.node
+                )
+            case SetOutput():
+                editor, index = self._place(edit.node)
+                editor.given_up.add(editor.body.outputs[index][edit.port])
+            case SetAttribute():
+                editor, index = self._place(edit.node)
+                _set_attribute(editor.proto.node[index], edit.name, edit.value)
             case SetOperator():
                 editor, index = self._place(edit.node)
                 editor.ops[index] = edit.op
@@ -142,6 +170,29 @@ class _OnnxEditor:
             self._editor(scope.body).nodes.update([node - first for node in nodes[start:end]])
             start = end
 
+    @cached_property
+    def _inliner(self) -> BranchInliner:
+        return BranchInliner(self.export.bodies)
+
+    def _lift_constants(self, values: Sequence[int]) -> None:
+        producers = {value: node for node, _, value in self.export.tables["node_output"]}
+        for value in values:
+            editor, index = self._place(producers[value])
+            tensor = constant_tensor(editor.body.nodes[index].attribute[0])
+            if tensor is None:
+                raise RewriteError(f"the Constant {text(self.export.name_of(value))} holds no dense tensor")
+            editor.nodes.add(index)
+            editor.store(self.export.name_of(value), tensor)
+
+    def _store_constant(self, edit: StoreConstant, name: str) -> None:
+        """Store an initializer, or a Constant node where ONNX allows none and for a model's output."""
+        scope, (editor, _) = self.export.scope_of_node(edit.anchor), self._place(edit.anchor)
+        is_old = self.copy.ir_version < FIRST_IR_WITH_PLAIN_INITIALIZERS
+        if is_old or scope.function is not None or (scope.graph is None and name in editor.body.results):
+            self._insert([constant_node(name, tensor_proto(edit.tensor))], edit.anchor, is_before=True)
+        else:
+            editor.store(name, tensor_proto(edit.tensor))
+
     def _record_signatures(self, edit: NarrowSignatures) -> None:
         for node, slot in edit.slots:
             editor, index = self._place(node)
@@ -162,6 +213,12 @@ class _OnnxEditor:
                 case AddNode():
                     node = builder.node(self.export.scope_of_node(edit.anchor), edit.node)
                     self._insert([node], edit.anchor, is_before=edit.is_before)
+                case StoreConstant():
+                    self._store_constant(edit, uses.output_name(edit.value))
+                case SetOutput():
+                    editor, index = self._place(edit.node)
+                    editor.proto.node[index].output[edit.port] = name = uses.output_name(edit.value)
+                    editor.provided.add(name)
                 case ReplaceNodes():
                     self._insert(builder.replacement(edit), max(edit.nodes))
                 case OutlineNodes():
@@ -215,7 +272,11 @@ class _BodyEditor:
         self.slots: dict[int, set[int]] = defaultdict(set)
         self.ports: dict[int, set[int]] = defaultdict(set)
         self.initializers: set[str] = set()
+        self.given_up: set[str] = set()
+        """The values whose ports now give others."""
         # What to set or add.
+        self.provided: set[str] = set()
+        """The values that a new initializer, or the port of an old node, now gives."""
         self.ops: dict[int, str] = {}
         self.types: dict[str, ValueType | None] = {}
         self.ranks: dict[int, int] = {}
@@ -229,14 +290,24 @@ class _BodyEditor:
         """The values that lose their producer. It is read only once all removals are recorded."""
         body = self.body
         names = {name for index in self.nodes for name in body.outputs[index]}
-        names.update(self.initializers, (body.parameters[position] for position in self.parameters))
+        names.update(
+            self.initializers, self.given_up, (body.parameters[position] for position in self.parameters)
+        )
         for index, ports in self.ports.items():
             names.update(name for port, name in enumerate(body.outputs[index]) if port in ports)
         return names
 
+    def store(self, name: str, tensor: TensorProto) -> None:
+        """Add a copy of a tensor as an initializer."""
+        stored = self.proto.initializer.add()
+        stored.CopyFrom(tensor)
+        stored.name = name
+        self.provided.add(name)
+
     def apply(self) -> None:
         proto = self.proto
         gone = self.removed - {name for insertion in self.insertions for name in insertion.node.output}
+        gone -= self.provided
         for index in {*self.slots, *self.ports}:
             _narrow_node(proto.node[index], self.body.ops[index], self.slots[index], self.ports[index])
         for index, op in self.ops.items():
@@ -278,6 +349,12 @@ def _set_operator(node: NodeProto, op: str) -> None:
     node.domain, _, node.op_type = op.rpartition(".")
     node.ClearField("attribute")
     node.ClearField("overload")
+
+
+def _set_attribute(node: NodeProto, name: str, value: Any) -> None:
+    _remove_named(node.attribute, [attribute.name for attribute in node.attribute], [name])
+    if value is not None:
+        node.attribute.append(new_attribute(name, value))
 
 
 def _narrow_node(node: NodeProto, op: str, slots: set[int], ports: set[int]) -> None:

@@ -54,6 +54,11 @@ class OnnxFormat(Format):
 
         return OnnxShapeFunctions(model)
 
+    def evaluator(self, model: Any) -> Any:
+        from pyanalyzer.formats.onnx.evaluator import OnnxEvaluator
+
+        return OnnxEvaluator(model)
+
     def runtime(self, model: Any) -> Runtime:
         if find_spec("onnxruntime") is None:
             raise InputError("verifying needs onnxruntime: pip install onnxruntime")

@@ -8,8 +8,8 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.core.edits import Edit, ValueType
-from pyanalyzer.core.model import Model, Tensor
+from pyanalyzer.core.edits import Edit, Tensor, ValueType
+from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows
@@ -19,7 +19,7 @@ from pyanalyzer.formats.onnx import names as naming
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.editor import SUPPORTED_EDITS, edited_proto
 from pyanalyzer.formats.onnx.facts import OnnxFacts
-from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TypeProto
+from pyanalyzer.formats.onnx.protos import AttributeProto, ModelProto, TensorProto, TypeProto
 from pyanalyzer.formats.onnx.tied import tied_pieces
 from pyanalyzer.util.files import uncompressed_name
 
@@ -124,12 +124,17 @@ class OnnxModel(Model):
 
         return OnnxModel(converted_proto(self.export, version, types), self.source)
 
-    def tensor(self, value: int) -> Tensor | None:
+    def stored_tensor(self, value: int) -> TensorProto | None:
+        """Return the dense tensor of an initializer or a Constant node, or None for any other value."""
         scope = self.export.scope_of_value(value)
         stored: Any = self._holders(scope.body).get(self.export.name_of(value))
         if isinstance(stored, AttributeProto):  # the value of a Constant node
             attribute = scope.resolved(stored)
-            stored = tensors.constant_tensor(attribute) if attribute else None
+            return tensors.constant_tensor(attribute) if attribute else None
+        return stored if isinstance(stored, TensorProto) else None
+
+    def tensor(self, value: int) -> Tensor | None:
+        stored = self.stored_tensor(value)
         if not stored:
             return None
         read_external = partial(weights.external_bytes, self.source) if self.source else None

@@ -8,15 +8,14 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from pyanalyzer.core.edits import NewNode, NodeTemplate, OutlineNodes, ReplaceNodes
-from pyanalyzer.core.model import Tensor
+from pyanalyzer.core.edits import NewNode, NodeTemplate, OutlineNodes, ReplaceNodes, Tensor
 from pyanalyzer.core.pattern import ABSENT
 from pyanalyzer.errors import RewriteError
 from pyanalyzer.formats.onnx.bodies import Body, domain_of, opsets_of
+from pyanalyzer.formats.onnx.constants import tensor_proto
 from pyanalyzer.formats.onnx.facts import OnnxFacts, Scope
-from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto, TensorProto
+from pyanalyzer.formats.onnx.protos import AttributeProto, FunctionProto, ModelProto, NodeProto
 from pyanalyzer.formats.onnx.uses import ValueUses
-from pyanalyzer.formats.onnx.value_types import type_proto
 from pyanalyzer.util.names import fresh_name
 
 OUTLINED_DOMAIN = "pyanalyzer"
@@ -60,7 +59,7 @@ class OnnxNodeBuilder:
         else:
             domain, _, op_type = new.op.rpartition(".")
             node = NodeProto(op_type=op_type, domain=domain or None)
-            node.attribute.extend(_attribute(name, value) for name, value in new.attributes.items())
+            node.attribute.extend(new_attribute(name, value) for name, value in new.attributes.items())
             version = 1
         node.input[:] = [self._uses.input_name(scope, value) for value in new.inputs]
         node.output[:] = [self._uses.output_name(value) for value in new.outputs]
@@ -178,13 +177,12 @@ class OnnxNodeBuilder:
         return {node.name for body in self._export.bodies.all() for node in body.nodes}
 
 
-def _attribute(name: str, value: Any) -> AttributeProto:
+def new_attribute(name: str, value: Any) -> AttributeProto:
     """Make an attribute from a number, a string, a list of those, or a Tensor."""
     from onnx.helper import make_attribute  # slow to import, and most edits need no attribute
 
     if isinstance(value, Tensor):
-        data_type = type_proto((), value.dtype, None).tensor_type.elem_type
-        value = TensorProto(data_type=data_type, dims=value.shape, raw_data=value.read())
+        value = tensor_proto(value)
     return make_attribute(name, value)
 
 

@@ -7,7 +7,8 @@ from hashlib import sha256
 from math import prod
 from typing import Any
 
-from pyanalyzer.core.model import Tensor, check_rank
+from pyanalyzer.core.edits import Tensor
+from pyanalyzer.core.model import check_rank
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import Body, domain_of, text

@@ -49,10 +49,11 @@ def may_have_external(encoded: bytes) -> bool:
 def external_extents(bodies: Bodies) -> list[tuple[TensorProto, Extent]]:
     """List each tensor whose data is external, with where that data lies."""
     tensors = (tensor for body in bodies.all() for tensor in stored_tensors(body))
-    return [(tensor, _extent(tensor)) for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
+    return [(tensor, extent_of(tensor)) for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
 
 
-def _extent(tensor: TensorProto) -> Extent:
+def extent_of(tensor: TensorProto) -> Extent:
+    """Say where the data of an external tensor lies."""
     entries = {entry.key: text(entry.value) for entry in tensor.external_data}
     location = entries.get("location")
     offset = entries.get("offset") or "0"
@@ -66,7 +67,7 @@ def _extent(tensor: TensorProto) -> Extent:
 
 def external_bytes(source: Path, tensor: TensorProto) -> bytes | None:
     """Read the data of a tensor of the model at `source`; None if its file is absent or too short."""
-    extent = _extent(tensor)
+    extent = extent_of(tensor)
     path = data_file(source, extent.location)
     if not path.is_file() or extent.offset + extent.length > path.stat().st_size:
         return None

@@ -14,8 +14,8 @@ from pyanalyzer.core.edits import (
     RemoveNodes,
     ReplaceUses,
     SetInput,
+    Tensor,
 )
-from pyanalyzer.core.model import Tensor
 from pyanalyzer.formats.onnx.model import OnnxModel
 
 X = np.array([1, -2], np.float32)

@@ -1,0 +1,1 @@
+"""Fold constants, merge equal values and remove nodes that do nothing."""
