@@ -20,6 +20,8 @@ REST = "..."
 """A last input whose name ends in this stands for any number of inputs."""
 REPLACEMENT = "replacement"
 """A graph whose name starts with this is a replacement."""
+CASE = "replacement_when_"
+"""A replacement whose name starts with this is for the matches that the pattern's rules choose it for."""
 OPTIONAL = "optional"
 """A node whose name starts with this may be missing from a match."""
 
@@ -238,6 +240,8 @@ class Replacement:
     """The number of its nodes, without the constants."""
     text: str
     """A text that differs between any two replacements, for digests."""
+    case: str = ""
+    """The name by which the pattern's rules choose it, if they do."""
 
     def misfit(self, model: Model) -> str:
         """Say why it cannot go into this model, or return an empty string if it can."""
@@ -253,7 +257,12 @@ class Pattern:
     """What messages call its file."""
     spellings: Sequence[Spelling]
     replacements: Sequence[Replacement]
-    """The first that fits the model is used."""
+    """The first that fits the model is used, unless they are cases."""
+
+    @property
+    def has_cases(self) -> bool:
+        """Whether its rules choose a replacement for each match."""
+        return any(replacement.case for replacement in self.replacements)
 
     def checked(self) -> Pattern:
         """Return the pattern with its spellings in matching order. Raises InputError if it is ill-formed."""
@@ -261,13 +270,16 @@ class Pattern:
         if len({len(spelling.outputs) for spelling in spellings}) > 1:
             raise InputError("its spellings differ in their number of outputs")
         for replacement in self.replacements:
+            if self.has_cases and not replacement.case:
+                raise InputError(f"the names of all its replacements must start with {CASE}, or of none")
             _check_replacement(replacement, spellings)
         return replace(self, spellings=spellings)
 
 
 def _check_replacement(replacement: Replacement, spellings: Sequence[Spelling]) -> None:
     for name in replacement.outputs:
-        if replacement.outputs.count(name) > 1 or name.endswith(REST):
+        is_passed_on_by_case = bool(replacement.case) and name in replacement.inputs
+        if replacement.outputs.count(name) > 1 or name.endswith(REST) or is_passed_on_by_case:
             raise InputError(f"the replacement does not fit: its output {name} needs a producer of its own")
     for spelling in spellings:
         if len(replacement.outputs) != len(spelling.outputs):
@@ -275,6 +287,8 @@ def _check_replacement(replacement: Replacement, spellings: Sequence[Spelling]) 
                 f"the replacement does not fit: it has {len(replacement.outputs)} outputs, "
                 f"and the pattern {len(spelling.outputs)}"
             )
+        if replacement.case:
+            continue  # the rules may bind further inputs
         for name in replacement.inputs:
             if name in spelling.producers or name not in spelling.values:
                 raise InputError(

@@ -86,6 +86,8 @@ class BatchPatternCompiler:
         from pyanalyzer.analyses.patterns.compiler import Strictness, compiled
         from pyanalyzer.analyses.patterns.reader import read_patterns
 
-        program, spellings, _ = compiled(program, read_patterns(files, formats, operators), Strictness())
+        compilation = compiled(program, read_patterns(files, formats, operators), Strictness())
         choice_program = read_bytes(search_program(home_of(rules), library.CHOICE))
-        return BatchPatternRules(program, operators, tuple(files), tuple(spellings), choice_program)
+        return BatchPatternRules(
+            compilation.program, operators, tuple(files), tuple(compilation.spellings), choice_program
+        )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from pyanalyzer.analyses.patterns.cases import CaseRelations, case_relations
 from pyanalyzer.analyses.patterns.conditions import (
     conditions_by_spelling,
     evaluated_on_demand,
@@ -108,6 +109,8 @@ class Compilation(NamedTuple):
     spellings: Sequence[Compiled]
     text: str
     """The source of the new rules."""
+    cases: Mapping[str, CaseRelations]
+    """The relations of each pattern whose rules choose among its replacements."""
 
     @property
     def patterns(self) -> list[Pattern]:
@@ -132,6 +135,7 @@ def _compile(
     spellings: list[Compiled] = []
     texts: list[str] = []
     generated: list[Statement] = []
+    cases = {}
     for loaded in patterns:
         pattern, own = loaded.pattern, []
         for spelling, applying in zip(
@@ -139,7 +143,10 @@ def _compile(
         ):
             relation = fresh_name(f"found_{pattern.name}", taken)
             own.append(Compiled(pattern, spelling, relation, applying, strictness))
-        _check_variables_are_bound(pattern, own)
+        if pattern.has_cases:
+            cases[pattern.name] = case_relations(loaded, written)
+        else:
+            _check_variables_are_bound(pattern, own)
         texts.append(_source_of(own, base))
         generated += parse_program(texts[-1], f"<rules of {pattern.name}>")
         spellings += own
@@ -153,7 +160,7 @@ def _compile(
                 f"a condition cannot depend on {min(circular)}, which follows from it; "
                 "add a rule for match_blocked"
             )
-    return Compilation(program, spellings, "\n".join(texts))
+    return Compilation(program, spellings, "\n".join(texts), cases)
 
 
 def _check_variables_are_bound(pattern: Pattern, spellings: Sequence[Compiled]) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pyanalyzer.analyses.patterns import reads, type_check
 from pyanalyzer.analyses.patterns.candidates import Matcher, grouped_by_id
+from pyanalyzer.analyses.patterns.cases import CaseTable, ChosenCase
 from pyanalyzer.analyses.patterns.compiler import Compilation
 from pyanalyzer.analyses.patterns.instantiation import MatchSite, outlining_edits, replacement_edits
 from pyanalyzer.analyses.patterns.library import CHOICE
@@ -91,7 +92,7 @@ class _RewriteRequest(NamedTuple):
     compilation: Compilation
     tolerance: float
     replacements: Mapping[str, Replacement]
-    """For each pattern, the first of its replacements that fits the model."""
+    """For each pattern without cases, the first of its replacements that fits the model."""
     misfits: Mapping[str, str]
     """For each pattern that has replacements of which none fits, the reason."""
 
@@ -99,7 +100,11 @@ class _RewriteRequest(NamedTuple):
     def of(cls, compilation: Compilation, tolerance: float, model: Model) -> _RewriteRequest:
         replacements, misfits = {}, {}
         for pattern in compilation.patterns:
-            if replacement := _first_fitting(pattern, model):
+            if pattern.has_cases:
+                reasons = (replacement.misfit(model) for replacement in pattern.replacements)
+                if reason := next(filter(None, reasons), ""):
+                    misfits[pattern.name] = reason
+            elif replacement := _first_fitting(pattern, model):
                 replacements[pattern.name] = replacement
             elif pattern.replacements:
                 misfits[pattern.name] = pattern.replacements[-1].misfit(model)
@@ -138,7 +143,14 @@ class _RewriteRound:
             pattern_outlined=[(pattern.name,) for pattern in patterns if not pattern.replacements],
             pattern_forwards=list(request.forwarded_outputs()),
         )
-        self.rows = reasoner.read(*reads.MATCH, *reads.REPLACE)
+        cases = request.compilation.cases
+        case_relations = [name for relations in cases.values() for name in relations]
+        self.rows = reasoner.read(*reads.MATCH, *reads.REPLACE, *case_relations)
+        self._case_tables = {
+            pattern.name: CaseTable(pattern, cases[pattern.name], reasoner)
+            for pattern in patterns
+            if pattern.has_cases
+        }
         self.matches = Matches(matcher, reasoner)
         self.nodes_of = {
             row.id: set(matcher.candidates[row.id].nodes.values()) for row in sorted(self.rows["rewritable"])
@@ -156,9 +168,23 @@ class _RewriteRound:
             limits=self.matcher.reasoner.solver.limits,
         )
 
+    def _case(self, id: int) -> ChosenCase | None:
+        """Return what the rules of its pattern chose for a match, if they choose."""
+        candidate = self.matcher.candidates[id]
+        if candidate.pattern not in self._case_tables:
+            return None
+        bound_names = {*self.matcher.inputs(candidate), *candidate.constants, *candidate.variables}
+        return self._case_tables[candidate.pattern].chosen(id, bound_names)
+
+    def _replacement(self, id: int) -> Replacement | None:
+        """Return the replacement of a match, or None if it is to be outlined."""
+        if case := self._case(id):
+            return case.replacement
+        return self.request.replacements.get(self.matcher.candidates[id].pattern)
+
     def _benefit(self, id: int) -> int:
         """Count the nodes that replacing a match saves. One that saves none still counts for one."""
-        replacement = self.request.replacements.get(self.matcher.candidates[id].pattern)
+        replacement = self._replacement(id)
         new_nodes = replacement.size if replacement else 1  # an outlined match becomes one call
         return max(len(self.nodes_of[id]) - new_nodes, 1)
 
@@ -193,7 +219,7 @@ class _RewriteRound:
         suspects, changes = [Suspect(_PRUNING)], [self.pruning.edits()]
         for match, site in zip(self.replaced, self._sites(), strict=True):
             suspects.append(Suspect(f"the pattern {match.pattern} at {match.root!r}", match.outputs))
-            replacement = self.request.replacements.get(match.pattern)
+            replacement = self._replacement(match.id)
             changes.append(replacement_edits(site, replacement) if replacement else outlining_edits(site))
         must_reorder = bool(self.matcher.rows("candidate_horizon"))
         return Round(suspects, partial(_apply_changes, changes, must_reorder))
@@ -216,11 +242,15 @@ class _RewriteRound:
                     if name in bindings:
                         text = candidate.variables[name]
                         bindings[name] = VariableBinding(text, candidate.nodes[node.label], attribute)
+            inputs: dict[str, Sequence[int | None]] = {**constants, **self.matcher.inputs(candidate)}
+            if case := self._case(id):
+                inputs |= {name: [value] for name, value in case.inputs.items()}
+                bindings |= {name: VariableBinding(text) for name, text in case.variables.items()}
             yield MatchSite(
                 pattern=candidate.pattern,
                 root=candidate.root,
                 nodes=sorted(self.nodes_of[id], key=places.__getitem__),
-                inputs={**constants, **self.matcher.inputs(candidate)},
+                inputs=inputs,
                 outputs=candidate.outputs,
                 bindings=bindings,
                 identities=[row.value for row in identities[id]],

@@ -9,6 +9,7 @@ from onnx import checker, defs, helper
 
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.pattern import (
+    CASE,
     OPTIONAL,
     REPLACEMENT,
     Pattern,
@@ -147,6 +148,8 @@ class OnnxReplacement(Replacement):
     def __init__(self, function: FunctionProto, opsets: Mapping[str, int]) -> None:
         self._protos = function.node
         self.text = f"{function} {opsets}"
+        if function.name.startswith(CASE):
+            self.case = function.name.removeprefix(CASE)
         self.outputs = function.output[:]
         read = {*self.outputs, *(name for node in function.node for name in node.input)}
         self.inputs = [name for name in function.input if name in read]

@@ -153,7 +153,7 @@ def test_a_wrong_replacement_is_caught():
     with pytest.raises(RewriteError, match="the output 'y' has changed"):
         graph.rewrite(pattern(wrong % "Sign")).verify()
     with pytest.raises(InputError, match="has no replacement; add one, or use --outline"):
-        graph.rewrite("attention")
+        graph.rewrite("matmul_add")
 
 
 def test_why_explains_the_refusal_of_a_changed_type():

@@ -9,6 +9,7 @@ import pytest
 from support import ROOT, run
 
 import pyanalyzer
+from pyanalyzer.errors import InputError, RewriteError
 
 LIBRARY = ROOT / "facts" / "onnx" / "patterns"
 OPERAND = re.compile(r"(?:(?<=\()|(?<=, ))(-?\d[\d.e-]*|\[[-\d., ]*\])(?::(\w+))?(?=[,)][^<>]*(?:<|$))")
@@ -116,6 +117,7 @@ attention = Case(
     "s = MatMul(q, k) w = Softmax(s) y = MatMul(w, v)",
     "T[2, 3, 4] q, T[2, 4, 3] k, T[2, 3, 4] v, T[3, 3] m, bool[3, 3] hide",
 )
+guarded = attention.but("w = Softmax(s) -> a = Add(s, m) e = Softmax(a) n = IsNaN(e) w = Where(n, 0.0, e)")
 table(
     "attention",
     {
@@ -126,6 +128,7 @@ table(
         "attention, bias and mask": attention.but(
             "w = Softmax(s) -> d = Mul(s, 0.5) b = Add(d, m) a = Add(b, m) w = Softmax(a)"
         ),
+        "guarded": guarded,
         "attention, filled": attention.but("w = Softmax(s) -> f = Where(hide, -1e4, s) w = Softmax(f)"),
         "attention, widened": attention.but(
             "w = Softmax(s) -> c = Cast <to = 1> (s) e = Softmax(c) n = Cast <to = 10> (e) w = Identity(n)",
@@ -135,6 +138,7 @@ table(
     {
         "axis": attention.but("Softmax -> Softmax <axis = 1>"),
         "old default axis": attention.but(opset=11),
+        "NaN becomes 1": guarded.but("0.0 -> 1.0"),
         "logarithm": attention.but("Softmax -> LogSoftmax"),
         "weights on the right": attention.but("MatMul(w, v) -> MatMul(k, w)"),
     },
@@ -341,6 +345,36 @@ table(
         "epsilon varies": layer.but("0.25 -> e", "T[4] b -> T[4] b, T e"),
         "empty last axis": layer.but("[4, 4] -> [4, 0]", "T[4] -> T[0]"),
         "float64": layer.but(**DOUBLE),
+    },
+)
+
+instance = Case(
+    "m = ReduceMean(x, [2]) c = Sub(x, m) s = Pow(c, 2.0) v = ReduceMean(s, [-1]) p = Add(v, 0.25) "
+    "d = Sqrt(p) y = Div(c, d)",
+    "T[2, 4, 5] x",
+)
+instances = {"instance_norm": instance, "by_product": instance.but("Pow(c, 2.0) -> Mul(c, c)")}
+table(
+    "instance_norm",
+    instances
+    | {
+        "instance_norm, any length": instance.but("[2, 4, 5] -> [b, 4, n]"),
+        "instance_norm, length 1": instance.but("[2, 4, 5] -> [2, 4, 1]"),
+        "instance_norm, length 0": instance.but("[2, 4, 5] -> [2, 4, 0]"),
+        "instance_norm, no rows": instance.but("[2, 4, 5] -> [0, 4, 5]"),
+        "instance_norm, axes as attributes": instance.but(
+            "(x, [2]) -> <axes = [2]> (x)", "(s, [-1]) -> <axes = [2]> (s)", opset=12
+        ),
+    },
+    each(instances, "axis of the mean", "[2] -> [1]")
+    | {
+        "axis of the variance": instance.but("[-1] -> [0]"),
+        "four axes": instance.but("[2, 4, 5] -> [2, 4, 5, 3]", "[2] -> [3]"),
+        "unknown channels": instance.but("[2, 4, 5] -> [2, n, 5]"),
+        "no channels": instance.but("[2, 4, 5] -> [2, 0, 5]"),
+        "epsilon is a vector": instance.but("0.25 -> [0.25]"),
+        "a layer norm": instance.but("y = Div(c, d) -> n = Div(c, d) y = Mul(n, w)", "5] x -> 5] x, T[5] w"),
+        "float64": instance.but(**DOUBLE),
     },
 )
 
@@ -568,10 +602,133 @@ def test_it_fires_and_keeps_the_result(pattern, name):
         assert compiled is matcher.compilation.spellings[spellings(pattern).index(name)]
     result = graph.rewrite(pattern, outline=True)
     (match,), after = result.rewrites.replaced, result.to_onnx()
-    assert len(after.graph.node) <= len(before.graph.node) - max(len(match.nodes) - 1, 1)
+    new_nodes = 4 if pattern == "instance_norm" else 1  # it makes its own scale and bias
+    assert len(after.graph.node) <= len(before.graph.node) - max(len(match.nodes) - new_nodes, 1)
     assert_same_result(before, after)
 
 
 @pytest.mark.parametrize(("pattern", "name"), MISSES)
 def test_a_near_miss_does_not_fire(pattern, name):
     assert not pyanalyzer.load(MISSES[pattern, name].proto()).match(pattern)
+
+
+# --- The replacements of attention, which its rules choose for each match ---
+
+HEADS = "T[b, 2, l, 4] q, T[b, 2, 4, n] k, T[b, 2, n, 6] v, T[b, 1, l, n] m, bool[l, n] keep, T f"
+unmasked = Case("s = MatMul(q, k) t = Mul(s, 0.3) w = Softmax(t) y = MatMul(w, v)", HEADS, opset=23)
+masked = unmasked.but("w = Softmax(t) -> a = Add(t, m) w = Softmax(a)")
+chosen_mask = masked.but("a = Add(t, m) -> c = Where(keep, 0.0, -3.4028235e38) a = Add(c, t)")
+guarded_heads = masked.but("w = Softmax(a) -> e = Softmax(a) u = IsNaN(e) w = Where(u, [0.0], e)")
+DIVIDED, PADDING = "Mul(s, 0.3) -> Div(s, 3.0)", "T[b, 1, l, n] m -> T[b, 1, 1, n] m"
+reshaped_keys = guarded_heads.but(
+    "T[b, 2, 4, n] k -> T[b, 2, n, 4] raw",
+    "s = MatMul(q, k) -> all = Shape(raw) lead = Slice(all, [0], [2]) length = Slice(all, [2], [3]) "
+    "flat_size = Concat <axis = 0> ([-1], length, [4]) merged = Reshape(raw, flat_size) "
+    "turned = Transpose <perm = [0, 2, 1]> (merged) size = Concat <axis = 0> (lead, [4], length) "
+    "split = Reshape(turned, size) k = Mul(split, [0.5]) s = MatMul(q, k)",
+)
+FUSED = {
+    "unmasked": unmasked,
+    "unscaled": unmasked.but("t = Mul(s, 0.3) -> t = Cast <to = 1> (s)"),
+    "divided": unmasked.but(DIVIDED),
+    "full mask": masked,
+    "finite mask": chosen_mask,
+    "infinite mask": chosen_mask.but("-3.4028235e38 -> hidden", "c = -> hidden = Log(0.0) c ="),
+    "padding mask": masked.but(PADDING),
+    "mask of one axis": masked.but("T[b, 1, l, n] m -> T[n] m"),
+    "mask of one column": masked.but("T[b, 1, l, n] m -> T[2, l, 1] m"),
+    "divided and masked": masked.but(DIVIDED, PADDING),
+    "guarded": guarded_heads,
+    "guarded padding mask": guarded_heads.but(PADDING),
+    "keys transposed between Reshapes": reshaped_keys,
+}
+UNFUSED = {
+    "three axes": (attention, "four axes"),
+    "shared keys": (unmasked.but("T[b, 2, 4, n] k -> T[1, 2, 4, n] k"), "same batch"),
+    "shared query": (unmasked.but("T[b, 2, l, 4] q -> T[b, 1, l, 4] q"), "same batch"),
+    "keys of another batch": (reshaped_keys.but("T[b, 2, n, 4] raw -> T[c, 2, n, 4] raw"), "same batch"),
+    "no queries": (unmasked.but("2, l, 4 -> 2, 0, 4"), "empty"),
+    "float64": (unmasked.but(**DOUBLE), "float32"),
+    "rounded weights": (
+        unmasked.but("w = Softmax(t) -> e = Softmax(t) h = Cast <to = 10> (e) w = Cast <to = 1> (h)"),
+        "float32",
+    ),
+    "negative scale": (unmasked.but("0.3 -> -0.3"), "scale"),
+    "zero scale": (unmasked.but("0.3 -> 0.0"), "scale"),
+    "scale varies": (unmasked.but("0.3 -> f"), "scale"),
+    "scale can be overridden": (unmasked.but(overridable=True), "scale"),
+    "scale per key": (unmasked.but("0.3 -> [0.3, 0.5]", ", n -> , 2"), "scale"),
+    "squared scores": (unmasked.but("0.3 -> s"), "themselves"),
+    "mask may widen": (masked.but("T[b, 1, l, n] m -> T[b, 1, r, n] m"), "mask"),
+    "mask of five axes": (masked.but("T[b, 1, l, n] m -> T[3, b, 1, l, n] m"), "more than four"),
+    "two masks": (masked.but("a = Add(t, m) -> z = Add(t, m) a = Add(z, m)"), "both"),
+    "filled": (masked.but("Add(t, m) -> Where(keep, -1e4, t)"), "overwrites"),
+    "old opset": (masked.but(opset=22), "--opset 23"),
+}
+
+
+def attention_feeds(proto, sizes, hidden):
+    """Draw inputs in which the first row of each mask hides every key, by the number `hidden`."""
+    generator, found = np.random.default_rng(0), {}
+    for each in proto.graph.input:
+        shape = [sizes.get(dim.dim_param, dim.dim_value) for dim in each.type.tensor_type.shape.dim]
+        found[each.name] = np.asarray(generator.normal(size=shape), np.float32)
+    found["keep"] = found["keep"] > 0
+    found["keep"][0] = False
+    found["m"][found["m"] < -0.5] = hidden
+    found["m"].reshape(-1, found["m"].shape[-1])[0] = hidden
+    return found
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_attention_is_replaced_and_keeps_the_result_of_wholly_masked_rows(name):
+    before = FUSED[name].proto()
+    after = pyanalyzer.load(before).rewrite("attention").to_onnx()
+    onnx.checker.check_model(after, full_check=True)
+    ops = [node.op_type for node in after.graph.node]
+    assert "Attention" in ops and "Softmax" not in ops
+    for sizes in ({"b": 1, "l": 1, "n": 1}, {"b": 3, "l": 5, "n": 7}):
+        for hidden in (-np.inf, np.finfo(np.float32).min, -1e9):
+            inputs = attention_feeds(before, sizes, hidden)
+            for old, new in zip(run(before, **inputs), run(after, **inputs), strict=True):
+                np.testing.assert_allclose(new, old, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("name", UNFUSED)
+def test_attention_that_the_operator_cannot_compute_is_blocked(name):
+    case, reason = UNFUSED[name]
+    report = pyanalyzer.load(case.proto()).rewrite("attention").rewrites
+    (match,) = report.blocked
+    assert not report.replaced and reason in match.reason
+
+
+@pytest.mark.parametrize(("second_factor", "replaced"), [("0.5", 1), ("0.25", 0), ("-0.5", 0)])
+def test_attention_in_a_function_is_replaced_only_if_all_calls_agree(second_factor, replaced, engine):
+    proto = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 23, "local" : 1]>
+        g (float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) <float one = {{0.5}}, float two = {{{second_factor}}}> {{
+            h = local.block(x, one)
+            y = local.block(h, two)
+        }}
+        <domain: "local", opset_import: ["" : 23]>
+        block (x, factor) => (y) {{ s = MatMul(x, x) t = Mul(s, factor) w = Softmax(t) y = MatMul(w, x) }}
+    """)
+    result = pyanalyzer.load(proto, engine=engine).rewrite("attention")
+    assert len(result.rewrites.replaced) == replaced
+    assert bool(result.rewrites.blocked) != bool(replaced)
+    np.testing.assert_allclose(*(run(each, **feeds(proto)) for each in (proto, result.to_onnx())), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("attention_replacement_input", "other_name", "must declare attention_replacement_input"),
+        ('(Id, "unmasked")', '(Id, "misspelt")', "choose 0 replacements"),
+        ('(Id, "scale", Text)', '(Id, "misspelt", Text)', "nothing binds scale"),
+    ],
+)
+def test_a_slip_in_the_rules_that_choose_a_replacement_is_reported(tmp_path, old, new, message):
+    for name in ("attention.onnxtxt", "attention.dl", "common.dl"):
+        (tmp_path / name).write_text((LIBRARY / name).read_text().replace(old, new))
+    with pytest.raises((InputError, RewriteError), match=message):
+        pyanalyzer.load(unmasked.proto()).rewrite(tmp_path / "attention.onnxtxt")
