@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from operator import methodcaller
 from pathlib import Path
 
@@ -59,6 +60,8 @@ def rewrite(
     usable = [loaded for loaded in named if outline or loaded.pattern.replacements]
     if not usable:
         raise InputError(f"{named[0].pattern.source} has no replacement; add one, or use --outline")
+    if outline:
+        usable = [_without_cases(loaded) for loaded in usable]
     compilation = compiled(session.reasoner.program, usable, Strictness())
     _check_tolerance(tolerance)
     session, loaded_nodes = without_sizes(session), session.model.count(NODE)
@@ -77,6 +80,14 @@ def rewrite_at(session: Session, sources: Sequence[object], roots: Set[int]) -> 
     """Make one round of replacements at chosen roots. Returns the roots that matched, and the round."""
     patterns = read_patterns(sources, session.formats, session.model.operators)
     return one_round_at(session, compiled(session.reasoner.program, patterns, Strictness()), roots)
+
+
+@lru_cache(maxsize=256)  # compiled rules are cached by the identity of their patterns
+def _without_cases(loaded: LoadedPattern) -> LoadedPattern:
+    """Drop replacements that fit only some matches, so that all of the pattern's matches are outlined."""
+    if not loaded.pattern.has_cases:
+        return loaded
+    return replace(loaded, pattern=replace(loaded.pattern, replacements=[]))
 
 
 def pattern_files(session: Session, sources: Sequence[object]) -> set[Path]:

@@ -16,6 +16,7 @@ from pyanalyzer.core.analysis import (
 from pyanalyzer.core.edits import StoreConstant
 from pyanalyzer.core.metrics import operator_counts
 from pyanalyzer.core.session import Session
+from pyanalyzer.errors import AnalyzerError
 from pyanalyzer.util.messages import counted
 
 
@@ -25,14 +26,19 @@ def _figures(session: Session) -> Figures:
         return {}
     from pyanalyzer.analyses.simplify.simplifier import simplified  # this imports numpy, which is slow
 
-    report = simplified(session, fix_dims=False).report
+    try:
+        report = simplified(session, fix_dims=False).report
+    except AnalyzerError as error:  # the rest of the summary does not depend on this
+        return {"failure": str(error)}
     return {"removed_nodes": report.nodes_before - report.nodes_after, "nodes_left": report.nodes_after}
 
 
 def _lines(figures: Figures) -> Iterator[SummaryLine]:
     if not figures:
         return
-    if figures["removed_nodes"] > 0:
+    if "failure" in figures:
+        yield "Simplify", f"would fail: {figures['failure']}"
+    elif figures["removed_nodes"] > 0:
         removed = counted(figures["removed_nodes"], "node")
         yield "Simplify", f"would remove {removed}, and leave {figures['nodes_left']:,}"
     else:
