@@ -134,7 +134,8 @@ def test_each_part_of_a_run_declares_all_that_it_derives(
         config, progress = Config(None, {"dims": {"batch": 2}}), Progress()
         with start_workers(1, None) as workers:
             runner.run(request, list(map(str, models)), config, Path(part), workers, progress)
-        assert derived and not progress.failures
+        assert not progress.failures
+        assert derived or (part, operators) == ("simplified", "ge")  # such a model is only copied
         # A relation that no rule defines is given by the model, or made up for one query.
         undeclared = (derived & rules.program.uses.keys()) - reachable(rules.uses, [part])
         assert not undeclared, f"{part} derives these without declaring them"

@@ -10,6 +10,8 @@ from support import EXAMPLE, chain, function, model, rows, run
 
 import pyanalyzer
 from pyanalyzer import InputError, RewriteError
+from pyanalyzer.core.rulebook import providers_of
+from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.graph import state_of
 
 X = np.float32([1, 2])
@@ -39,11 +41,11 @@ def test_engines_and_fact_folders_agree_on_random_models(souffle, seed, tmp_path
     for graph in (one, other, folder):
         state_of(graph).reasoner.derive(*names)
     for name in names:
-        assert (
-            state_of(one).reasoner.ask(name).rows
-            == state_of(other).reasoner.ask(name).rows
-            == state_of(folder).reasoner.ask(name).rows
-        )
+        expected = state_of(one).reasoner.ask(name).rows
+        assert state_of(other).reasoner.ask(name).rows == expected, name
+        # A fact folder has no weights to compare or to fold.
+        if "simplifier" not in map(providers_of("onnx").get, reachable(program.uses, [name])):
+            assert state_of(folder).reasoner.ask(name).rows == expected, name
     assert not rows(one, "violation_dangling_read")
     folder.prune().save(tmp_path / "pruned")
     again = pyanalyzer.load(tmp_path / "pruned")
