@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +47,8 @@ class Step:
     """Returns the command's own account of what it did."""
     files: Collection[Path] = ()
     """The files that the step read, which no output may replace."""
+    fixed_dims: Mapping[str, int] = field(default_factory=dict)
+    """The sizes that the step wrote into the inputs, at which the original must be run to compare."""
 
 
 def edits_in(history: Sequence[Step]) -> list[Suspect]:

@@ -57,7 +57,8 @@ def simplify(state: GraphState, *, fix_dims: bool) -> GraphState:
     from pyanalyzer.analyses.simplify.simplifier import simplified  # this imports numpy, which is slow
 
     model, rounds, report = simplified(state.session, fix_dims=fix_dims)
-    step = Step("simplify", rounds, is_exact=False, report=lambda: report)
+    fixed_dims = state.settings.dims if fix_dims else {}
+    step = Step("simplify", rounds, is_exact=False, report=lambda: report, fixed_dims=fixed_dims)
     session = state.session
     if fix_dims:  # the names of those dims are gone
         session = session.changed(settings=replace(state.settings, dims={}))

@@ -52,10 +52,12 @@ class ShapeArithmetic:
         """The nodes for which it is worth asking whether they do nothing."""
 
     def known_value(self) -> list[Row]:
+        """List the values whose elements inference has as numbers."""
         known = {info for info in set(self.infos) if is_known(info)}
         return [(value,) for value, info in enumerate(self.infos) if info in known]
 
     def uniform_value(self) -> Iterator[Row]:
+        """Find the operands whose elements are all 1, all 0 or all -0."""
         operands = {
             value for node in self._may_idle for value in self.edges.inputs[node] if value is not None
         }
@@ -72,15 +74,18 @@ class ShapeArithmetic:
             yield from ((value, element) for element in elements)
 
     def container_value(self) -> list[Row]:
+        """List the values that are sequences, optionals or maps."""
         return [(value,) for value, info in enumerate(self.infos) if info.containers]
 
     def fixed_bytes(self) -> list[Row]:
+        """List the size of each value that has a fixed one, unless it is a few known numbers."""
         sizes = {
             info: info.bytes for info in set(self.infos) if info.bytes is not None and not _is_tiny(info)
         }
         return [(value, sizes[info]) for value, info in enumerate(self.infos) if info in sizes]
 
     def keeps_shape(self) -> Iterator[Row]:
+        """Find the inputs that have the type and the shape of their node's output."""
         has_same_type = cache(_has_same_type)
         for node in self._may_idle:
             output = self._output_info(node)
@@ -89,19 +94,23 @@ class ShapeArithmetic:
                     yield node, slot
 
     def keeps_dtype(self) -> Iterator[Row]:
+        """Find the casts to the type that their input has already."""
         for node in self.edges.nodes_of(*self.cast_ops):
             dtype = self._output_info(node).dtype
             if dtype and self._input_info(node, 0).dtype == dtype:
                 yield node, dtype
 
     def restores_axes(self) -> Iterator[Row]:
+        """Find the transposes that move no axis, alone (1) or with the transpose before them (2)."""
         for count, permutations in ((1, self._permutations), (2, self._composed_permutations)):
             yield from ((node, count) for node, axes in permutations.items() if axes == sorted(axes))
 
     def composed_permutation(self) -> list[Row]:
+        """List the joint permutation of each transpose and the transpose before it."""
         return [(node, _joined(axes)) for node, axes in self._composed_permutations.items()]
 
     def constant_target(self) -> Iterator[Row]:
+        """Find a constant that can stand for the computed target of a reshape at every size."""
         target_for = cache(_constant_target)
         for node, output in self._reshapes:
             if is_known(self._input_info(node, 1)):
@@ -111,6 +120,7 @@ class ShapeArithmetic:
                 yield node, target
 
     def absolute_target(self) -> Iterator[Row]:
+        """Find the reshapes whose targets copy no size from their input."""
         is_never_zero = cache(_is_never_zero)
         for node, _ in self._reshapes:
             if is_never_zero(self._input_info(node, 1)) or not self.evaluator.zero_copies_size(node):

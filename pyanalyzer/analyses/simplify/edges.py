@@ -15,6 +15,8 @@ Slots = list[int | None]
 
 
 class Edges:
+    """The operator, the inputs and the outputs of each node of a model, by id."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.ops: list[str] = [op for _, op in sorted(model.rows("node_op"))]
@@ -23,6 +25,7 @@ class Edges:
 
     @cached_property
     def producers(self) -> dict[int, int]:
+        """The node that gives each computed value."""
         return {value: node for node, _, value in self.model.rows("node_output")}
 
     @cached_property
@@ -42,10 +45,12 @@ class Edges:
         return nodes
 
     def input(self, node: int, slot: int) -> int | None:
+        """Return the value that a node reads at a slot, or None if the slot is empty."""
         inputs = self.inputs[node]
         return inputs[slot] if slot < len(inputs) else None
 
     def first_output(self, node: int) -> int | None:
+        """Return the value at a node's first port, or None if the port is empty."""
         outputs = self.outputs[node]
         return outputs[0] if outputs else None
 

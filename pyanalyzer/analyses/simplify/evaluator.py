@@ -67,7 +67,7 @@ class Evaluator:
         return ()
 
     def split_like(self, node: int) -> NewNode:
-        """Return a node with no operands that cuts as `node` does, into outputs. Its inputs are data and sizes."""
+        """Return a node with no operands that cuts as `node` does. It is to read the data and the sizes."""
         raise NotImplementedError
 
     def shadowed(self) -> Collection[int]:

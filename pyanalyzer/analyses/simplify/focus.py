@@ -1,7 +1,7 @@
 """Cut the facts of a later round down to the nodes around what has changed since the round before.
 
-The rules then see a smaller model, and are told where it was cut. They take what comes in there as unknown, and
-what goes out as needed, so a cut can hide a rewrite but cannot make a wrong one.
+The rules then see a smaller model, and are told where it was cut. They take what comes in there as
+unknown, and what goes out as needed, so a cut can hide a rewrite but cannot make a wrong one.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from pyanalyzer.datalog.syntax import Row, Rows
 
 _STRUCTURE = ("node_op", "node_input", "node_output")
 _REACH = 2
-"""Apart from those about an `open_node`, no rule looks further than this many nodes from the one it changes."""
+"""No rule looks further than this many nodes from the one it changes, unless that is an `open_node`."""
 
 NamedFacts = Mapping[str, Set[Row]]
 """Rows with names in place of ids, which can be compared between two models."""

@@ -1,7 +1,8 @@
 """Give each value a number that only equal values share, by hashing.
 
-Three things make values equal: the same elements, as numbers or as expressions in the dims; the same stored bytes;
-or the same operator and attributes on equal inputs. The rules say which values are exempt, and which copy an input.
+Three things make values equal: the same elements, as numbers or as expressions in the dims; the same stored
+bytes; or the same operator and attributes on equal inputs. The rules say which values are exempt, and which
+copy an input.
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ _PROBE_BYTES = 4096
 
 
 class ValueNumbering:
+    """Numbers the values of a model in the order of a run. A `unique` value shares its number with none."""
+
     def __init__(
         self,
         edges: Edges,

@@ -64,7 +64,7 @@ class Scales:
 
 
 def _axes_that_cover(factor: TensorInfo, scaled: TensorInfo) -> Sequence[int]:
-    """List each axis of `scaled` outside which `factor` has size 1. There is none if the shape would change."""
+    """List each axis of `scaled` outside which `factor` has size 1. None does if the shape would change."""
     if factor.shape is None or scaled.shape is None or len(factor.shape) > len(scaled.shape):
         return ()
     first_axis = len(scaled.shape) - len(factor.shape)

@@ -90,6 +90,7 @@ class _Simplifier:
         return fork
 
     def file_bytes(self) -> int:
+        """Return the size of the model as it would be written now."""
         return evidence_of(self.session).evaluator.file_bytes()
 
     def run(self) -> None:

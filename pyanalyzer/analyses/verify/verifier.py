@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pyanalyzer.analyses.verify.blame import Blame
@@ -48,6 +49,8 @@ class Verifier:
         if input_sets:
             self.trials = given_trials(self.loaded_original, input_sets)
         else:
+            fixed_dims = {name: size for step in history for name, size in step.fixed_dims.items()}
+            settings = replace(settings, dims={**settings.dims, **fixed_dims})
             self.trials = generated_trials(self.loaded_original, runtime.inputs(), settings)
 
     def verify(self, target: Path | None) -> Verification:

@@ -22,12 +22,13 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx import weights
 from pyanalyzer.formats.onnx.constants import FIRST_IR_WITH_PLAIN_INITIALIZERS
 from pyanalyzer.formats.onnx.model import OnnxModel
+from pyanalyzer.formats.onnx.reference_limits import disputed_case
 from pyanalyzer.formats.onnx.weight_patterns import weight_patterns
 from pyanalyzer.util.messages import one_line
 
 _CHUNK_BYTES = 2**22
-# A folded weight is held in memory, several times over. All the weights of a model of up to the first size can be
-# folded. Of a larger model, the smallest external tensors can, until the model holds the second size itself.
+# A folded weight is held in memory, several times over. All the weights of a model of up to the first size
+# can be folded. Of a larger model, the smallest external tensors can, until it holds the second size itself.
 _SMALL_MODEL_BYTES = 2**28
 _MOST_INLINE_BYTES = 2**25
 _COMPUTED_DTYPES = frozenset(
@@ -55,6 +56,7 @@ class OnnxEvaluator(Evaluator):
         self.initializers_are_inputs = model.proto.ir_version < FIRST_IR_WITH_PLAIN_INITIALIZERS
 
     def unreadable(self) -> Mapping[int, str]:
+        """Map each value that is sparse, absent or too large to hold to that reason."""
         reasons = {value: "are sparse" for value, tensor in self._stored.items() if tensor is None}
         room = self._room_for_external()
         for value, extent in sorted(self._external.items(), key=lambda pair: pair[1].length):
@@ -66,6 +68,7 @@ class OnnxEvaluator(Evaluator):
         return reasons
 
     def read(self, value: int) -> Array:
+        """Return the elements of an initializer or a Constant. Raises EvaluationError."""
         tensor = self.model.tensor(value)
         if tensor is None or tensor.dtype not in _COMPUTED_DTYPES:
             raise EvaluationError("an input is sparse, or of a type that is not computed")
@@ -75,6 +78,7 @@ class OnnxEvaluator(Evaluator):
         return np.frombuffer(data, dtype).reshape(tensor.shape)
 
     def digest(self, value: int, most_bytes: int | None = None) -> bytes | None:
+        """Hash a stored value. An external one is read in chunks."""
         extent = self._external.get(value)
         if extent is None:
             return super().digest(value, most_bytes)
@@ -87,6 +91,7 @@ class OnnxEvaluator(Evaluator):
         return digest.digest()
 
     def evaluate(self, node: int, inputs: Sequence[Array | None]) -> Sequence[Array]:
+        """Run one node. The caller must check the types and shapes, which the reference can get wrong."""
         scope, written = self.model.export.scope_of_node(node), self.model.export.written(node)
         attributes = [each for each in map(scope.resolved, written.attribute) if each is not None]
         if written.op_type == "BatchNormalization":
@@ -94,7 +99,11 @@ class OnnxEvaluator(Evaluator):
             is_per_element = any(each.name == "spatial" and not each.i for each in attributes)
             if is_per_element or scope.opsets.get("", 0) < 7:
                 raise EvaluationError("this old form of the operator is not computed")
+            if len(written.output) > 1 or self._integer(node, "training_mode"):
+                raise EvaluationError("it is in training mode")
             return [_normalised(*inputs, epsilon=epsilon)]
+        if case := disputed_case(written.op_type, inputs):
+            raise EvaluationError(f"runtimes disagree about {case}")
         from onnx.reference import ReferenceEvaluator  # slow to import, and many models need none
 
         feeds = {f"x{slot}": array for slot, array in enumerate(inputs) if array is not None}
@@ -116,6 +125,7 @@ class OnnxEvaluator(Evaluator):
         return arrays
 
     def zero_copies_size(self, node: int) -> bool:
+        """Say whether a Reshape lacks `allowzero`."""
         return not self._integer(node, "allowzero")
 
     def _integer(self, node: int, name: str) -> int:
@@ -125,6 +135,7 @@ class OnnxEvaluator(Evaluator):
         return next((each.i for each in given if each is not None), 0)
 
     def composed_axes(self, edges: Edges, infos: Sequence[TensorInfo]) -> Iterator[Row]:
+        """Give the axes that an Unsqueeze and the Unsqueeze before it insert together."""
         inserted = {}
         for node in edges.nodes_of("Unsqueeze"):
             axes, output = _known_entries(edges.input(node, 1), infos), edges.first_output(node)
@@ -138,6 +149,7 @@ class OnnxEvaluator(Evaluator):
                 yield node, ",".join(map(str, sorted(outer | {old_axes[axis] for axis in inner})))
 
     def sequence_sizes(self, edges: Edges, infos: Sequence[TensorInfo]) -> Iterator[Row]:
+        """Give the sizes of the parts of each SplitToSequence that a Split can stand for."""
         for node in edges.nodes_of("SplitToSequence"):
             output, opset = edges.first_output(node), self.model.export.scope_of_node(node).opsets.get("", 0)
             # With no sizes the parts may lose their axis, and before opset 13 Split takes none as an input.
@@ -149,6 +161,7 @@ class OnnxEvaluator(Evaluator):
                 yield node, ",".join(map(str, sizes))
 
     def sequence_position(self, edges: Edges, infos: Sequence[TensorInfo]) -> Iterator[Row]:
+        """Give the position, from the front, that each SequenceAt is known to read."""
         for node in edges.nodes_of("SequenceAt"):
             sequence, position = edges.input(node, 0), _known_entries(edges.input(node, 1), infos)
             length = 0 if sequence is None else len(infos[sequence].items or ())
@@ -156,9 +169,11 @@ class OnnxEvaluator(Evaluator):
                 yield node, position[0] % length
 
     def split_like(self, node: int) -> NewNode:
+        """Return a Split along the axis of a SplitToSequence."""
         return NewNode("Split", inputs=(), outputs=(), attributes={"axis": self._integer(node, "axis")})
 
     def shadowed(self) -> Collection[int]:
+        """List the values whose name an inner graph defines again."""
         values: set[int] = set()
         for scope in self.model.export.scopes:
             outer = scope.visible
@@ -168,9 +183,11 @@ class OnnxEvaluator(Evaluator):
         return values
 
     def weight_patterns(self, pairs: Iterable[tuple[str, str]]) -> Sequence[object]:
+        """Return the patterns for some pairs of a product and a scaling."""
         return [pattern for product, scaling in pairs for pattern in weight_patterns(product, scaling)]
 
     def file_bytes(self) -> int:
+        """Return the size of the protobuf and of the external data that it refers to."""
         return self.model.proto.ByteSize() + sum(extent.length for extent in set(self._external.values()))
 
     @cached_property

@@ -1,7 +1,7 @@
 """Write the patterns that move a scale or a BatchNormalization in front of a product's weights.
 
-Each joins one product, with or without its bias, to one way of scaling. The replacement computes the new weights
-with ordinary nodes, which simplifying then folds.
+Each joins one product, with or without its bias, to one way of scaling. The replacement computes the new
+weights with ordinary nodes, which simplifying then folds.
 """
 
 from __future__ import annotations
@@ -89,8 +89,9 @@ def _pattern(product_op: str, scaling_op: str, *, has_bias: bool) -> ModelProto:
             new_bias = f"new_b = {apply}(b, factors)"
     name = f"{product_op}_bias_{scaling_op}" if has_bias else f"{product_op}_{scaling_op}"
     new_operands = "x, new_w, new_b" if new_bias else "x, new_w"
+    opset = 11 if new_op == "Gemm" and not new_bias else 7  # before that, a Gemm must have a bias
     return parser.parse_model(f"""
-        <opset_import: ["" : 7]>
+        <opset_import: ["" : {opset}]>
         {name.lower()} ({operands}, {constants}) => (y) {{
             product = {product_op} {product.attributes} ({operands})
             y = {scaling} (product, {constants})

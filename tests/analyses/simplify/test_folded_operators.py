@@ -107,6 +107,7 @@ def structural_cases():
         case("Trilu", MATRIX, -1, upper=0),
         case("Unsqueeze", MATRIX, [3, -4]),
         case("Unsqueeze", MATRIX, axes=[2, 0]),
+        case("Unsqueeze", MATRIX, axes=[0, 2]),
     ]
 
 
@@ -141,6 +142,8 @@ def agree(op, got, expected):
     """Compare two results. Functions such as Exp differ in their last bits between libraries."""
     tolerance = 2e-3 if expected.dtype == np.float16 else 2e-6
     atol = 2e-7 if op in ("Sigmoid", "Softmax") else 0
+    if op == "Where" and expected.dtype.kind == "f":  # onnxruntime loses the sign of a zero that it selects
+        got, expected = got + 0, expected + 0
     return is_same(got, expected, rtol=tolerance, atol=atol)
 
 
@@ -160,10 +163,13 @@ def folded_operators(cases, opset):
     for node, ((op, inputs, outputs, attributes), wanted) in enumerate(zip(runnable, expected, strict=True)):
         results = {"simplify": [next(simplified) for _ in range(outputs)]}
         try:
-            results["evaluator"] = evaluator.evaluate(node, inputs)
-            evaluated.add(op)
+            arrays = evaluator.evaluate(node, inputs)
         except EvaluationError:
-            pass
+            arrays = []
+        # Folding refuses a result of another type or shape than inference expects.
+        if [(each.dtype, each.shape) for each in arrays] == [(each.dtype, each.shape) for each in wanted]:
+            results["evaluator"] = arrays
+            evaluated.add(op)
         for source, got in results.items():
             if not all(agree(op, *pair) for pair in zip(got, wanted, strict=True)):
                 wrong[op, source].append((inputs, attributes, got, wanted))

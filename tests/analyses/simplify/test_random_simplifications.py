@@ -122,7 +122,7 @@ class RandomGraph:
         return model(f"g (float[n,4] x, float[n,4] z, bool flag) => ({outputs}) {{ {text} }} {functions}")
 
 
-@pytest.mark.parametrize("seed", seeds(200, quick=8))
+@pytest.mark.parametrize("seed", seeds(200, quick=5))
 def test_a_simplified_graph_computes_the_same_and_is_a_fixpoint(seed):
     proto = RandomGraph(seed).model()
     generator = np.random.default_rng(seed)

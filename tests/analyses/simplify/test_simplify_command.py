@@ -98,5 +98,5 @@ def test_batch_writes_simplified_models(command, tmp_path):
 @pytest.mark.slow
 def test_audit_compares_the_simplified_models(command, tmp_path):
     (tmp_path / "mine").mkdir()
-    (tmp_path / "mine" / "more.dl").write_text('op_evaluates("Softsign").')
-    assert "Softsign 1 -> 0" in command("audit", "default", "mine", "m.onnx", "--cache", "cache")
+    (tmp_path / "mine" / "more.dl").write_text('op_copies("Softsign").')
+    assert "Softsign 1 -> 0" in command("audit", "default", "mine", "m.onnx", "--cache", "cache", status=1)

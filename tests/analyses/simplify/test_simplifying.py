@@ -215,3 +215,16 @@ def test_absent_weights_are_not_folded(external, tmp_path):
     graph = pyanalyzer.load(external).simplify()
     assert rows(graph, "node_op(_, Op)") == {"MatMul", "Transpose"}
     assert reasons(graph) == {"Transpose": "its weights are absent"}
+
+
+@pytest.mark.parametrize(("opset", "bias"), [(9, ", b"), (11, "")])
+def test_a_gemm_is_scaled_in_the_oldest_opsets_that_allow_its_form(opset, bias):
+    proto = on_matrix(f"p = Gemm(x, w{bias}) y = Mul(p, factor)", opset=opset)
+    graph = checked(with_weights(proto, w=(4, 4), b=(4,), factor=(4,)), *FEEDS, tolerance=1e-5)
+    assert operators(graph.to_onnx()) == ["Gemm"]
+
+
+def test_a_declared_shape_is_no_evidence():
+    proto = on_matrix("a = Neg(x) y = Shape(a)", "int64[2] y", "float[1,4] a")
+    result = pyanalyzer.load(proto).simplify().to_onnx()
+    assert "Shape" in operators(result)

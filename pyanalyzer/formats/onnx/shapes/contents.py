@@ -16,6 +16,7 @@ from onnx.reference import ReferenceEvaluator
 from pyanalyzer.analyses.shapes.dims import Interval, most, product
 from pyanalyzer.analyses.shapes.functions import NodeView
 from pyanalyzer.analyses.shapes.tensor_info import Array, TensorInfo, array_of
+from pyanalyzer.formats.onnx.reference_limits import disputed_case
 from pyanalyzer.formats.onnx.shapes import integer_arithmetic, schemas
 from pyanalyzer.formats.onnx.shapes.groups import REARRANGING
 from pyanalyzer.formats.onnx.shapes.node_reader import opset_of
@@ -121,6 +122,8 @@ def _evaluate(node: NodeView, arrays: Sequence[Array | None]) -> list[Array] | N
     # Given a bare node, the evaluator would ignore the opset.
     graph = GraphProto(node=[proto], output=[{"name": name} for name in proto.output if name])
     try:
+        if disputed_case(node.op, arrays):
+            return None
         with np.errstate(divide="raise", invalid="raise", over="raise"):
             results = ReferenceEvaluator(graph, opsets={"": opset_of(node)}).run(None, feeds)
     except Exception:  # the reference lacks some versions and cases; the content then stays unknown
