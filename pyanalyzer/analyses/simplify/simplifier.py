@@ -44,9 +44,13 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
     # Storing a small constant is taken to be free. Where that adds up to a larger file, nothing is.
     result = start.fork()
     result.run()
-    if result.file_bytes() > bytes_before:
+    most_bytes = max(bytes_before, start.file_bytes())
+    if result.file_bytes() > most_bytes:
         result = start.fork(folds_must_pay=True)
         result.run()
+    # Names and headers take room too, which the rules do not count. That can tip a very small model.
+    if result.file_bytes() > most_bytes:
+        result = start.pruned_instead_of(result)
     model = result.session.model
     report = Simplifications(
         nodes_before=session.model.count(NODE),
@@ -87,6 +91,15 @@ class _Simplifier:
         if folds_must_pay:
             fork.folds_must_pay = True
             fork._move_to(self.session.model)
+        return fork
+
+    def pruned_instead_of(self, grown: _Simplifier) -> _Simplifier:
+        """Return a copy that has only lost its dead code, and that says why the other nodes stay."""
+        fork = self.fork()
+        fork._prune()
+        left = set(fork.session.model.names(NODE))
+        kept = [note._replace(reason="removing it would make the file grow") for note in grown.removed]
+        fork.unfolded = [note for note in (*kept, *grown.unfolded) if note.node in left]
         return fork
 
     def file_bytes(self) -> int:

@@ -60,9 +60,22 @@ def structural_cases():
         for pads in ([1, 2], [-1, 2], [2, -1]):
             yield case("Pad", f32([1, 2, 3, 4]), pads, mode=mode)
             yield case("Pad", f32([1, 2, 3, 4]), pads=pads, mode=mode)
-    for start, end, step in [(-1, -99, -1), (-99, -99, -1), (99, 0, -2), (1, 2**63 - 1, 1), (3, 1, 1), (-1, 2**63 - 1, -1)]:
+    for start, end, step in [
+        (-1, -99, -1),
+        (-99, -99, -1),
+        (99, 0, -2),
+        (1, 2**63 - 1, 1),
+        (3, 1, 1),
+        (-1, 2**63 - 1, -1),
+    ]:
         yield case("Slice", f32([1, 2, 3, 4]), [start], [end], [0], [step])
-    for limits in (i64([5, -2, -3]), i64([BIG, BIG + 3, 1]), f32([0, 1, 0.3]), f32([0.1, 0.4, 0.1]), i32([3, 1, 1])):
+    for limits in (
+        i64([5, -2, -3]),
+        i64([BIG, BIG + 3, 1]),
+        f32([0, 1, 0.3]),
+        f32([0.1, 0.4, 0.1]),
+        i32([3, 1, 1]),
+    ):
         yield case("Range", *limits)
     for reduction in ("add", "mul", "max", "min"):
         yield case("ScatterND", MATRIX, [[0, 1], [0, 1]], f32([7, -8]), reduction=reduction)
@@ -132,7 +145,9 @@ def model_of(cases, opset):
     for index, (op, inputs, outputs, attributes) in enumerate(cases):
         names = [f"input{index}_{slot}" for slot in range(len(inputs))]
         stored += map(numpy_helper.from_array, inputs, names)
-        nodes.append(helper.make_node(op, names, [f"y{index}_{port}" for port in range(outputs)], **attributes))
+        nodes.append(
+            helper.make_node(op, names, [f"y{index}_{port}" for port in range(outputs)], **attributes)
+        )
     outputs = [onnx.ValueInfoProto(name=name) for node in nodes for name in node.output]
     graph = helper.make_graph(nodes, "cases", [], outputs, stored)
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])

@@ -33,14 +33,21 @@ STEPS = [
     "$i = Constant<value_ints=[1]>() $j = Constant<value_ints=[-1]>() $u = Unsqueeze($a, $i) $v = Unsqueeze($u, $j) $y = Flatten($v)",
     "$s = Shape($b) $y = Expand($a, $s)",
     "$s = Shape($b) $y = Reshape($a, $s)",
-    SHAPE + "$c = Constant<value_ints=[2,2]>() $t = Concat<axis=0>($n, $c) $p = Reshape($a, $t) $q = Transpose<perm=[0,2,1]>($p) $y = Reshape($q, $s)",
-    SHAPE + "$c = Constant<value_ints=[4]>() $t = Concat<axis=0>($c, $n) $p = Reshape<allowzero=1>($a, $t) $y = Transpose($p)",
-    SHAPE + "$c = Constant<value_ints=[4]>() $t = Mul($n, $c) $p = Reshape<allowzero=1>($b, $t) $y = Reshape<allowzero=1>($p, $s)",
+    SHAPE
+    + "$c = Constant<value_ints=[2,2]>() $t = Concat<axis=0>($n, $c) $p = Reshape($a, $t) $q = Transpose<perm=[0,2,1]>($p) $y = Reshape($q, $s)",
+    SHAPE
+    + "$c = Constant<value_ints=[4]>() $t = Concat<axis=0>($c, $n) $p = Reshape<allowzero=1>($a, $t) $y = Transpose($p)",
+    SHAPE
+    + "$c = Constant<value_ints=[4]>() $t = Mul($n, $c) $p = Reshape<allowzero=1>($b, $t) $y = Reshape<allowzero=1>($p, $s)",
     SHAPE + "$y = Slice($b, $i, $n, $i)",
-    SHAPE + "$c = Constant<value_ints=[2]>() $p = Sub($n, $c) $q = Div($p, $c) $r = Mul($q, $c) $f = Cast<to=1>($r) $y = Add($b, $f)",
-    SHAPE + "$c = Constant<value_ints=[1]>() $p = Max($n, $c) $q = Min($p, $n) $r = Sub($p, $q) $f = Cast<to=1>($r) $y = Sub($b, $f)",
-    SHAPE + "$c = Greater($n, $i) $f = Cast<to=1>($c) $g = Size($f) $h = Cast<to=1>($g) $p = Mul($h, $f) $y = Add($a, $p)",
-    SHAPE + "$c = Constant<value_ints=[2]>() $p = Slice($a, $i, $c, $i) $t = Shape<end=1>($p) $f = Cast<to=1>($t) $y = Add($b, $f)",
+    SHAPE
+    + "$c = Constant<value_ints=[2]>() $p = Sub($n, $c) $q = Div($p, $c) $r = Mul($q, $c) $f = Cast<to=1>($r) $y = Add($b, $f)",
+    SHAPE
+    + "$c = Constant<value_ints=[1]>() $p = Max($n, $c) $q = Min($p, $n) $r = Sub($p, $q) $f = Cast<to=1>($r) $y = Sub($b, $f)",
+    SHAPE
+    + "$c = Greater($n, $i) $f = Cast<to=1>($c) $g = Size($f) $h = Cast<to=1>($g) $p = Mul($h, $f) $y = Add($a, $p)",
+    SHAPE
+    + "$c = Constant<value_ints=[2]>() $p = Slice($a, $i, $c, $i) $t = Shape<end=1>($p) $f = Cast<to=1>($t) $y = Add($b, $f)",
     "$c = Constant<value_ints=[-1]>() $e = Constant<value_ints=[-99]>() $y = Slice($a, $c, $e, $c, $c)",
     "$c = Constant<value_ints=[0,0,0,0]>() $y = Pad($a, $c)",
     "$c = Constant<value_ints=[0,1,0,-1]>() $y = Pad($a, $c)",

@@ -64,7 +64,9 @@ def test_a_state_that_never_changes_is_passed_as_a_plain_value():
 
 def test_a_loop_that_never_runs_still_gives_its_empty_scan_output():
     body = "body (int64 i, bool c, float[n,4] a) => (bool d, float[n,4] p, int64 q) { d = Identity(c) p = Exp(a) q = Neg(i) }"
-    proto = on_matrix(f'y, z = Loop(none, "", x) <body = {body}>', "float[n,4] y, int64[?] z", "int64 none = {0}")
+    proto = on_matrix(
+        f'y, z = Loop(none, "", x) <body = {body}>', "float[n,4] y, int64[?] z", "int64 none = {0}"
+    )
     checked(proto, *FEEDS)
 
 
@@ -74,7 +76,9 @@ def test_nested_branches_with_clashing_names_are_inlined():
 
     inner = branches("t = Exp(x) r = Neg(t)", "r")
     first = branches(f"u = If(yes) {inner} t = Sin(u) r = Cos(t)", "r")
-    nodes = f"p = If(yes) {first} q = If(yes) {branches('t = Tanh(x) r = Erf(t)', 'r')} t = Add(p, q) y = Relu(t)"
+    nodes = (
+        f"p = If(yes) {first} q = If(yes) {branches('t = Tanh(x) r = Erf(t)', 'r')} t = Add(p, q) y = Relu(t)"
+    )
     graph = checked(on_matrix(nodes, stored="bool yes = {1}"), *FEEDS)
     assert operators(graph.to_onnx()) == ["Add", "Cos", "Erf", "Exp", "Neg", "Relu", "Sin", "Tanh"]
 
@@ -96,12 +100,16 @@ def test_a_model_of_ir_version_3_gets_no_initializer_that_is_not_an_input():
 
 
 def test_random_draws_are_neither_merged_nor_folded():
-    proto = model("g () => (float[2] y) { a = RandomNormal<shape=[2]>() b = RandomNormal<shape=[2]>() y = Sub(a, b) }")
+    proto = model(
+        "g () => (float[2] y) { a = RandomNormal<shape=[2]>() b = RandomNormal<shape=[2]>() y = Sub(a, b) }"
+    )
     assert operators(checked(proto).to_onnx()) == operators(proto)
 
 
 def test_a_default_that_the_caller_can_override_is_no_constant():
-    proto = model("g (float[2] x, float[1] w = {1}) => (float[2] y) { a = Abs(w) b = Mul(x, w) y = Mul(b, a) }")
+    proto = model(
+        "g (float[2] x, float[1] w = {1}) => (float[2] y) { a = Abs(w) b = Mul(x, w) y = Mul(b, a) }"
+    )
     assert operators(checked(proto).to_onnx()) == operators(proto)
 
 
@@ -198,7 +206,9 @@ def test_a_normalisation_in_training_mode_is_not_computed_from_its_stored_statis
 @pytest.fixture
 def external(tmp_path):
     """A model whose weights lie in the side file `weights`."""
-    proto = with_weights(on_matrix("t = Transpose(w) a = Identity(x) y = MatMul(a, t)", "float[n,64] y"), w=(64, 4))
+    proto = with_weights(
+        on_matrix("t = Transpose(w) a = Identity(x) y = MatMul(a, t)", "float[n,64] y"), w=(64, 4)
+    )
     onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     return tmp_path / "m.onnx"
 
@@ -219,8 +229,8 @@ def test_absent_weights_are_not_folded(external, tmp_path):
 
 @pytest.mark.parametrize(("opset", "bias"), [(9, ", b"), (11, "")])
 def test_a_gemm_is_scaled_in_the_oldest_opsets_that_allow_its_form(opset, bias):
-    proto = on_matrix(f"p = Gemm(x, w{bias}) y = Mul(p, factor)", opset=opset)
-    graph = checked(with_weights(proto, w=(4, 4), b=(4,), factor=(4,)), *FEEDS, tolerance=1e-5)
+    proto = on_matrix(f"p = Gemm(x, w{bias}) y = Mul(p, factor)", "float[n,32] y", opset=opset)
+    graph = checked(with_weights(proto, w=(4, 32), b=(32,), factor=(32,)), *FEEDS, tolerance=1e-5)
     assert operators(graph.to_onnx()) == ["Gemm"]
 
 
@@ -228,3 +238,8 @@ def test_a_declared_shape_is_no_evidence():
     proto = on_matrix("a = Neg(x) y = Shape(a)", "int64[2] y", "float[1,4] a")
     result = pyanalyzer.load(proto).simplify().to_onnx()
     assert "Shape" in operators(result)
+
+
+def test_a_very_small_model_does_not_grow_either():
+    graph = checked(model("g () => (float y, float z) <float c = {2}> { y = Neg(c) z = Sqrt(c) }"), {})
+    assert reasons(graph) == dict.fromkeys(["Neg", "Sqrt"], "removing it would make the file grow")
