@@ -11,7 +11,7 @@ from pyanalyzer.datalog.syntax import Literal, Term
 
 GAINED, LOST = "gained", "lost"
 INVARIANT_PREFIX = "violation_"
-_DECLARED_RISK = re.compile(r"Risky if it (gains|loses) rows")
+_DECLARED_RISK = re.compile(r"Risky\s+if\s+it\s+(gains|loses)\s+rows")
 
 
 def risky_direction(relation: str, programs: Sequence[Program]) -> str | None:
