@@ -32,14 +32,20 @@ class BatchPatternRules:
     spellings: tuple[Compiled, ...] = ()
     choice_program: bytes = b""
     """The answer-set program that chooses among overlapping matches."""
+    case_relations: tuple[str, ...] = ()
+    """The relations by which patterns choose and bind their replacements."""
 
     @cached_property
     def uses(self) -> dict[str, list[str]]:
-        """For each relation that the matcher gives, the relations that it is made from."""
+        """For each relation that the matcher or the rewriter gives, the relations that it is made from."""
         found = ["candidate", *(each.relation for each in self.spellings)]
         given = [name for name, provider in providers_of(self.operators).items() if provider == "matcher"]
         # The compiled rules read constant_fits, which comes from the patterns' constants alone.
-        return {name: [] if name == "constant_fits" else found for name in given}
+        uses = {name: [] if name == "constant_fits" else found for name in given}
+        for name, provider in providers_of(self.operators).items():
+            if provider == "rewriter":
+                uses[name] = list(self.case_relations)
+        return uses
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -92,5 +98,10 @@ class BatchPatternCompiler:
         compilation = compiled(program, read_patterns(files, formats, operators), Strictness())
         choice_program = read_bytes(search_program(home_of(rules), library.CHOICE))
         return BatchPatternRules(
-            compilation.program, operators, tuple(files), tuple(compilation.spellings), choice_program
+            compilation.program,
+            operators,
+            files=tuple(files),
+            spellings=tuple(compilation.spellings),
+            choice_program=choice_program,
+            case_relations=tuple(name for names in compilation.cases.values() for name in names),
         )
