@@ -60,6 +60,11 @@ def test_plain_souffle_gives_our_rows_from_the_export(souffle, in_tmp):
         assert set(path.read_text().splitlines()) == ours, path.stem
 
 
+def test_the_export_refuses_what_a_fact_folder_cannot_answer():
+    result = cli("rules", "export", "folded_value")
+    assert result.returncode == 2 and "no fact folder holds" in result.stderr
+
+
 @pytest.mark.parametrize(
     "style",
     [
