@@ -25,12 +25,16 @@ def differences(old: Side, new: Side) -> list[Difference]:
     """Compare two sides for each format. Patterns are compiled only if they or what they read changed."""
     plain = [difference(table, old.without_patterns(), new.without_patterns()) for table in operator_tables()]
     old_files, new_files = _pattern_files(old), _pattern_files(new)
-    words = {
-        word for path in new_files if path.suffix == ".dl" for word in re.findall(r"\w+", read_text(path))
-    }
+    words = {word for path in new_files if path.suffix == ".dl" for word in _words_in_rules(path)}
     if _digests(old_files) == _digests(new_files) and not any(_reaches_patterns(x, words) for x in plain):
         return plain
     return [difference(table, old, new) for table in operator_tables()]
+
+
+def _words_in_rules(path: Path) -> list[str]:
+    """List the words of a rule file outside its strings and comments, whose English may name a relation."""
+    code = re.sub(r'"(?:\\.|[^"\\])*"|//[^\n]*|/\*.*?\*/', " ", read_text(path), flags=re.DOTALL)
+    return re.findall(r"\w+", code)
 
 
 def _reaches_patterns(found: Difference, words: set[str]) -> bool:
