@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pyanalyzer.cli.options.destinations import file_to_write, folder_to_write, page_to_write
-from pyanalyzer.cli.options.parsers import parse_bytes
+from pyanalyzer.util.byte_counts import parse_bytes
 
 Strings = list[str] | None
 """The values of an option that can be repeated."""
@@ -30,7 +30,7 @@ Bounds = Annotated[
 KeepGoing = Annotated[bool, Option("--keep-going", help="Where inference fails, leave the shapes unknown.")]
 Capacity = Annotated[
     int | None,
-    Option(metavar="BYTES", parser=parse_bytes, help="The memory there is, such as 1048576 or 1MiB."),
+    Option(metavar="BYTES", parser=parse_bytes, help="The memory there is, such as 1048576, 64MB or 1.5GiB."),
 ]
 
 # Patterns

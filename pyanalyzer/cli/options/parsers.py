@@ -1,20 +1,9 @@
-"""Parse the values of options, such as `1MiB` and `batch=8`."""
+"""Parse the values of options, such as `batch=8`."""
 
 import re
 from collections.abc import Iterable
 
 from pyanalyzer.errors import InputError
-
-_UNIT_BYTES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
-
-
-def parse_bytes(text: str) -> int:
-    """Parse a number of bytes, which may have a unit such as MiB."""
-    found = re.fullmatch(r"(?P<number>\d{1,20}) *(?:(?P<unit>[KMGT])iB)?", text.strip(), re.IGNORECASE)
-    if not found:
-        raise InputError(f"expected a number of bytes, KiB, MiB, GiB or TiB, not {text!r}")
-    unit = found["unit"] or ""
-    return int(found["number"]) * _UNIT_BYTES[unit.upper()]
 
 
 def parse_sizes(texts: Iterable[str] | None, option: str) -> dict[str, int]:
