@@ -13,6 +13,8 @@ from pyanalyzer.analyses.memory.reuse import can_reuse
 from pyanalyzer.analyses.prune.pruner import Changes
 from pyanalyzer.analyses.shapes.results import shape_report, shape_table
 from pyanalyzer.analyses.simplify.report import Simplifications
+from pyanalyzer.analyses.slicing.report import Fitting
+from pyanalyzer.analyses.slicing.request import EXTRA_ARITHMETIC, FitRequest
 from pyanalyzer.analyses.verify.options import VerifyOptions
 from pyanalyzer.core.rulebook import NODE
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
@@ -24,6 +26,7 @@ from pyanalyzer.operations.state import GraphState
 from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
 from pyanalyzer.util.arguments import checked, listed
+from pyanalyzer.util.byte_counts import parse_bytes
 from pyanalyzer.util.files import PathLike
 from pyanalyzer.util.gc_pause import collector_paused
 
@@ -336,6 +339,41 @@ class Graph:
         ordered, plan = memory.reordered_with_plan(self._state, request)
         graph = self if ordered is self._state else Graph(ordered)
         return graph, plan
+
+    @checked(InputError)
+    @collector_paused()
+    def fit(
+        self,
+        capacity: int | str | None = None,
+        *,
+        extra_arithmetic: float = EXTRA_ARITHMETIC,
+        unroll: bool = False,
+        in_place: bool | Names = True,
+        views: bool = True,
+        progress: Callable[[int], None] | None = None,
+    ) -> Graph:
+        """Return the graph simplified, and with the regions around its peak rewritten to work in parts.
+
+        It slices until `capacity` is met, or else until nothing more is gained, and `fitting` says how that
+        went. The arithmetic grows by at most the share `extra_arithmetic`. With `unroll` there are no loops.
+        `in_place` and `views` are as for `plan`. `progress` is called with each lower estimate of the bytes.
+        """
+        from pyanalyzer.operations.fitting import fit  # this imports the planner, which is slow
+
+        request = FitRequest(
+            capacity=None if capacity is None else parse_bytes(capacity),
+            extra_arithmetic=extra_arithmetic,
+            unroll=unroll,
+            plan=PlanRequest(in_place=memory.in_place_kernels(in_place), views=views),
+            progress=progress,
+        )
+        return Graph(fit(self._state, request))
+
+    @property
+    def fitting(self) -> Fitting:
+        """What `fit` did to make this graph."""
+        fitting: Fitting = self._state.report_of("fit")
+        return fitting
 
     @property
     def plan_note(self) -> str | None:

@@ -13,6 +13,7 @@ from pyanalyzer.util.files import refuse_lfs_pointer, uncompressed_name
 
 if TYPE_CHECKING:  # the command line lists the formats before it loads anything heavy
     from pyanalyzer.core.model import Model
+    from pyanalyzer.core.parts import RuntimeCosts
     from pyanalyzer.core.pattern import Pattern
     from pyanalyzer.core.runtime import Runtime
     from pyanalyzer.datalog.syntax import Rows
@@ -89,6 +90,12 @@ class Format(ABC):
     def runtime(self, model: Any) -> Runtime:
         """Return what runs this model and those made from it, for verification."""
         raise InputError(f"there is no runtime here that can run {model.description} to verify it")
+
+    def runtime_costs(self, model: Any) -> RuntimeCosts:
+        """Return what the parts of a sliced model cost on this format's runtime."""
+        from pyanalyzer.core.parts import RuntimeCosts
+
+        return RuntimeCosts()
 
     def lists_operator(self, op: str) -> bool:
         """Say whether the tables would list `op` if it existed, so that an unlisted one is a misspelling."""

@@ -115,6 +115,10 @@ class Model(ABC):
         """Convert the model to a newer version of its operator set, given the types of its values."""
         raise InputError(f"{self.description} has no opset to convert")
 
+    def with_functions_inlined(self) -> Model:
+        """Return the model with the body of each function in place of its calls."""
+        raise InputError(f"cannot inline the functions of {self.description}")
+
     def in_memory(self, library: str) -> Any:
         """Return the model as an object of the library that its format comes from."""
         raise InputError(f"this is {self.description}, not a model of {library}")

@@ -34,6 +34,11 @@ class Split(NamedTuple):
     """The axis along which each slot is cut. Other slots are needed whole."""
     window: tuple[int, int, int] | None = None
     """Size, stride and padding, if an output reads a window of the input."""
+    factor: int | None = None
+    """Set if the node scales the axis of its first input, and needs no other padding in a part.
+
+    The window then counts each element of that input so many times.
+    """
 
 
 class NodeReader:

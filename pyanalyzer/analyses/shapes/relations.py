@@ -152,8 +152,20 @@ class InferredRelations:
                     yield node, *use
 
     @cached_property
-    def _splits(self) -> list[tuple[int, Split]]:
+    def _all_splits(self) -> list[tuple[int, Split]]:
         return [(node, split) for node, splits in self._results_of_kind("slice") for split in splits]
+
+    @cached_property
+    def _splits(self) -> list[tuple[int, Split]]:
+        return [(node, split) for node, split in self._all_splits if split.factor is None]
+
+    def split_scale(self) -> list[Row]:
+        """List the splits along an axis that the node scales."""
+        return [
+            (node, split.axis, split.inputs[0], *(split.window or (1, 1, 0)), split.factor)
+            for node, split in self._all_splits
+            if split.factor is not None
+        ]
 
     def node_split(self) -> list[Row]:
         """List the axes along which each node can work in parts."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from pyanalyzer.core.edits import Edit, Tensor, ValueType
 from pyanalyzer.core.model import Model
+from pyanalyzer.core.parts import RunInParts
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows
@@ -37,7 +38,7 @@ class OnnxModel(Model):
     """An ONNX model. `source` is its file, if it has one; external weights lie in that file's folder."""
 
     format_name = operators = "onnx"
-    supported_edits = SUPPORTED_EDITS
+    supported_edits = (*SUPPORTED_EDITS, RunInParts)
 
     def __init__(self, proto: ModelProto, source: Path | None) -> None:
         self.proto, self.source = proto, source
@@ -115,6 +116,10 @@ class OnnxModel(Model):
 
     def apply_edits(self, edits: Sequence[Edit]) -> OnnxModel:
         try:
+            if edits and isinstance(edits[0], RunInParts):
+                from pyanalyzer.formats.onnx.parts.writer import proto_in_parts  # this imports onnx
+
+                return OnnxModel(proto_in_parts(self.export, edits[0].main), self.source)
             return OnnxModel(edited_proto(self.export, edits), self.source)
         except UnicodeDecodeError as error:  # protobuf keeps such a name, but will not set it
             raise InputError(f"cannot edit {text(error.object)!r}, a name that is not UTF-8") from None
@@ -123,6 +128,11 @@ class OnnxModel(Model):
         from pyanalyzer.formats.onnx.opsets import converted_proto  # this imports onnx, which is slow
 
         return OnnxModel(converted_proto(self.export, version, types), self.source)
+
+    def with_functions_inlined(self) -> OnnxModel:
+        from onnx.inliner import inline_local_functions  # slow to import
+
+        return OnnxModel(inline_local_functions(self.proto), self.source)
 
     def stored_tensor(self, value: int) -> TensorProto | None:
         """Return the dense tensor of an initializer or a Constant node, or None for any other value."""

@@ -153,6 +153,7 @@ _FINDERS: Mapping[str, Callable[[NodeView], Iterable[EntryUse]]] = {
     "Expand": lambda node: _sizes_of_axes(node, slot=1),
     "Gather": _gather,
     "Reshape": _reshape,
+    "Resize": lambda node: () if "axes" in node.attributes else _sizes_of_axes(node, slot=3),
     "Shape": _shape,
     "Size": _size,
     "Slice": _slice,

@@ -8,11 +8,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pyanalyzer.analyses.shapes.dims import Dim, product
+from pyanalyzer.analyses.shapes.dims import Dim
 from pyanalyzer.analyses.shapes.functions import NodeView, Split
-from pyanalyzer.formats.onnx.shapes import groups
+from pyanalyzer.formats.onnx.shapes import groups, scaled_splits
 from pyanalyzer.formats.onnx.shapes.node_reader import opset_of
-from pyanalyzer.formats.onnx.shapes.operands import AxisWindow, integer_operand, shape_at, windows
+from pyanalyzer.formats.onnx.shapes.operands import (
+    AxisWindow,
+    axis_windows,
+    integer_operand,
+    shape_at,
+    weight_slot,
+)
 
 Shape = Sequence[Dim]
 Finder = Callable[[NodeView, Shape, Shape], Iterable[Split]]
@@ -118,7 +124,8 @@ def _windowed(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
         yield _BY_CHANNEL
     elif node.op == "Conv" and node.attributes.get("group", 1) == 1:
         yield Split(axis=1, inputs={slot: 0 for slot in (1, 2) if node.input(slot)})  # weights and bias
-    for axis, window in enumerate(windows(node) or (), start=2):
+    weights = shape_at(node, weight_slot(node.op))
+    for axis, window in enumerate(axis_windows(node.op, node.attributes, weights, source) or (), start=2):
         if window == _SINGLE_ELEMENT:
             yield Split(axis, inputs={0: axis})
         else:
@@ -158,15 +165,6 @@ def _batch_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]
 
 def _instance_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     return [_BY_BATCH, Split(axis=1, inputs={0: 1, 1: 0, 2: 0})]
-
-
-def _reshaping(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
-    """Split the axes that keep their size and the number of elements before them."""
-    source_axes = {(product(source[:axis]), dim): axis for axis, dim in enumerate(source)}
-    for axis, dim in enumerate(output):
-        source_axis = source_axes.get((product(output[:axis]), dim))
-        if source_axis is not None:
-            yield Split(axis, inputs={0: source_axis})
 
 
 def _transpose(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
@@ -227,23 +225,25 @@ _FINDERS: Mapping[str, Finder] = {
     **dict.fromkeys([*groups.REDUCING, "ArgMax", "ArgMin"], _reducing),
     **dict.fromkeys(["Softmax", "LogSoftmax", "Hardmax"], _softmax),
     **dict.fromkeys(["LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"], _layer_norm),
-    **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze"], _reshaping),
+    **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze"], scaled_splits.reshaping),
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], _quantizing),
     **dict.fromkeys(["Expand", "Tile"], _repeating),
     **dict.fromkeys(["GlobalAveragePool", "GlobalMaxPool"], lambda *_: [_BY_BATCH, _BY_CHANNEL]),
-    **dict.fromkeys(
-        ["GroupNormalization", "ConvTranspose", "DepthToSpace", "SpaceToDepth"], lambda *_: [_BY_BATCH]
-    ),
+    **dict.fromkeys(["DepthToSpace", "SpaceToDepth"], scaled_splits.moving_blocks),
+    **dict.fromkeys(["Resize", "Upsample"], scaled_splits.resizing),
     "BatchNormalization": _batch_norm,
     "Concat": _concat,
     "ConstantOfShape": _constant_of_shape,
+    "ConvTranspose": scaled_splits.transposed_convolution,
     "Dropout": _dropout,
     "Gather": _gather,
     "Gemm": _gemm,
+    "GroupNormalization": lambda *_: [_BY_BATCH],
     "InstanceNormalization": _instance_norm,
     "LRN": lambda node, source, _: _all_axes(source, but=[1]),
     "LpNormalization": lambda node, source, _: _all_axes(source, but=[node.attributes.get("axis", -1)]),
     "MatMul": _matmul,
+    "Pad": scaled_splits.padding,
     "Slice": _slice,
     "Split": lambda node, source, _: _all_axes(source, but=[node.attributes.get("axis", 0)]),
     "Transpose": _transpose,

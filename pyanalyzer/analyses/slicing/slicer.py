@@ -1,0 +1,126 @@
+"""Slice a simplified model: search, write the best choices, and let the planner judge the result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from pyanalyzer.analyses.memory.results import unchecked_plan
+from pyanalyzer.analyses.prune.pruner import Pruning
+from pyanalyzer.analyses.slicing.assembly import Assembler
+from pyanalyzer.analyses.slicing.model_steps import ModelSteps
+from pyanalyzer.analyses.slicing.report import Footprint, SlicedRegion
+from pyanalyzer.analyses.slicing.request import FitRequest
+from pyanalyzer.analyses.slicing.targets import Candidate, TargetSearch
+from pyanalyzer.core.history import Round, Suspect
+from pyanalyzer.core.model import Model
+from pyanalyzer.core.parts import RunInParts
+from pyanalyzer.core.rulebook import NODE, VALUE
+from pyanalyzer.core.schedule import Schedule
+from pyanalyzer.core.session import Session
+from pyanalyzer.errors import InputError
+
+_MOST_ATTEMPTS = 4
+"""How often the search aims lower because a plan needed more than was estimated."""
+
+
+class SlicedModel(NamedTuple):
+    """A model with what it needs, its regions, and the rounds that made it."""
+
+    session: Session
+    footprint: Footprint
+    regions: Sequence[SlicedRegion] = ()
+    rounds: Sequence[Round] = ()
+
+
+def footprint_of(session: Session, request: FitRequest) -> Footprint:
+    """Plan a model and count its arithmetic. Raises InputError, with the cause, if a size is unknown."""
+    plan = unchecked_plan(session.safe_reasoner, request.plan, Schedule())
+    constants = plan.outside["constants"]
+    if constants is None:
+        raise InputError("the size of a constant that is computed at run time is unknown; infer says why")
+    return Footprint(
+        plan=plan,
+        lasting_bytes=constants + session.format.runtime_costs(session.model).model_bytes(session.model),
+        operations=sum(operations for _, operations in session.rows("node_arithmetic")),
+        nodes=session.model.count(NODE),
+    )
+
+
+class Slicer:
+    """Finds the best sliced form of one model. `best` is the model itself until a smaller one is planned."""
+
+    def __init__(self, session: Session, footprint: Footprint, request: FitRequest) -> None:
+        self._session, self._request = session, request
+        self.best = SlicedModel(session, footprint)
+        self.is_interrupted = footprint.plan.is_interrupted
+        self.bytes_with_more_arithmetic: int | None = None
+        """An estimate, if the limit on arithmetic kept the search from a smaller model."""
+
+    def run(self) -> None:
+        """Search and plan until the capacity is met, or nothing more is gained."""
+        capacity, unsliced = self._request.capacity, self.best.footprint
+        if self.is_interrupted or (capacity is not None and unsliced.bytes <= capacity):
+            return
+        steps = ModelSteps(self._session, unsliced.plan, self._request.plan)
+        costs = self._session.format.runtime_costs(self._session.model)
+        search = TargetSearch(steps, costs, self._request)
+        # The estimates leave out whatever slicing does not change.
+        unchanging = unsliced.lasting_bytes - search.unsliced.expense.lasting_bytes
+        target = None if capacity is None else min(capacity - unchanging, search.unsliced.bytes - 1)
+        judged = [search.unsliced]
+        for _ in range(_MOST_ATTEMPTS):
+            try:
+                search.search(target)
+            except KeyboardInterrupt:
+                self.is_interrupted = True
+            candidate = search.best(target)
+            if any(candidate is each for each in judged):
+                break
+            judged.append(candidate)
+            planned = self._judge(search, candidate)
+            if capacity is None or target is None or planned <= capacity or self.is_interrupted:
+                break
+            target = min(target, candidate.bytes) - (planned - capacity)
+        if search.least_over_budget + unchanging < 0.95 * self.best.footprint.bytes:
+            self.bytes_with_more_arithmetic = int(search.least_over_budget) + unchanging
+
+    def _judge(self, search: TargetSearch, candidate: Candidate) -> int:
+        """Write and plan a candidate, keep it if it is the best so far, and return its bytes."""
+        try:
+            sliced = self._planned(search, candidate)
+        except KeyboardInterrupt:
+            self.is_interrupted = True
+            sliced = self._planned(search, candidate)
+        self.is_interrupted |= sliced.footprint.plan.is_interrupted
+        if sliced.footprint.bytes < self.best.footprint.bytes:
+            self.best = sliced
+        return sliced.footprint.bytes
+
+    def _planned(self, search: TargetSearch, candidate: Candidate) -> SlicedModel:
+        model, request = self._session.model, self._request
+        if self.is_interrupted:
+            request = replace(request, plan=replace(request.plan, seconds=0))
+        assembler = Assembler(model, search.forms)
+        edit = RunInParts(assembler.sliced(candidate.graph, candidate.choices))
+        session = self._session.on(model.edited([edit]))
+        # The shapes that the parts no longer read are dead.
+        pruned = session.on(Pruning(session.safe_reasoner, session).apply())
+        suspects = []
+        for choice in candidate.choices:
+            results = [
+                model.names(VALUE)[piece.value] for piece in candidate.graph.steps[choice.end - 1].writes
+            ]
+            suspects.append(Suspect(f"the slicing of the region that gives {results[0]!r}", results))
+        rounds = [
+            Round(suspects, partial(_with_first_choices, search, candidate)),
+            Round.of_one_edit("the removal of dead code by fit", lambda _: pruned.model),
+        ]
+        return SlicedModel(pruned, footprint_of(pruned, request), assembler.regions, rounds)
+
+
+def _with_first_choices(search: TargetSearch, candidate: Candidate, model: Model, count: int) -> Model:
+    sliced = Assembler(model, search.forms).sliced(candidate.graph, candidate.choices[:count])
+    return model.edited([RunInParts(sliced)])

@@ -1,0 +1,1 @@
+"""Write a graph that works in parts as standard ONNX."""

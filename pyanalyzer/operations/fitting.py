@@ -1,0 +1,81 @@
+"""Make a graph fit: simplify it, slice the regions around its peak, and say what that did."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyanalyzer.analyses.memory.results import confirm
+from pyanalyzer.analyses.slicing import floor
+from pyanalyzer.analyses.slicing.report import Fitting, Footprint
+from pyanalyzer.analyses.slicing.request import FitRequest
+from pyanalyzer.analyses.slicing.slicer import SlicedModel, Slicer, footprint_of
+from pyanalyzer.core.history import Round, Step
+from pyanalyzer.core.parts import RunInParts
+from pyanalyzer.core.rulebook import VALUE
+from pyanalyzer.core.schedule import Schedule
+from pyanalyzer.errors import InputError
+from pyanalyzer.operations import editing
+from pyanalyzer.operations.state import GraphState
+from pyanalyzer.util.messages import size_text
+
+
+def fit(state: GraphState, request: FitRequest) -> GraphState:
+    """Return the graph that meets the capacity with the least slicing, or else needs the least memory."""
+    state.model.require_edit(RunInParts)
+    if state.settings.schedule != Schedule():
+        raise InputError("fit chooses the order of the nodes itself, so it takes no schedule")
+    before = footprint_of(state.session, request)
+    prepared = _simplified(state)
+    slicer = _run_slicer(prepared, request)
+    # Each call of a function has its own shapes, so it can be sliced only once it is written out.
+    if state.model.rows("function_graph") and not _is_settled(slicer, request):
+        inlined = _simplified(_with_functions_inlined(state))
+        other = _run_slicer(inlined, request)
+        if other.best.regions and other.best.footprint.bytes < slicer.best.footprint.bytes:
+            prepared, slicer = inlined, other
+    best = slicer.best
+    confirm(best.session.safe_reasoner, best.footprint.plan)
+    report = _report(before, prepared, slicer, request)
+    step = Step("fit", best.rounds, is_exact=False, report=lambda: report)
+    return GraphState(best.session, state.source, (*prepared.history, step))
+
+
+def _simplified(state: GraphState) -> GraphState:
+    return editing.simplify(state, fix_dims=bool(state.settings.dims or state.settings.shapes))
+
+
+def _with_functions_inlined(state: GraphState) -> GraphState:
+    model = state.model.with_functions_inlined()
+    step = Step("fit", [Round.of_one_edit("the inlining of the functions", lambda _: model)])
+    return replace(state, session=state.session.on(model), history=(*state.history, step))
+
+
+def _run_slicer(state: GraphState, request: FitRequest) -> Slicer:
+    slicer = Slicer(state.session, footprint_of(state.session, request), request)
+    slicer.run()
+    return slicer
+
+
+def _is_settled(slicer: Slicer, request: FitRequest) -> bool:
+    fits = request.capacity is not None and slicer.best.footprint.bytes <= request.capacity
+    return fits or slicer.is_interrupted
+
+
+def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: FitRequest) -> Fitting:
+    best: SlicedModel = slicer.best
+    plan = best.footprint.plan
+    tensors = floor.peak_tensors(best.session, plan, whole_names=set(prepared.model.names(VALUE)))
+    advice = list(floor.advice(best.session, best.footprint, tensors))
+    if slicer.bytes_with_more_arithmetic:
+        reachable = size_text(slicer.bytes_with_more_arithmetic)
+        advice.insert(0, f"a higher --extra-arithmetic would reach about {reachable}")
+    return Fitting(
+        before=before,
+        after=best.footprint,
+        regions=best.regions,
+        peak_node=plan.peak["node"],
+        peak_tensors=tensors,
+        advice=advice,
+        capacity=request.capacity,
+        is_interrupted=slicer.is_interrupted,
+    )
