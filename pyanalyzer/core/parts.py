@@ -210,10 +210,14 @@ class RuntimeCosts:
     These figures are for a processor with vector units, where moving a byte takes as long as a few of those.
     """
 
-    node_time = 40_000.0
+    node_time = 120_000.0
     """The time to start a node."""
     byte_time = 1.5
-    """The time to read or write a byte."""
+    """The time for a node to read or write a byte."""
+    weight_time = 2.5
+    """The time to read a byte of weights, which are seldom in the cache."""
+    copy_time = 10.0
+    """The time to cut or join a byte of a stripe. A runtime may have to change its layout for that, and back."""
 
     def lasting_bytes(self, step: Step) -> int:
         """Return the bytes that the runtime keeps for a step and its outputs, for as long as it is loaded."""

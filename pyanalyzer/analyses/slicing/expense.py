@@ -46,11 +46,21 @@ def expense_of(steps: Iterable[Step], costs: RuntimeCosts) -> Expense:
         if step.writes and step.writes[0].storage is Storage.PRECOMPUTED:
             lasting_bytes += written
             continue
-        moved = written
-        if own_operations and isinstance(step, RunNode):
-            moved += sum(piece.bytes for piece in step.reads)
-        time += own_operations + costs.node_time + costs.byte_time * moved
+        time += own_operations + costs.node_time + _traffic_time(step, written, costs)
     return Expense(operations, time, lasting_bytes)
+
+
+def _traffic_time(step: Step, written: int, costs: RuntimeCosts) -> float:
+    """Estimate the time that a step takes to read and write."""
+    if isinstance(step, TakePart | Repeat):
+        return 2 * written * costs.byte_time
+    if not isinstance(step, RunNode):
+        return written * costs.copy_time
+    time = written * costs.byte_time
+    if step.traits.operations:  # a node that only moves data reads no more than it writes
+        for piece in step.reads:
+            time += piece.bytes * (costs.weight_time if piece.storage is Storage.WEIGHTS else costs.byte_time)
+    return time
 
 
 def _operations(step: Step, written: int) -> float:

@@ -115,6 +115,8 @@ class _GraphWriter:
         """The number of the current part."""
         self._division: _Division | None = None
         self._index_nodes = self._lists[0]
+        self._before_repeat = outer._lists[-1] if outer else self._top
+        """What runs once, before all the parts."""
 
     def nodes(self) -> list[NodeProto]:
         """List all that has been written."""
@@ -234,6 +236,13 @@ class _GraphWriter:
         elif isinstance(self._part, int) and (self._part + 1) * part_length <= length:
             first = self._part * part_length
             nodes.slice(self._name(whole), step.axis, first, first + part_length, self._define(output))
+            return
+        elif length % part_length == 0 and not any(whole.open_lengths):
+            # onnxruntime gathers one position at a time, so whole parts are much quicker to gather.
+            before, after = whole.shape[: step.axis], whole.shape[step.axis + 1 :]
+            shape = [*before, length // part_length, part_length, *after]
+            divided = self._before_repeat.compute("Reshape", self._name(whole), shape)
+            nodes.add("Gather", [divided, self._part], self._define(output), axis=step.axis)
             return
         else:
             start = indexing.compute("Mul", self._part, part_length)
