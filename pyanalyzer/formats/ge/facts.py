@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from pyanalyzer.core.provenance import module_of_scoped_name
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.formats.ge import memory
 from pyanalyzer.formats.ge.descriptors import attribute_text, field_of, origin_of
 from pyanalyzer.formats.ge.fact_tables import FactTables
 from pyanalyzer.formats.ge.nodes import CONTROL, GeGraph, Node, is_dynamic, value_of
+from pyanalyzer.formats.ge.schema import is_list_of
 
 INPUT_TYPES = ("Data", "RefData", "AippData", "AnnData", "PlaceHolder", "InnerData")
 OUTPUT_TYPES = ("NetOutput", "InnerNetOutput", "End")
@@ -29,6 +31,8 @@ class GeFacts(FactTables):
         self._add_model_interface()
         for graph in self.graphs:
             self._add_subgraph_interface(graph)
+        if model.version:
+            self.add("model_ir_version", model.version)
         memory.add_aliases(self)
         memory.add_plan(self, model)
 
@@ -173,7 +177,16 @@ def _origins(node: Node) -> Iterator[Row]:
             yield value, ",".join(str(dim) if dim >= 0 else "?" for dim in dims), layout
 
 
+def _module(node: Node) -> Iterator[Row]:
+    # A fused node has the names of all its parts run together as its own.
+    original_names = node.attributes.get("_datadump_original_op_names")
+    name = original_names[0] if original_names and is_list_of(original_names, str) else node.proto.name
+    if module := module_of_scoped_name(name):
+        yield node.id, module
+
+
 ON_REQUEST = {
+    "node_module": _module,
     "node_attribute": _attributes,
     "declared_attribute": _declared_attributes,
     "stored_bytes": _stored_bytes,

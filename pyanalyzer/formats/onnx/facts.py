@@ -112,6 +112,7 @@ class OnnxFacts:
         self._add_queued_scopes()
         self._add_model_inputs()
         self._add_training_graphs()
+        self._add_versions()
         # A function that nothing calls still gets one scope, so that it can be examined and pruned.
         for name in self.bodies.callers_first:
             if self.bodies.functions[name] not in self._first_use:
@@ -251,6 +252,12 @@ class OnnxFacts:
         # Before IR version 4, every initializer is listed as an input, and is a constant all the same.
         if self.model.ir_version < 4:
             self.tables["frozen_input"] += sorted(set(inputs) & set(self.tables["initializer"]))
+
+    def _add_versions(self) -> None:
+        self.tables["model_opset"] += [
+            (text(domain), version) for domain, version in self.main.opsets.items()
+        ]
+        self.tables["model_ir_version"].append((self.model.ir_version,))
 
     def _add_training_graphs(self) -> None:
         for index, part, body in self.bodies.training:

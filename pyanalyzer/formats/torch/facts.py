@@ -23,6 +23,8 @@ from pyanalyzer.formats.torch.program import (
     TorchProgram,
     leaves,
 )
+from pyanalyzer.formats.torch.provenance import module_of, source_of
+from pyanalyzer.formats.torch.stored import StoredProgram
 from pyanalyzer.util.dtypes import byte_size
 from pyanalyzer.util.messages import joined_list
 
@@ -36,6 +38,7 @@ _LOOPS = ("higher_order.while_loop", "higher_order.map_impl", "higher_order.scan
 _UNKNOWN_OPERATOR = Operator()
 
 ON_REQUEST = (
+    "model_opset",
     "op_pure",
     "op_has_effect",
     "op_may_alias",
@@ -43,6 +46,8 @@ ON_REQUEST = (
     "op_in_place",
     "op_default",
     "node_attribute",
+    "node_module",
+    "node_source",
     "stored_bytes",
     "stored_piece",
     "strided_value",
@@ -65,6 +70,7 @@ class TorchFacts:
     """The facts of one program, and what each id in them stands for."""
 
     def __init__(self, program: TorchProgram) -> None:
+        self._program = program
         self.tables: dict[str, list[Row]] = defaultdict(list)
         self.calls: list[TorchCall] = []
         """The call of each node id."""
@@ -253,6 +259,12 @@ class TorchFacts:
             else:
                 self.tables["possible_view"] += product(parameters, operand_values)
 
+    def model_opset(self) -> Iterator[Row]:
+        """List the versions of the operator sets that a file states. A program in memory states none."""
+        if isinstance(self._program, StoredProgram):
+            for domain, version in self._program.archive.document.get("opset_version", {}).items():
+                yield domain, int(version)
+
     def op_pure(self) -> Iterator[Row]:
         """List the operators that do nothing but give their results and write what their schemas say."""
         return ((op,) for op, operator in self._known_operators if operator.is_pure)
@@ -290,6 +302,18 @@ class TorchFacts:
             for name, argument in operator.bind(call.positional, call.named):
                 if argument == [] or any(map(_is_literal, leaves(argument))):
                     yield node, name, _attribute_text(argument)
+
+    def node_module(self) -> Iterator[Row]:
+        """List the innermost module of each call that a submodule made."""
+        for node, call in enumerate(self.calls):
+            if module := module_of(call):
+                yield node, module
+
+    def node_source(self) -> Iterator[Row]:
+        """List the line of code behind each call that has a stack trace."""
+        for node, call in enumerate(self.calls):
+            if source := source_of(call):
+                yield node, *source
 
     def stored_bytes(self) -> Iterator[Row]:
         """List the size of each weight whose shape is fixed."""
