@@ -1,16 +1,16 @@
 """Type-check one rule against the declarations, and mark each of its terms with its kind.
 
 Checking also simplifies the rule. Constant arithmetic is folded, and an id that is used as a string gets
-an atom that looks up its name.
+an atom that looks up its name. A conversion between a number and Bytes stays, as a call of `as`.
 """
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from pyanalyzer.datalog.arithmetic import OPERATORS
 from pyanalyzer.datalog.printer import show, written_name
 from pyanalyzer.datalog.scopes import scoped
 from pyanalyzer.datalog.strings import regex
@@ -34,31 +34,11 @@ from pyanalyzer.datalog.syntax import (
     Wildcard,
     atoms,
     map_rule,
+    variables,
     walk,
 )
 from pyanalyzer.datalog.types import Types
 from pyanalyzer.util.messages import suggestion
-
-
-def _divide(a: int, b: int) -> int:
-    """Divide and round towards zero, as both engines do."""
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
-def _power(a: int, b: int) -> int:
-    if b < 0 or (abs(a) > 1 and b > 64):
-        raise OverflowError
-    return int(a**b)
-
-
-_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _divide,
-    "%": lambda a, b: a - b * _divide(a, b),
-    "^": _power,
-}
 
 
 class _FunctionType(NamedTuple):
@@ -73,6 +53,9 @@ _FUNCTIONS = {
     "to_string": _FunctionType((NUMBER,), SYMBOL),
 }
 _VARIADIC = ("cat", "min", "max")
+_SCALING = ("*", "/", "%")
+"""The operators that take a number beside Bytes, and then give Bytes."""
+_CONVERTIBLE = {NUMBER, BYTES}
 
 
 def check_rule(rule: Rule, relations: Mapping[str, Relation], types: Types) -> Rule:
@@ -102,7 +85,7 @@ def _fold(op: str, a: int, b: int) -> int:
 
     A step may pass 64 bits, as in 2^63 - 1, but a tower of powers must not fill the memory.
     """
-    result = _ARITHMETIC[op](a, b)
+    result = OPERATORS[op](a, b)
     if result.bit_length() > 256:
         raise OverflowError
     return result
@@ -113,18 +96,20 @@ def _simplify(term: Term, place: Place, types: Types) -> Term:
     if not isinstance(term, Call):
         return term
     match term:
-        case Call(op, (Constant(int(a)), Constant(int(b)))) if op in _ARITHMETIC:
+        case Call(op, (Constant(int(a)), Constant(int(b)))) if op in OPERATORS:
             try:
                 return Constant(_fold(op, a, b))
             except ArithmeticError:
                 raise place.error(f"{a} {op} {b} is no number of up to 64 bits") from None
         case Call("as", (value, Variable(type))):
             return Call("as", (value,), types.kind(type, place))
+        case Call("as", (_,), kind) if kind:  # the rule has been checked before
+            return term
         case Call(op, (first, *others)) if op in _VARIADIC:
             for other in others:
                 first = Call(op, (first, other))
             return first
-    if term.op in _ARITHMETIC:
+    if term.op in OPERATORS:
         return term
     if term.op not in _FUNCTIONS:
         raise place.error(f"unknown function {term.op}{suggestion(term.op, [*_FUNCTIONS, *_VARIADIC])}")
@@ -172,14 +157,20 @@ class _TypeChecker:
         """Give each remaining variable the kind of a term that it equals."""
         equalities = [x for x in walk(rule.body) if isinstance(x, Comparison) and x.op == "="]
         sides = [pair for x in equalities for pair in ((x.left, x.right), (x.right, x.left))]
-        # A constant fits several kinds, so it settles a variable only when nothing else does.
-        for guess in (False, True):
+        # A constant fits several kinds, so it settles a variable only when nothing else does. And a product
+        # is Bytes if any factor is, so it waits for the kinds of all its variables while it can.
+        for guess, waits in ((False, True), (False, False), (True, False)):
             known = -1
             while known < len(self.kinds):
                 known = len(self.kinds)
                 for side, other in sides:
-                    if isinstance(side, Variable) and (kind := self.kind(other, guess)):
+                    if not isinstance(side, Variable) or (waits and self.has_open_variable(other)):
+                        continue
+                    if kind := self.kind(other, guess):
                         self.kinds.setdefault(side.name, kind)
+
+    def has_open_variable(self, term: Term) -> bool:
+        return any(name not in self.kinds for name in variables([term]))
 
     def kind(self, term: Term | None, guess: bool) -> str:
         """Return a term's kind, or "" if it is open. With `guess`, a constant is a number or a symbol."""
@@ -190,6 +181,11 @@ class _TypeChecker:
                 return SYMBOL if isinstance(value, str) else NUMBER
             case Call("as"):
                 return term.kind
+            case Call(op, args) if op in _SCALING:
+                kinds = [self.kind(arg, guess=False) for arg in args]
+                if BYTES in kinds:
+                    return BYTES
+                return next(filter(None, kinds), NUMBER if guess else "")
             case Call(op, args):
                 return _FUNCTIONS[op].result if op in _FUNCTIONS else self.common_kind(args, guess)
             case Aggregate(_, target):
@@ -240,7 +236,8 @@ class _TypeChecker:
             self.lookups.append(Atom(self.types.named[found], (term, name), place=self.place))
             return name
         if found != wanted:
-            raise self.place.error(f"{_describe(term)} is a {found}, where a {wanted} is needed")
+            hint = f"; convert it with as(..., {wanted})" if {found, wanted} == _CONVERTIBLE else ""
+            raise self.place.error(f"{_describe(term)} is a {found}, where a {wanted} is needed{hint}")
         if isinstance(term, Call):
             return self.call(term, wanted)
         return self.aggregate(term, wanted) if isinstance(term, Aggregate) else term
@@ -255,15 +252,27 @@ class _TypeChecker:
         return Constant(value, wanted)
 
     def call(self, call: Call, kind: str) -> Term:
-        if call.op == "as" or (call.op == "to_string" and self.kind(call.args[0], guess=True) == SYMBOL):
+        if call.op == "as":
+            return self.converted(call.args[0], kind)
+        if call.op == "to_string" and self.kind(call.args[0], guess=True) == SYMBOL:
             return self.term(call.args[0], kind)
+        if call.op == "to_string" and self.kind(call.args[0], guess=True) == BYTES:
+            return Call(call.op, (self.term(call.args[0], BYTES),), kind)
         if call.op == "to_string" and self.kind(call.args[0], guess=True) in self.types.named:
             return self.term(call.args[0], kind, by_name=True)
         if call.op in _FUNCTIONS:
             pairs = zip(call.args, _FUNCTIONS[call.op].arguments, strict=True)
             return Call(call.op, tuple(self.term(arg, wanted, by_name=True) for arg, wanted in pairs), kind)
         self.check_arithmetic(call.op, kind)
-        return Call(call.op, tuple(self.term(arg, kind) for arg in call.args), kind)
+        operand = self.converted if call.op in _SCALING else self.term
+        return Call(call.op, tuple(operand(arg, kind) for arg in call.args), kind)
+
+    def converted(self, term: Term, wanted: str) -> Term:
+        """Check a term that may be a number where Bytes are wanted, or the other way round."""
+        found = self.kind(term, guess=False)
+        if {found, wanted} == _CONVERTIBLE:
+            return Call("as", (self.term(term, found),), wanted)
+        return self.term(term, wanted)
 
     def aggregate(self, aggregate: Aggregate, kind: str) -> Aggregate:
         self.check_arithmetic(aggregate.op, kind)
@@ -275,10 +284,8 @@ class _TypeChecker:
         return replace(aggregate, target=target, body=(*body, *inner), kind=kind)
 
     def check_arithmetic(self, op: str, kind: str) -> None:
-        if kind == BYTES and op not in ("+", "sum", "min", "max"):
-            raise self.place.error(
-                f"Bytes can be compared, added, summed and maximised, but not used in {op}"
-            )
+        if kind == BYTES and op == "^":
+            raise self.place.error("^ takes numbers; convert Bytes with as(..., number)")
         if kind == SYMBOL or (kind in self.types.named and op not in ("min", "max")):
             raise self.place.error(f"{op} takes numbers, not a {kind}")
 

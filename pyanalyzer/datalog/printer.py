@@ -32,6 +32,8 @@ def show(item: Term | Literal, spell: Callable[[str], str] = written_name) -> st
             return spell(name)
         case Constant(value):
             return quote(value) if isinstance(value, str) else str(value)
+        case Call("as", (value,), kind):
+            return f"as({show(value, spell)}, {kind})"
         case Call(op, args) if not op[0].isalpha():
             return f" {op} ".join(_operand(arg, spell) for arg in args)
         case Call(name, args) | Atom(name, args):

@@ -2,13 +2,16 @@
 
 A stratified program has exactly one answer set, which grounding alone computes. Every cell is passed as
 numbers: a string as its index in a table, and a `Bytes` value as three `limbs`.
+
+A `number` is one of clingo's own 32-bit integers at first, since those are fastest. If one does not fit, the
+job is run again with limbs for every `number` too.
 """
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -29,8 +32,7 @@ from pyanalyzer.datalog.syntax import (
     Variable,
     map_atom,
 )
-from pyanalyzer.engines import worker
-from pyanalyzer.engines.clingo_terms import add_bytes, min_or_max, min_or_max_bytes
+from pyanalyzer.engines import clingo_terms, worker
 from pyanalyzer.engines.cyclic_joins import split_cyclic_joins
 from pyanalyzer.engines.join_plans import JoinOrder, delayed_joins
 from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, OVERFLOW, from_limbs, to_limbs
@@ -43,8 +45,16 @@ _ROWS_PER_BLOCK = 64
 
 
 def run(job: Job, limits: Limits) -> dict[str, Rows]:
-    """Derive the outputs of a job. Raises RangeError if a number does not fit clingo's 32 bits."""
-    text = ClingoText(split_cyclic_joins(job))
+    """Derive the outputs of a job. Raises RangeError if a result is undefined or does not fit 64 bits."""
+    job = split_cyclic_joins(job)
+    try:
+        return _run(ClingoText(job), limits)
+    except RangeError:
+        # Even a division by zero may only follow from the rows that an overflow has dropped.
+        return _run(ClingoText(job, has_wide_numbers=True), limits)
+
+
+def _run(text: ClingoText, limits: Limits) -> dict[str, Rows]:
     shown, made, complaints = worker.call(
         TASK_MODULE, "evaluate", (text.program(), text.needed_symbols()), limits
     )
@@ -53,10 +63,15 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
     if faults := re.findall(rf"{FAULT}\((\d+)\)", shown):
         raise text.fault_error(min(map(int, faults)))
     symbols = [*text.symbols, *made]
-    return {name: _read_rows(shown, text.names[name], job.kinds[name], symbols) for name in job.outputs}
+    return {
+        name: _read_rows(shown, text.names[name], text.job.kinds[name], text.limb_kinds, symbols)
+        for name in text.job.outputs
+    }
 
 
-def _read_rows(shown: str, name: str, kinds: Sequence[str], symbols: Sequence[str]) -> Rows:
+def _read_rows(
+    shown: str, name: str, kinds: Sequence[str], limb_kinds: Collection[str], symbols: Sequence[str]
+) -> Rows:
     """Parse the rows of one relation from the text of an answer set."""
     if not kinds:
         return [()] if re.search(rf"{name}\b", shown) else []
@@ -67,7 +82,7 @@ def _read_rows(shown: str, name: str, kinds: Sequence[str], symbols: Sequence[st
     # Every column draws from the same iterator, in turn.
     columns: list[Iterable[Any]] = []
     for kind in kinds:
-        if kind == BYTES:
+        if kind in limb_kinds:
             columns.append(map(from_limbs, numbers, numbers, numbers))
         elif kind == SYMBOL:
             columns.append(map(symbols.__getitem__, numbers))
@@ -79,13 +94,14 @@ def _read_rows(shown: str, name: str, kinds: Sequence[str], symbols: Sequence[st
 class ClingoText(Translation):
     """A job in clingo's language. `symbols` gives each string its index."""
 
-    engine = "clingo"
     bits = 32
     bit_xor = "^"
     bit_and = "&"
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, *, has_wide_numbers: bool = False) -> None:
         super().__init__(job)
+        self.limb_kinds = {BYTES, NUMBER} if has_wide_numbers else {BYTES}
+        """The kinds whose values are tuples of limbs."""
         self.symbols: dict[str, int] = defaultdict(count().__next__)
         self.delays: dict[int, dict[str, str]] = {}
         for rule in job.rules:
@@ -110,18 +126,18 @@ class ClingoText(Translation):
         fact = self.atom(name, ["%s"] * len(kinds), negated=False) + "."
         for start in range(0, len(rows), _ROWS_PER_BLOCK):
             block = rows[start : start + _ROWS_PER_BLOCK]
-            interval = "" if BYTES in kinds else _interval(name, block)
+            interval = _interval(name, block) if self.limb_kinds.isdisjoint(kinds) else ""
             yield interval or "".join(map(fact.__mod__, block))
 
     def column(self, relation: str, cells: Sequence[Any], kind: str) -> Iterable[object]:
         """Encode the cells of one column as clingo's terms."""
         if kind == SYMBOL:
             return map(self.symbols.__getitem__, cells)
-        if kind == BYTES:
+        if kind in self.limb_kinds:
             return map(to_limbs, cells)
         farthest = max(min(cells), max(cells), key=abs)
         if abs(farthest) > self.max_number:
-            raise RangeError(self.out_of_range(f"{farthest} in {relation}"))
+            raise RangeError(f"{farthest} in {relation} does not fit 32 bits")
         return cells
 
     def plan(self, orders: Sequence[JoinOrder]) -> str:
@@ -142,18 +158,26 @@ class ClingoText(Translation):
         for name, awaited in delays.items():
             original = self.term(Variable(name), literal.place)
             twin = self.term(twins[Variable(name)], literal.place)
-            zero = f"({self.term(Variable(awaited), literal.place)} & 0)"
-            texts += [f"{original} = {twin} + {zero}", f"{twin} = {original} + {zero}"]
+            late = self.term(Variable(awaited), literal.place)
+            if self.kinds[awaited] in self.limb_kinds:
+                texts.append(f"({twin}LateHigh,{twin}LateMiddle,{twin}Late) = {late}")
+                late = f"{twin}Late"
+            for one, other in ((original, twin), (twin, original)):
+                if self.kinds[name] in self.limb_kinds:
+                    limbs = f"{other}Twin2,{other}Twin1,{other}Twin0"
+                    texts += [f"({limbs}) = {other}", f"{one} = ({limbs} + ({late} & 0))"]
+                else:
+                    texts.append(f"{one} = {other} + ({late} & 0)")
         return ", ".join(texts)
 
     def constant(self, constant: Constant, place: Place) -> str:
         value = constant.value
         if isinstance(value, str):
             return str(self.symbols[value])
-        if constant.kind == BYTES:
+        if (constant.kind or NUMBER) in self.limb_kinds:
             return str(to_limbs(value))
         if abs(value) > self.max_number:
-            raise RangeError(str(place.error(self.out_of_range(str(value)))))
+            raise RangeError(str(place.error(f"{value} does not fit 32 bits")))
         return f"({value})" if value < 0 else str(value)
 
     def atom(self, name: str, args: Sequence[str], *, negated: bool) -> str:
@@ -166,7 +190,9 @@ class ClingoText(Translation):
             return f"@{op.lstrip('!')}({left},{right}) = {int(op[0] != '!')}"
         if comparison.kind == SYMBOL and op not in ("=", "!="):
             return f"@order({left},{right}) {op} 0"
-        return f"{left} {op} {right}" if comparison.kind == BYTES else self.test(left, op, right)
+        if (comparison.kind or NUMBER) in self.limb_kinds:
+            return f"{left} {op} {right}"
+        return self.test(left, op, right)
 
     def opaque(self, number: str) -> str:
         """Hide a number behind a bit operator, which clingo does not see through.
@@ -180,19 +206,49 @@ class ClingoText(Translation):
         return f"|{number}|"
 
     def call(self, call: Call, args: Sequence[str], result: str) -> Formula:
-        if call.op in ("cat", "strlen", "substr", "to_string"):
+        if call.op == "strlen":
+            return self.counted(f"@strlen({args[0]})", result)
+        if call.op in ("cat", "substr", "to_string"):
             return Formula([f"{result} = @{call.op}({','.join(args)})"])
+        if call.op == "as":
+            return self.conversion(call.kind, args[0], result)
         a, b = args
+        if call.kind in self.limb_kinds:
+            return self.call_on_limbs(call, a, b, result)
         if call.op in ("min", "max"):
-            if call.kind == BYTES:
-                return min_or_max_bytes(call.op, a, b, result)
-            return min_or_max(call.op, a, b, result)
+            return clingo_terms.min_or_max(call.op, a, b, result)
         if call.op == "^":
             return Formula([f"{result} = @power({a},{b})"], wrong_if=[(result, "=", OVERFLOW)])
         if call.op in ("/", "%"):
             op = "/" if call.op == "/" else "\\"
             return self.division(call, f"{result} = {a} {op} ", b)
-        return add_bytes(a, b, result) if call.kind == BYTES else self.arithmetic(call, a, b, result)
+        return self.arithmetic(call, a, b, result)
+
+    def call_on_limbs(self, call: Call, a: str, b: str, result: str) -> Formula:
+        """Translate an operator whose operands are tuples of limbs."""
+        if call.op in ("min", "max"):
+            return clingo_terms.min_or_max_limbs(call.op, a, b, result)
+        if call.op == "+" and call.kind == BYTES:
+            return clingo_terms.add_bytes(a, b, result)
+        is_signed = int(call.kind != BYTES)
+        exact = f'@exact(("{call.op}",{is_signed},{a},{b}))'
+        return Formula([f"{result} = {exact}"], wrong_if=[(result, "=", OVERFLOW)])
+
+    def conversion(self, kind: str, operand: str, result: str) -> Formula:
+        """Translate a conversion to `kind`, from a number to Bytes or the other way round."""
+        if NUMBER in self.limb_kinds:
+            literals = [f"({result}High,{result}Middle,{result}Low) = {operand}", f"{result} = {operand}"]
+            return Formula(literals, wrong_if=[(f"{result}High", "<", "0")] if kind == BYTES else [])
+        if kind == BYTES:
+            return clingo_terms.number_as_bytes(operand, result)
+        return clingo_terms.bytes_as_number(operand, result)
+
+    def counted(self, count: str, result: str) -> Formula:
+        """Bind `result` to a count, which clingo gives as a plain number."""
+        if NUMBER not in self.limb_kinds:
+            return Formula([f"{result} = {count}"])
+        plain = f"{result}Count"
+        return Formula([f"{plain} = {count}", f"{result} = {clingo_terms.as_limbs(plain)}"])
 
     def is_zero(self, number: str) -> str:
         return f"0 ** |{number}|"
@@ -201,27 +257,31 @@ class ClingoText(Translation):
         body = ", ".join(texts_of(inside.steps))
         key = ",".join(inside.local_variables) or "0"
         if aggregate.op == "count":
-            return Formula([f"{result} = #count{{ {key} : {body} }}"])
+            return self.counted(f"#count{{ {key} : {body} }}", result)
         if aggregate.op in ("min", "max"):
             if_empty = "#sup" if aggregate.op == "min" else "#inf"
             return Formula([f"{result} = #{aggregate.op}{{ {target} : {body} }}", f"{result} != {if_empty}"])
         # `#sum` wraps silently. So small digits are summed apart, and a callback puts the sums together.
-        if aggregate.kind == BYTES:
+        if aggregate.kind in self.limb_kinds:
             words, bits, callback = (
                 [f"{result}Low", f"{result}Middle", f"{result}High"],
                 LIMB_BITS,
-                "total_bytes",
+                "total_limbs",
             )
             body += f", ({','.join(reversed(words))}) = {target}"
         else:
             words, bits, callback = [target], self.bits, "total"
-        digits = [
-            f"{word} / {2**at} \\ {2**DIGIT_BITS}" for word in words for at in range(0, bits, DIGIT_BITS)
-        ]
+        digits = [digit for word in words for digit in _digits(word, bits)]
         sums = {f"{result}Sum{i}": f"#sum{{ {digit}, {key} : {body} }}" for i, digit in enumerate(digits)}
         literals = [f"{name} = {text}" for name, text in sums.items()]
         literals.append(f"{result} = @{callback}({','.join(sums)})")
         return Formula(literals, wrong_if=[(result, "=", OVERFLOW)])
+
+
+def _digits(word: str, bits: int) -> list[str]:
+    """Write the digits of a number, lowest first. Each has its sign, and the last has all the rest."""
+    *lower, highest = (f"{word} / {2**at}" for at in range(0, bits, DIGIT_BITS))
+    return [*(f"{shifted} \\ {2**DIGIT_BITS}" for shifted in lower), highest]
 
 
 def _interval(name: str, block: Rows) -> str:

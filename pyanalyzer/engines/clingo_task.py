@@ -1,15 +1,18 @@
 """Ground a stratified program, inside the worker.
 
-clingo sees each string as its index in a table, so string functions are callbacks.
+clingo sees each string as its index in a table, so string functions are callbacks. So is most arithmetic on
+tuples of limbs.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import clingo
 from clingo import Number, Symbol
 
 from pyanalyzer.datalog import strings
-from pyanalyzer.engines.limbs import DIGIT_BITS, OVERFLOW, to_limbs
+from pyanalyzer.datalog.arithmetic import OPERATORS
+from pyanalyzer.engines.limbs import DIGIT_BITS, OVERFLOW, from_limbs, to_limbs
 
 _OVERFLOW = clingo.Function(OVERFLOW)
 
@@ -47,11 +50,12 @@ class Callbacks:
         return Number(len(self.texts[text.number]))
 
     def substr(self, text: Symbol, start: Symbol, length: Symbol) -> Symbol:
-        rest = self.texts[text.number][start.number :] if start.number >= 0 else b""
-        return self._symbol(rest[: length.number] if length.number >= 0 else rest)
+        first, most = _integer(start), _integer(length)
+        rest = self.texts[text.number][first:] if first >= 0 else b""
+        return self._symbol(rest[:most] if most >= 0 else rest)
 
     def to_string(self, number: Symbol) -> Symbol:
-        return self._symbol(b"%d" % number.number)
+        return self._symbol(b"%d" % _integer(number))
 
     def contains(self, part: Symbol, text: Symbol) -> Symbol:
         return Number(self.texts[part.number] in self.texts[text.number])
@@ -70,22 +74,52 @@ class Callbacks:
         return Number((one > other) - (one < other))
 
     def power(self, base: Symbol, exponent: Symbol) -> Symbol:
-        if exponent.number < 0 or (abs(base.number) > 1 and exponent.number > 31):
+        try:
+            return _number(OPERATORS["^"](_integer(base), _integer(exponent)))
+        except ArithmeticError:
             return _OVERFLOW
-        return _number(base.number**exponent.number)
+
+    def exact(self, call: Symbol) -> Symbol:
+        """Apply an operator to two tuples of limbs. `call` is (operator, is_signed, left, right)."""
+        return _exact(call)
 
     def total(self, *digit_sums: Symbol) -> Symbol:
-        """Put a sum of numbers together from the sums of their digits, lowest first."""
+        """Put a sum of plain numbers together from the sums of their digits, lowest first."""
         return _number(_from_digits(digit_sums))
 
-    def total_bytes(self, *digit_sums: Symbol) -> Symbol:
-        """Put a sum of Bytes together from the sums of their digits, lowest first."""
-        total = _from_digits(digit_sums)
-        return clingo.Tuple_(list(map(Number, to_limbs(total)))) if total < 2**63 else _OVERFLOW
+    def total_limbs(self, *digit_sums: Symbol) -> Symbol:
+        """Put a sum of tuples of limbs together from the sums of their digits, lowest first."""
+        return _limbs(_from_digits(digit_sums))
+
+
+# A rule is grounded again for each of its faults and for each digit of a sum, with the same operands.
+@lru_cache(maxsize=2**16)
+def _exact(call: Symbol) -> Symbol:
+    op, is_signed, left, right = call.arguments
+    try:
+        result = OPERATORS[op.string](_integer(left), _integer(right))
+    except ArithmeticError:
+        return _OVERFLOW
+    return _limbs(result) if result >= 0 or is_signed.number else _OVERFLOW
+
+
+def _integer(number: Symbol) -> int:
+    """Read a plain number or a tuple of limbs.
+
+    clingo may pass on an overflow before it tests the guard that drops the row. Any number will do for that.
+    """
+    if number.type == clingo.SymbolType.Number:
+        return number.number
+    limbs = number.arguments
+    return from_limbs(*(limb.number for limb in limbs)) if limbs else 0
 
 
 def _number(value: int) -> Symbol:
     return Number(value) if abs(value) < 2**31 else _OVERFLOW
+
+
+def _limbs(value: int) -> Symbol:
+    return clingo.Tuple_(list(map(Number, to_limbs(value)))) if abs(value) < 2**63 else _OVERFLOW
 
 
 def _from_digits(digit_sums: Sequence[Symbol]) -> int:

@@ -1,7 +1,7 @@
-"""Write `min`, `max` and the addition of Bytes as plain terms of clingo.
+"""Write `min`, `max`, conversions and the addition of Bytes as plain terms of clingo.
 
 Such terms cost far less than callbacks, and unlike `#min` and `#max` they may stand inside an aggregate.
-Each function takes the texts of two operands and the name of the variable for the result.
+Each function takes the texts of its operands and the name of the variable for the result.
 """
 
 from pyanalyzer.engines.limbs import LIMB
@@ -17,8 +17,8 @@ def min_or_max(op: str, a: str, b: str, result: str) -> Formula:
     return Formula([f"{result} = {_select(op, a, b, is_less)}"])
 
 
-def min_or_max_bytes(op: str, a: str, b: str, result: str) -> Formula:
-    """Compute `min` or `max` of two Bytes. The last borrow of `a - b` says which is less."""
+def min_or_max_limbs(op: str, a: str, b: str, result: str) -> Formula:
+    """Compute `min` or `max` of two tuples of limbs. The last borrow of `a - b` says which is less."""
     limbs = [(f"{result}A{i}", f"{result}B{i}") for i in range(3)]
     borrow = "0"
     for x, y in limbs:
@@ -37,6 +37,27 @@ def add_bytes(a: str, b: str, result: str) -> Formula:
         f"{result} = ({result}High, {result}Middle \\ {LIMB}, {result}Low \\ {LIMB})",
     ]
     return Formula(literals, wrong_if=[(f"{result}High", ">=", str(LIMB))])
+
+
+def as_limbs(number: str) -> str:
+    """Return the limbs of a plain number that is not negative."""
+    return f"(0, {number} / {LIMB}, {number} \\ {LIMB})"
+
+
+def number_as_bytes(number: str, result: str) -> Formula:
+    """Convert a plain number to Bytes."""
+    return Formula([f"{result} = {as_limbs(number)}"], wrong_if=[(number, "<", "0")])
+
+
+def bytes_as_number(limbs: str, result: str) -> Formula:
+    """Convert Bytes to a plain number."""
+    literals = [
+        f"({result}High,{result}Middle,{result}Low) = {limbs}",
+        f"{result} = ({result}Middle * {LIMB} + {result}Low) ^ 0",
+    ]
+    return Formula(
+        literals, wrong_if=[(f"{result}High", ">", "0"), (f"{result}Middle", ">=", str(2**31 // LIMB))]
+    )
 
 
 def _unpack_limbs(a: str, b: str, result: str) -> list[str]:

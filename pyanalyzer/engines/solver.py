@@ -12,7 +12,6 @@ from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.engines import clingo_engine, souffle_engine, worker
 from pyanalyzer.engines.advice import advice
 from pyanalyzer.engines.limits import Limits
-from pyanalyzer.engines.translation import RangeError
 from pyanalyzer.errors import InputError, LimitError
 
 ENGINES = ("auto", "clingo", "souffle")
@@ -52,19 +51,12 @@ class Solver:
             raise LimitError(f"{error}; {advice(program, job)}") from None
 
     def _run(self, job: Job) -> dict[str, Rows]:
-        may_choose = self.engine == "auto"
         if self.engine == "souffle":
             return souffle_engine.run(job, self.limits)
-        if may_choose and _is_large(job) and souffle_engine.is_available():
+        if self.engine == "auto" and _is_large(job) and souffle_engine.is_available():
             with suppress(souffle_engine.UnsupportedError):
                 return souffle_engine.run(job, self.limits)
-        try:
-            return clingo_engine.run(job, self.limits)
-        except RangeError:
-            # Otherwise the size of a model would decide whether a large number is an error.
-            if may_choose and souffle_engine.is_available():
-                return souffle_engine.run(job, self.limits)
-            raise
+        return clingo_engine.run(job, self.limits)
 
 
 def _is_large(job: Job) -> bool:

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from math import isqrt
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from pyanalyzer.datalog import strings
 from pyanalyzer.datalog.join_order import Compute, binds, needs, order_steps
 from pyanalyzer.datalog.program_slice import Job
 from pyanalyzer.datalog.syntax import (
+    BYTES,
     STRING_TESTS,
     SYMBOL,
     Aggregate,
@@ -131,7 +133,6 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
 class _SouffleText(Translation):
     """A job in Soufflé's language."""
 
-    engine = "Soufflé"
     bits = 64
     bit_xor = "bxor"
     bit_and = "band"
@@ -202,15 +203,32 @@ class _SouffleText(Translation):
         return f"(lnot {number})"
 
     def call(self, call: Call, args: Sequence[str], result: str) -> Formula:
+        if call.op == "as":
+            wrong_if = [(args[0], "<", "0")] if call.kind == BYTES else []
+            return Formula([f"{result} = {args[0]} + 0"], wrong_if, tests_only_operands=True)
         if call.op[0].isalpha():
             return Formula([f"{result} = {call.op}({', '.join(args)})"])
         a, b = args
-        if call.op == "^":  # computed in doubles
-            size = f"to_float({self.magnitude(a)}) ^ to_float({b})"
-            return Formula([f"{result} = {a} ^ {b}"], wrong_if=[(b, "<", "0"), (size, ">=", f"{2**53}.0")])
+        if call.op == "^":
+            return self.power(a, b, result)
         if call.op in ("/", "%"):
             return self.division(call, f"{result} = {a} {call.op} ", b)
+        if call.op == "-" and call.kind == BYTES:
+            return Formula([f"{result} = {a} - {b}"], wrong_if=[(a, "<", b)], tests_only_operands=True)
         return self.arithmetic(call, a, b, result)
+
+    def power(self, base: str, exponent: str, result: str) -> Formula:
+        """Translate `^`. Soufflé computes it in doubles, which are exact for the result's square root."""
+        root = f"({base} ^ ({exponent} / 2))"
+        rough_root = f"to_float({self.magnitude(base)}) ^ to_float({exponent} / 2)"
+        odd_factor = f"(1 + ({base} - 1) * ({exponent} % 2))"
+        largest_square = f"{self.max_number} / ({self.magnitude(odd_factor)} + {self.is_zero(odd_factor)})"
+        wrong_if = [
+            (exponent, "<", "0"),
+            (rough_root, ">", f"{isqrt(self.max_number)}.0"),
+            (f"{root} * {root}", ">", largest_square),
+        ]
+        return Formula([f"{result} = {root} * {root} * {odd_factor}"], wrong_if)
 
     def body(self, steps: Sequence[TranslatedStep]) -> list[str]:
         """Return a rule's literals, moving all before a join with an aggregate's result into another rule.

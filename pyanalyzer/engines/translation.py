@@ -5,7 +5,8 @@ A rule is flattened into steps, the steps are ordered, and a subclass spells eac
 
 Both engines wrap numbers silently. So each computation lists the conditions under which its result would
 be wrong. A *guard* keeps the rule from firing in that case, and an extra rule derives a *fault*, which
-becomes an error. With 32 bits, `out(X + 1) :- n(X).` turns into:
+becomes an error, or on clingo a second run with wider numbers. With 32 bits,
+`out(X + 1) :- n(X).` turns into:
 
     out(Y)   :- n(X), Y = X + 1, X <= 2147483646.
     fault(0) :- n(X), X > 2147483646.
@@ -51,7 +52,7 @@ class TranslatedStep(NamedTuple):
 
 
 class RangeError(InputError):
-    """A number left the range of the engine that ran."""
+    """A number left the range that a translation can hold, or a result is undefined."""
 
 
 class Formula(NamedTuple):
@@ -83,10 +84,8 @@ def texts_of(steps: Iterable[TranslatedStep]) -> list[str]:
 class Translation(ABC):
     """Collects the `lines` of a job's program for one engine."""
 
-    engine: str
-    """The engine's name in messages."""
     bits: int
-    """The width of its numbers."""
+    """The width of the engine's own numbers."""
     bit_xor: str
     bit_and: str
 
@@ -251,14 +250,9 @@ class Translation(ABC):
         if value.op in ("/", "%"):
             cause = "division by zero"
         elif value.kind == BYTES:
-            cause = f"the result of {value.op} is above 2^63-1, the most that Bytes can hold"
+            cause = f"the result of {value.op} is negative or above 2^63-1, which Bytes cannot hold"
         elif value.op == "^":
-            cause = f"the exponent of ^ is negative, or its result is too large to be exact on {self.engine}"
+            cause = "the exponent of ^ is negative, or its result is outside the 64-bit range of numbers"
         else:
-            cause = self.out_of_range(f"the result of {value.op}")
+            cause = f"the result of {value.op} is outside the 64-bit range of numbers, which ends at 2^63-1"
         return RangeError(str(place.error(cause)))
-
-    def out_of_range(self, what: str) -> str:
-        """Word the message for a number that does not fit this engine."""
-        way_out = "; use the type Bytes for sizes, or --engine souffle" if self.bits < 64 else ""
-        return f"{what} is outside the {self.bits}-bit range of numbers on {self.engine}{way_out}"

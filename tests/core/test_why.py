@@ -91,10 +91,13 @@ def test_bad_atoms(atom):
 
 
 @pytest.mark.parametrize("rule", ["p(X + 1) :- p(X), X < 3.", "p(X) :- node_input(_, X, _)."])
-def test_a_number_out_of_range_is_blamed_on_the_atom(rule, tmp_path):
-    (tmp_path / "my.dl").write_text(f".decl p(a: number) p(1). {rule}")
-    with pytest.raises(InputError, match=r"^atom:1: 3000000000 is outside.*: p\(3000000000\)"):
-        pyanalyzer.load(EXAMPLE, rules=tmp_path, engine="clingo").why("p(3000000000)")
+def test_a_number_beyond_32_bits_is_explained(rule, tmp_path):
+    (tmp_path / "my.dl").write_text(f".decl p(a: number) p(1). p(4000000000). {rule}")
+    graph = pyanalyzer.load(EXAMPLE, rules=tmp_path, engine="clingo")
+    assert graph.why("p(4000000000)").root.holds
+    assert not graph.why("p(3000000000)").root.holds
+    with pytest.raises(InputError, match=r"^atom:1: 9223372036854775808 is outside"):
+        graph.why("p(9223372036854775808)")
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

@@ -1,5 +1,7 @@
 """Numbers are exact or an error, and any string comes back as it went in."""
 
+from fractions import Fraction
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from support import Given, program_of, solve
 
 from pyanalyzer import InputError
 from pyanalyzer.datalog.program_slice import make_job
+from pyanalyzer.engines import worker
 from pyanalyzer.engines.clingo_engine import ClingoText
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solver import Solver
@@ -14,7 +17,6 @@ from pyanalyzer.engines.solver import Solver
 MOST = 2**63 - 1
 SIZES = ".decl size(id: number, bytes: Bytes) .input size\n"
 NUMBERS = ".decl n(a: number, b: number) .input n\n.decl out(x: number)\n"
-RANGE = {"clingo": 2**31 - 1, "souffle": MOST}
 EDGES = sorted(
     {
         sign * (2**bits + nudge)
@@ -65,7 +67,7 @@ def test_a_number_is_right_or_an_error(engine, a, b, op):
     rule = f"out(A {op[0]} {f'({b})' if 'constant' in op else 'B'}) :- n(A, B)."
     text = NUMBERS + ("out(T) :- T = sum X : n(X, _)." if op == "sum" else rule)
     rows = [(a, 0), (b, 1)] if op == "sum" else [(a, b)]
-    if max(abs(a), abs(b), abs(expected)) <= RANGE[engine]:
+    if max(abs(a), abs(b), abs(expected)) <= MOST:
         assert solve(engine, text, n=rows) == {(expected,)}
     else:
         with pytest.raises(InputError, match=r"outside the \d\d-bit range"):
@@ -76,7 +78,7 @@ def test_a_number_is_right_or_an_error(engine, a, b, op):
     ("rule", "cause"),
     [
         ("out(A / B) :- n(A, B).", "division by zero"),
-        ("out(A ^ 70) :- n(A, _).", "too large to be exact"),
+        ("out(A ^ 70) :- n(A, _).", "outside the 64-bit range"),
         ("out(A) :- n(A, _). out(X * 3) :- out(X).", "outside the"),
         ("out(N) :- N = count : { n(A, B), A % B > 1 }.", "division by zero"),
     ],
@@ -112,7 +114,7 @@ def test_a_condition_protects_a_computation(engine):
 )
 def test_a_guard_catches_each_overflow(engine, rule):
     with pytest.raises(InputError, match=r"outside the|division by zero"):
-        solve(engine, NUMBERS + rule.format(most=RANGE[engine]), n=[(0, 0), (RANGE[engine], 1)])
+        solve(engine, NUMBERS + rule.format(most=MOST), n=[(0, 0), (MOST, 1)])
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,7 @@ def test_max_of_two_needs_no_aggregate_on_clingo():
 
 @pytest.mark.parametrize("kind", ["number", "Bytes"])
 def test_min_and_max_of_any_two(engine, kind):
-    edges = [x for x in EDGES if (0 <= x <= MOST if kind == "Bytes" else abs(x) <= RANGE[engine])]
+    edges = [x for x in EDGES if (0 <= x <= MOST if kind == "Bytes" else abs(x) <= MOST)]
     text = (
         f".decl n(x: {kind}) .input n .decl out(a: {kind}, b: {kind}, low: {kind}, high: {kind}, c: {kind})"
         "out(A, B, min(A, B), max(A, B), C) :- n(A), n(B), C = min max(X, 7) : { n(X), X = min(A, B) }."
@@ -160,8 +162,85 @@ def test_bounds_on_both_sides_are_no_range_to_enumerate(engine, conditions, expe
     assert {a for (a,) in found["out"]} == expected
 
 
-def test_auto_moves_to_souffle_for_a_large_number(souffle):
-    assert solve("auto", NUMBERS + "out(A * B) :- n(A, B).", n=[(2**20, 2**20)]) == {(2**40,)}
+@pytest.mark.parametrize(
+    ("kind", "op"), [*(("number", op) for op in "+-*/%^"), *(("Bytes", op) for op in "+-*/%")]
+)
+def test_each_operator_is_exact_wherever_its_result_fits(engine, kind, op):
+    lowest = 0 if kind == "Bytes" else -MOST
+    operands = [x for x in {*EDGES, 2, 3, -3, 39, 62, 3037000499, 10**18 + 9} if lowest <= x <= MOST]
+    results = {(a, b, exactly(a, op, b)) for a in operands for b in operands}
+    expected = {row for row in results if row[2] is not None and lowest <= row[2] <= MOST}
+    text = (
+        f".decl n(a: {kind}, b: {kind}) .input n .decl out(a: {kind}, b: {kind}, c: {kind})"
+        f"out(A, B, A {op} B) :- n(A, B)."
+    )
+    assert solve(engine, text, n=[row[:2] for row in expected]) == expected
+
+
+def exactly(a, op, b):
+    """Work out an operation with fractions, or return None if it is undefined or far too large."""
+    if op in "/%":
+        quotient = int(Fraction(a, b)) if b else None
+        return quotient if op == "/" or not b else a - b * quotient
+    if op == "^":
+        return a**b if b >= 0 and (abs(a) < 2 or b < 64) else None
+    return {"+": a + b, "-": a - b, "*": a * b}[op]
+
+
+@pytest.mark.parametrize(
+    ("base", "exponent"), [(2, 63), (-2, 63), (3, 40), (3037000500, 2), (2**21, 3), (1, -1)]
+)
+def test_a_power_just_out_of_range_is_an_error(engine, base, exponent):
+    with pytest.raises(InputError, match="outside the 64-bit range"):
+        solve(engine, NUMBERS + "out(A ^ B) :- n(A, B).", n=[(base, exponent)])
+
+
+@pytest.mark.parametrize("size", [1000, 2**40], ids=["narrow", "wide"])
+@pytest.mark.parametrize(
+    ("kind", "body", "expected"),
+    [
+        ("Bytes", "size(N, B), X = N * B", lambda size: 3 * size),
+        ("Bytes", "size(N, B), X = B / (N + 4)", lambda size: size // 7),
+        ("Bytes", "size(N, B), X = Y, Y = N * T, T = sum S : size(_, S)", lambda size: 3 * size),
+        ("Bytes", "X = sum B * N : size(N, B)", lambda size: 3 * size),
+        ("Bytes", "size(N, B), X = as(N * 2 ^ 40, Bytes) - B", lambda size: 3 * 2**40 - size),
+        ("number", "size(N, B), X = N - as(B, number)", lambda size: 3 - size),
+        ("number", "size(_, B), X = as(B * 100 / (B * 8), number)", lambda size: 12),
+        ("number", "size(N, B), X = as(B, number) * count : size(_, _)", lambda size: size),
+        (
+            "number",
+            "size(_, B), X = strlen(to_string(B)) + as(B, number)",
+            lambda size: len(str(size)) + size,
+        ),
+        ("symbol", "size(N, B), X = substr(to_string(as(B, number)), 1, N)", lambda size: str(size)[1:4]),
+    ],
+)
+def test_bytes_and_numbers_work_together(engine, size, kind, body, expected):
+    text = f"{SIZES}.decl out(x: {kind}) out(X) :- {body}."
+    assert solve(engine, text, size=[(3, size)]) == {(expected(size),)}
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("B * B", "above 2"),
+        ("B * N", "negative"),
+        ("B - (B + 1)", "negative"),
+        ("B / (N + 1)", "division by zero"),
+        ("B * B * B / 2", "above 2"),
+    ],
+)
+def test_bytes_that_are_out_of_range_are_errors(engine, term, cause):
+    with pytest.raises(InputError, match=cause):
+        solve(engine, f"{SIZES}.decl out(x: Bytes) out({term}) :- size(N, B).", size=[(-1, 2**32)])
+
+
+def test_numbers_that_fit_32_bits_take_one_run_on_clingo(monkeypatch):
+    programs, call = [], worker.call
+    monkeypatch.setattr(worker, "call", lambda *given: programs.append(given[2][0]) or call(*given))
+    assert solve("clingo", NUMBERS + "out(A * B) :- n(A, B).", n=[(2**15, 2**15)]) == {(2**30,)}
+    (program,) = programs
+    assert "@" not in program
 
 
 @settings(max_examples=30)

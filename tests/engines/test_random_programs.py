@@ -1,7 +1,7 @@
 """Both engines, bound queries, the exported program and every explanation, against a naive evaluator."""
 
 import subprocess
-from functools import cache
+from functools import cache, partial
 from random import Random
 
 import pytest
@@ -13,7 +13,7 @@ from pyanalyzer.datalog.explain.questions import Subject
 from pyanalyzer.datalog.explain.steps import Absence, Proof, ProofWording
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.syntax import Atom, Wildcard
-from pyanalyzer.engines import souffle_engine
+from pyanalyzer.engines import clingo_engine, souffle_engine
 from pyanalyzer.engines.export import export_program
 from pyanalyzer.engines.solver import Solver
 
@@ -64,6 +64,12 @@ def test_rows(engine, seed):
     assert {name: sorted(found[name]) for name in names} == {
         name: sorted(expected[name]) for name in names
     }, text
+
+
+@seeds()
+def test_wide_numbers_give_the_same_rows_on_clingo(seed, monkeypatch):
+    monkeypatch.setattr(clingo_engine, "ClingoText", partial(clingo_engine.ClingoText, has_wide_numbers=True))
+    test_rows("clingo", seed)
 
 
 @seeds()
