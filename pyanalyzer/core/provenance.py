@@ -1,24 +1,11 @@
-"""Read the modules and source lines that exporters record, in the forms that several formats share."""
+"""The modules that a model's nodes come from. A module is a path with dots, as in encoder.layers.3."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
-from pyanalyzer.core.model import Model
-
-_PYTHON_FRAME = re.compile(r'^ *File "(.+)", line (\d{1,9})\b', re.MULTILINE)
-_TORCHSCRIPT_FRAME = re.compile(r"^(.+\.py)\((\d{1,9})\): ", re.MULTILINE)
-_FRAMEWORK_FILE = re.compile(r"(^|[/\\])torch[/\\](nn|_\w+|fx|export|jit|onnx|utils|functional\.py)\b")
-
-
-class SourceLine(NamedTuple):
-    """A line of the program that built a model."""
-
-    file: str
-    line: int
+from pyanalyzer.core.model import MOST_DEPTH, Model
 
 
 def modules_by_node(model: Model) -> dict[int, str]:
@@ -34,9 +21,11 @@ def modules_by_value(model: Model) -> dict[int, str]:
 
 def enclosing_modules(module: str) -> Iterator[str]:
     """Yield a module, and then each one around it: a.b.c, a.b and a."""
-    while module:
-        yield module
-        module, _, _ = module.rpartition(".")
+    yield module
+    # The limit keeps a name with very many dots from filling the memory.
+    path = module.split(".", MOST_DEPTH)
+    for depth in reversed(range(1, len(path))):
+        yield ".".join(path[:depth])
 
 
 def module_of_scoped_name(name: str) -> str:
@@ -55,12 +44,3 @@ def _module_of_scopes(scopes: str) -> str:
             path.pop()
         path.append(scope)
     return ".".join(path)
-
-
-@lru_cache(maxsize=4096)
-def source_line(stack_trace: str) -> SourceLine | None:
-    """Pick the innermost line of a stack trace that is the model's own code, and not the framework's."""
-    innermost_first = _PYTHON_FRAME.findall(stack_trace)[::-1] or _TORCHSCRIPT_FRAME.findall(stack_trace)
-    frames = [SourceLine(file, int(line)) for file, line in innermost_first]
-    own_frames = [frame for frame in frames if not _FRAMEWORK_FILE.search(frame.file)]
-    return next(iter(own_frames or frames), None)

@@ -47,7 +47,7 @@ def cost_figures(session: Session) -> Figures:
     by_module: dict[str, Costs] = defaultdict(Costs)
     for innermost, costs in _own_costs(session).items():
         total.add(costs)
-        for module in reversed(list(enclosing_modules(innermost))):
+        for module in filter(None, reversed(list(enclosing_modules(innermost)))):
             by_module[module].add(costs)
     modules: dict[str, Any] = {module: vars(costs) for module, costs in by_module.items()}
     return {**vars(total), "modules": modules}

@@ -13,7 +13,7 @@ from pyanalyzer.util.messages import counted, size_text
 _MOST_MODULES = 5
 _MOST_NUMBERED_APART = 4
 """More numbered modules in one list than this, such as the layers of a transformer, are shown as one."""
-_LARGEST_SHARE = 0.4
+_LARGEST_SHARE = 0.5
 """A module with a larger share of the model is shown as its parts."""
 _LEAST_COVERED = 0.9
 """The share of a module that its parts must account for, to be shown in its place."""
@@ -123,7 +123,9 @@ def _costs_text(costs: Costs, total: Costs) -> str:
 
 
 def _percent(part: int, whole: int) -> str:
-    return f" ({part / whole:.0%})" if part else ""
+    if not part:
+        return ""
+    return " (<1%)" if 100 * part < whole else f" ({part / whole:.0%})"
 
 
 def _operations_text(count: int) -> str:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from pyanalyzer.core.provenance import SourceLine, module_of_scoped_name, source_line
+from pyanalyzer.core.provenance import module_of_scoped_name
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.protos import NodeProto
+from pyanalyzer.formats.stack_traces import SourceLine, source_line
 
 T = TypeVar("T")
 _NAME_SCOPES = "pkg.torch.onnx.name_scopes"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pyanalyzer.core.provenance import SourceLine, source_line
+from pyanalyzer.formats.stack_traces import SourceLine, source_line
 from pyanalyzer.formats.torch.program import TorchCall
 
 _FIELD_SEPARATOR = re.compile(r",(?![^(\[]*[)\]])")

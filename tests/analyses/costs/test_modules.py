@@ -6,7 +6,8 @@ from ge_graphs import op
 from support import cli, function, model, rows
 
 import pyanalyzer
-from pyanalyzer.core.provenance import module_of_scoped_name, modules_by_value, source_line
+from pyanalyzer.core.provenance import module_of_scoped_name, modules_by_value
+from pyanalyzer.formats.stack_traces import source_line
 from pyanalyzer.graph import state_of
 
 TRACE = """File "net.py", line 7, in forward

@@ -18,7 +18,7 @@ def net(needs_torch):
     class Net(nn.Module):
         def __init__(self):
             super().__init__()
-            self.stem = nn.Sequential(nn.Conv2d(4, 6, 3, groups=2), nn.ReLU(), nn.MaxPool2d(2))
+            self.stem = nn.Sequential(nn.Conv2d(4, 6, 3, groups=2), nn.ReLU(inplace=True), nn.MaxPool2d(2))
             self.up, self.head = nn.ConvTranspose2d(6, 2, 2, stride=2), nn.Linear(6, 5)
 
         def forward(self, x):
