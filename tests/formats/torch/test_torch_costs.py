@@ -58,3 +58,15 @@ def test_a_decomposed_program_has_the_same_counts_in_its_modules(net):
     graph = pyanalyzer.load(torch.export.export(*net).run_decompositions())
     assert dict(rows(graph, "node_module(_N, M), node_arithmetic(_N, A), A > 0")) == EXPECTED
     assert not rows(graph, "node(N), !node_arithmetic(N, _)")
+
+
+def test_the_modules_of_a_traced_graph_are_counted(net):
+    from torch.fx import symbolic_trace
+    from torch.fx.passes.shape_prop import ShapeProp
+
+    module, inputs = net
+    traced = symbolic_trace(module)
+    ShapeProp(traced).propagate(*inputs)
+    counts = dict(rows(pyanalyzer.load(traced), "node_module(_N, M), node_arithmetic(_N, A)"))
+    # The window of a pooling module is not in the graph.
+    assert counts == {name: count for name, count in EXPECTED.items() if name != "stem.2"}
