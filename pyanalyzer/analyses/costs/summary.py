@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pyanalyzer.analyses.memory.summary import _quick_plan
+from pyanalyzer.analyses.memory.summary import quick_plan
 from pyanalyzer.core.analysis import Figures
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.provenance import enclosing_modules, modules_by_node
@@ -79,7 +79,7 @@ def _own_costs(session: Session) -> dict[str, Costs]:
 def _live_bytes_by_node(session: Session) -> dict[int, int]:
     from pyanalyzer.analyses.costs.plan_rows import live_bytes_by_step
 
-    plan = _quick_plan(session)
+    plan = quick_plan(session)
     if isinstance(plan, str):
         return {}
     live_bytes = live_bytes_by_step(plan)

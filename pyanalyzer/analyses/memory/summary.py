@@ -20,7 +20,7 @@ _quick_plans: WeakKeyDictionary[Session, MemoryPlan | str] = WeakKeyDictionary()
 """The summary and the page show the same plan, so it is made once for a session."""
 
 
-def _quick_plan(session: Session) -> MemoryPlan | str:
+def quick_plan(session: Session) -> MemoryPlan | str:
     """Return a plan made with no search and no check, or the reason why there is none."""
     from pyanalyzer.analyses.memory.results import unchecked_plan
 
@@ -55,7 +55,7 @@ def own_plan_lines(memory: Figures) -> Iterator[SummaryLine]:
 
 def arena_figures(session: Session) -> Figures:
     """Give the size of a quick plan, or the reason why there is none."""
-    plan = _quick_plan(session)
+    plan = quick_plan(session)
     if isinstance(plan, str):
         return {"reason": plan}
     return {"bytes": plan.arena_bytes, "lower_bound_bytes": plan.lower_bound_bytes, "peak": dict(plan.peak)}
@@ -81,7 +81,7 @@ def page_variables(given: AnalysisInput) -> dict[str, Any]:
     """Give the quick plan to the map. It is checked first, since the page shows its offsets."""
     from pyanalyzer.analyses.memory.results import confirm
 
-    plan = _quick_plan(given.session)
+    plan = quick_plan(given.session)
     if isinstance(plan, str):
         return {"plan": None}
     confirm(given.session.safe_reasoner, plan)

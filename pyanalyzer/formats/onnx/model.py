@@ -15,7 +15,7 @@ from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.core.structure import check_acyclic
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.onnx import codec, contexts, outputs, tensors, weights, writer
+from pyanalyzer.formats.onnx import codec, contexts, outputs, provenance, tensors, weights, writer
 from pyanalyzer.formats.onnx import names as naming
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.editor import SUPPORTED_EDITS, edited_proto
@@ -30,6 +30,8 @@ _EXPORTED_ON_REQUEST = {
     "stored_piece": tied_pieces,
     "node_attribute": tensors.node_attributes,
     "op_default": tensors.op_defaults,
+    "node_module": provenance.node_modules,
+    "node_source": provenance.node_sources,
 }
 _PLAN_AND_REPORT_SUFFIXES = (".h", ".html")
 
