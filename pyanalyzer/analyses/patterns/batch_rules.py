@@ -29,6 +29,8 @@ class BatchPatternRules:
     program: Program
     operators: str
     files: tuple[Path, ...] = ()
+    sources: tuple[str | Path, ...] = ()
+    """The same patterns as `match` and `rewrite` take them. One that the user named keeps its name."""
     spellings: tuple[Compiled, ...] = ()
     choice_program: bytes = b""
     """The answer-set program that chooses among overlapping matches."""
@@ -85,6 +87,7 @@ class BatchPatternCompiler:
     ) -> BatchPatternRules:
         """Add to `program` those of the patterns that are of the format `operators`."""
         files: list[Path] = []
+        names = [source for source in sources if source in library.library_of(operators, rules)]
         for source in sources:
             with suppress(InputError):  # it is in the library of another format
                 named = library.files_of(source, formats, operators, rules)
@@ -95,12 +98,15 @@ class BatchPatternCompiler:
         from pyanalyzer.analyses.patterns.compiler import Strictness, compiled
         from pyanalyzer.analyses.patterns.reader import read_patterns
 
-        compilation = compiled(program, read_patterns(files, formats, operators), Strictness())
+        compilation = compiled(
+            program, read_patterns([*files, *names], formats, operators, rules), Strictness()
+        )
         choice_program = read_bytes(search_program(home_of(rules), library.CHOICE))
         return BatchPatternRules(
             compilation.program,
             operators,
             files=tuple(files),
+            sources=(*files, *names),
             spellings=tuple(compilation.spellings),
             choice_program=choice_program,
             case_relations=tuple(name for names in compilation.cases.values() for name in names),

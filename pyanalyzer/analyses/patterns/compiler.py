@@ -147,7 +147,7 @@ def _compile(
             cases[pattern.name] = case_relations(loaded, written)
         else:
             _check_variables_are_bound(pattern, own)
-        texts.append(_source_of(own, base))
+        texts.append(_source_of(loaded, own, base))
         generated += parse_program(texts[-1], f"<rules of {pattern.name}>")
         spellings += own
     conditions = list({each.name: each for spelling in spellings for each in spelling.conditions}.values())
@@ -173,11 +173,13 @@ def _check_variables_are_bound(pattern: Pattern, spellings: Sequence[Compiled]) 
         )
 
 
-def _source_of(spellings: Sequence[Compiled], base: Program) -> str:
+def _source_of(loaded: LoadedPattern, spellings: Sequence[Compiled], base: Program) -> str:
     """Write the rules of one pattern, and after them the facts that those need."""
     rules = [line for spelling in spellings for line in _RuleWriter(spelling, base).lines()]
     nodes = [node for each in spellings for node in each.spelling.nodes]
     facts = {fact for node in nodes for fact in _facts_about(node)}
+    if loaded.is_named:
+        facts.add(f"pattern_named({quote(loaded.pattern.name)}).")
     return "\n".join([*rules, *sorted(facts), ""])
 
 

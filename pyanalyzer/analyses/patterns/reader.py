@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.analyses.patterns.library import files_of
+from pyanalyzer.analyses.patterns.library import files_of, library_of
 from pyanalyzer.core.format import Format, FormatRegistry
 from pyanalyzer.core.pattern import Pattern
 from pyanalyzer.core.rulebook import HOME
@@ -28,6 +28,8 @@ class LoadedPattern:
     """What messages call the file of conditions."""
     path: Path | None = None
     """The pattern's own file."""
+    is_named: bool = False
+    """Whether the user singled it out, rather than taking it with the whole library."""
 
     @property
     def is_built_in(self) -> bool:
@@ -43,6 +45,7 @@ def read_patterns(
     Each source is a name from the library, "all", a file, a folder or a model in memory.
     """
     found: dict[str, LoadedPattern] = {}
+    library, named = library_of(operators, rules), set()
     for source in sources:
         for loaded in _read_source(source, formats, operators, rules):
             name = loaded.pattern.name
@@ -51,9 +54,16 @@ def read_patterns(
                 raise InputError(
                     f"{first.pattern.source} and {loaded.pattern.source} are both called {name}; rename one"
                 )
+            if name not in library or loaded.path != library[name].absolute() or source == name:
+                named.add(name)
     if not found:
         raise InputError("name a pattern: a file, a folder, one from the library, or all")
-    return list(found.values())
+    return [_as_named(loaded) if name in named else loaded for name, loaded in found.items()]
+
+
+@lru_cache(maxsize=256)  # compiled rules are cached by the identity of their patterns
+def _as_named(loaded: LoadedPattern) -> LoadedPattern:
+    return replace(loaded, is_named=True)
 
 
 def _read_source(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, run
+from support import ROOT, cli, run
 
 import pyanalyzer
 from pyanalyzer.errors import InputError, RewriteError
@@ -63,11 +63,11 @@ class Case:
         return proto
 
 
-def feeds(proto):
+def feeds(proto, open_size=3):
     generator, found = np.random.default_rng(0), {}
     for each in proto.graph.input:
         tensor = each.type.tensor_type
-        shape = [dim.dim_value if dim.HasField("dim_value") else 3 for dim in tensor.shape.dim]
+        shape = [dim.dim_value if dim.HasField("dim_value") else open_size for dim in tensor.shape.dim]
         numbers = np.asarray(generator.normal(0, 2, shape))
         type = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         if type.kind == "O":
@@ -700,6 +700,41 @@ def test_attention_that_the_operator_cannot_compute_is_blocked(name):
     report = pyanalyzer.load(case.proto()).rewrite("attention").rewrites
     (match,) = report.blocked
     assert not report.replaced and reason in match.reason
+
+
+def fixed_but(*open_dims):
+    """Unmasked attention in which every size is fixed, apart from `open_dims`."""
+    inputs = re.sub(r"\b[bln]\b", lambda dim: dim[0] if dim[0] in open_dims else "3", HEADS)
+    return replace(unmasked, inputs=inputs).proto()
+
+
+@pytest.mark.parametrize("dim", ["b", "l", "n"])
+def test_all_keeps_a_model_running_on_an_empty_input(dim):
+    before = fixed_but(dim)
+    result = pyanalyzer.load(before, dims={dim: 2}).rewrite("all")
+    (match,) = result.rewrites.blocked
+    assert "may be 0" in match.reason and "name `attention`" in match.reason
+    inputs = {name: np.ones_like(array) for name, array in feeds(before, open_size=0).items()}
+    for old, new in zip(run(before, **inputs), run(result.to_onnx(), **inputs), strict=True):
+        np.testing.assert_array_equal(new, old, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("open_dims", "patterns"), [((), ["all"]), (("b",), ["all", "attention"]), (("b",), ["attention", "all"])]
+)
+def test_attention_is_replaced_if_its_sizes_are_fixed_or_it_is_named(open_dims, patterns):
+    report = pyanalyzer.load(fixed_but(*open_dims)).rewrite(patterns).rewrites
+    assert [match.pattern for match in report.replaced] == ["attention"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("pattern", "is_fused"), [("all", False), ("attention", True)])
+def test_a_batch_run_too_replaces_attention_with_open_sizes_only_by_name(tmp_path, pattern, is_fused):
+    onnx.save(fixed_but("b"), tmp_path / "m.onnx")
+    done = cli("batch", "m.onnx", "-o", "run", "--write", "rewritten", "--pattern", pattern, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    (written,) = (tmp_path / "run" / "models").rglob("*.onnx")
+    assert ("Attention" in [node.op_type for node in onnx.load(written).graph.node]) == is_fused
 
 
 @pytest.mark.parametrize(("second_factor", "replaced"), [("0.5", 1), ("0.25", 0), ("-0.5", 0)])
