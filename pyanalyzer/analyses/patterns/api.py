@@ -13,9 +13,10 @@ from pyanalyzer.analyses.patterns.candidates import Matcher
 from pyanalyzer.analyses.patterns.compiler import Compilation, Strictness, compiled
 from pyanalyzer.analyses.patterns.matches import Matches
 from pyanalyzer.analyses.patterns.reader import LoadedPattern, read_patterns
-from pyanalyzer.analyses.patterns.rewriter import one_round_at, rewritten, types_in_first_round, without_sizes
+from pyanalyzer.analyses.patterns.rewriter import one_round_at, rewritten, types_in_first_round
 from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.core.edits import ReplaceNodes
+from pyanalyzer.core.every_size import for_every_size
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.input_files import files_of_program
 from pyanalyzer.core.model import Model
@@ -64,7 +65,7 @@ def rewrite(
         usable = [_without_cases(loaded) for loaded in usable]
     compilation = compiled(session.reasoner.program, usable, Strictness())
     _check_tolerance(tolerance)
-    session, loaded_nodes = without_sizes(session), session.model.count(NODE)
+    session, loaded_nodes = for_every_size(session), session.model.count(NODE)
     conversion = []
     if opset is not None:
         convert = methodcaller("with_opset", opset, value_types(session))
@@ -111,7 +112,7 @@ class _TrialRewrite:
     @cached_property
     def _types(self) -> type_check.ReplacedTypes:
         compilation = compiled(self._session.reasoner.program, self._patterns, Strictness())
-        return types_in_first_round(without_sizes(self._session), compilation, self._tolerance)
+        return types_in_first_round(for_every_size(self._session), compilation, self._tolerance)
 
 
 def _files(patterns: Sequence[LoadedPattern], compilation: Compilation) -> set[Path]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import attrgetter, methodcaller
 from typing import NamedTuple
@@ -87,11 +87,6 @@ def types_in_first_round(session: Session, compilation: Compilation, tolerance: 
     """Try the first round of a rewrite, and return the types of what it replaces."""
     request = _RewriteRequest.of(compilation, tolerance, session.model)
     return _RewriteRound(session, request).replaced_types()
-
-
-def without_sizes(session: Session) -> Session:
-    """Drop the sizes that the user gave, since a rewrite must be right for all that the model accepts."""
-    return session.changed(settings=replace(session.settings, dims={}, shapes={}, bounds={}, keep_going=True))
 
 
 class _RewriteRequest(NamedTuple):

@@ -58,9 +58,7 @@ class ShapeArithmetic:
 
     def uniform_value(self) -> Iterator[Row]:
         """Find the operands whose elements are all 1, all 0 or all -0."""
-        operands = {
-            value for node in self._may_idle for value in self.edges.inputs[node] if value is not None
-        }
+        operands = {value for node in self._may_idle for value in self.edges.by_slot(node).values()}
         stored_bytes: dict[int, int] = dict(self.edges.model.rows("stored_bytes"))
         of_known = cache(lambda info: _uniform_elements(info.content, info.dtype))
         for value in operands:
@@ -89,8 +87,8 @@ class ShapeArithmetic:
         has_same_type = cache(_has_same_type)
         for node in self._may_idle:
             output = self._output_info(node)
-            for slot, value in enumerate(self.edges.inputs[node]):
-                if value is not None and has_same_type(self.infos[value], output):
+            for slot, value in self.edges.by_slot(node).items():
+                if has_same_type(self.infos[value], output):
                     yield node, slot
 
     def keeps_dtype(self) -> Iterator[Row]:

@@ -26,7 +26,7 @@ from pyanalyzer.errors import InputError
 
 
 class Evidence:
-    """The facts of facts/simplify.dl for one model. `session` must come from `for_every_size`."""
+    """The facts of facts/simplify.dl for one model. `session` must ignore sizes and declarations."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.model = session, session.model

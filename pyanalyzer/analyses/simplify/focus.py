@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 
+from pyanalyzer.analyses.shapes.wiring import NO_INPUT, NO_OUTPUT
 from pyanalyzer.analyses.simplify.edges import Edges
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
@@ -74,7 +75,7 @@ class Focus:
         edges = self._edges
         for _ in range(_REACH):
             values = {value for node in nodes for value in (*edges.inputs[node], *edges.outputs[node])}
-            nodes = nodes.union(self._touching(value for value in values if value is not None))
+            nodes = nodes.union(self._touching(values - {NO_INPUT, NO_OUTPUT}))
         return nodes
 
     def _touching(self, values: Iterable[int]) -> Iterator[int]:

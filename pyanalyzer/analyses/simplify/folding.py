@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from pyanalyzer.analyses.shapes.tensor_info import Array, TensorInfo
+from pyanalyzer.analyses.shapes.wiring import NO_INPUT
 from pyanalyzer.analyses.simplify.arithmetic import is_known
 from pyanalyzer.analyses.simplify.edges import Edges
 from pyanalyzer.analyses.simplify.evaluator import EvaluationError, Evaluator
@@ -42,7 +43,7 @@ class ConstantFolder:
                 waiting.pop()
                 continue
             node = self.edges.producers[waiting[-1]]
-            inputs = [value for value in self.edges.inputs[node] if value is not None]
+            inputs = self.edges.by_slot(node).values()
             missing = [x for x in inputs if x not in found and x not in stored and self.array(x) is None]
             if missing:
                 waiting += missing
@@ -57,14 +58,16 @@ class ConstantFolder:
         self._arrays[wanted] = found[wanted]
 
     def _outputs(self, node: int, found: dict[int, Array]) -> dict[int, Array]:
-        ports = {port: value for port, value in enumerate(self.edges.outputs[node]) if value is not None}
+        ports = self.edges.by_port(node)
         for value in ports.values():
             size = self.infos[value].bytes
             if size is None:
                 raise EvaluationError("the size of its result is not certain")
             if size > _MOST_BYTES:
                 raise EvaluationError(f"its result would take {size_text(size)}")
-        inputs = [None if value is None else self._input(value, found) for value in self.edges.inputs[node]]
+        inputs = [
+            None if value == NO_INPUT else self._input(value, found) for value in self.edges.inputs[node]
+        ]
         arrays = self.evaluator.evaluate(node, inputs)
         for port, value in ports.items():
             info = self.infos[value]

@@ -12,6 +12,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
+from pyanalyzer.analyses.shapes.wiring import NO_OUTPUT
 from pyanalyzer.analyses.simplify.edges import Edges
 from pyanalyzer.analyses.simplify.evaluator import Evaluator
 from pyanalyzer.core.model import Model
@@ -45,9 +46,7 @@ class ValueNumbering:
         """By value, in the order of a run."""
 
         model = self.model
-        self._graphs: dict[int, list[int]] = defaultdict(list)
-        for node, _, graph in model.rows("subgraph"):
-            self._graphs[node].append(graph)
+        self._graphs = {node: [each.graph for each in owned] for node, owned in edges.subgraphs.items()}
         self._functions = {graph for graph, _ in model.rows("function_graph")}
         self._parameters = {value for *_, value in model.rows("graph_parameter")}
         scopes: dict[int, int] = dict(model.rows("value_scope"))
@@ -72,11 +71,11 @@ class ValueNumbering:
         """Number what a graph is given, then its nodes. An owner's outputs come after all that it holds."""
         for value in self._given[graph]:
             self._number(graph, value, None, 0)
-        for node in self.edges.run_order.get(graph, ()):
+        for node in self.edges.order.get(graph, ()):
             for inner in self._graphs.get(node, ()):
                 self._number_graph(inner)
             for port, output in enumerate(self.edges.outputs[node]):
-                if output is not None:
+                if output != NO_OUTPUT:
                     self._number(graph, output, node, port)
 
     def _number(self, graph: int | None, value: int, node: int | None, port: int) -> None:
@@ -104,8 +103,9 @@ class ValueNumbering:
             or not self._functions.issuperset(self._graphs.get(node, ()))
         ):
             return value
-        inputs = [each if each is None else self._numbers.get(each, (each,)) for each in edges.inputs[node]]
-        ports = tuple([each is None for each in edges.outputs[node]])
+        # An empty slot has no number, and so equals only another empty slot.
+        inputs = [self._numbers.get(each, (each,)) for each in edges.inputs[node]]
+        ports = tuple([each == NO_OUTPUT for each in edges.outputs[node]])
         return edges.ops[node], self._attributes.get(node), info.dtype, port, ports, *inputs
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pyanalyzer.analyses.simplify import reads
+from pyanalyzer.core.every_size import for_every_size
 from pyanalyzer.core.session import Computation, Session
 from pyanalyzer.datalog.syntax import Rows
 
@@ -31,15 +31,7 @@ class SimplifyProvider:
 
         if self.session.settings.ignores_declarations:
             return Evidence(self.session)
-        return evidence_of(for_every_size(self.session))
-
-
-def for_every_size(session: Session) -> Session:
-    """Return a session whose inference rests on the declared inputs and on nothing else."""
-    settings = replace(
-        session.settings, dims={}, shapes={}, bounds={}, keep_going=True, ignores_declarations=True
-    )
-    return session.changed(settings=settings)
+        return evidence_of(for_every_size(self.session, ignores_declarations=True))
 
 
 def evidence_of(session: Session) -> Evidence:

@@ -43,7 +43,7 @@ class NodeReason(NamedTuple):
 
 
 class SimplifyRound:
-    """The decisions of the rules on one model. `session` must come from `for_every_size`.
+    """The decisions of the rules on one model. `session` must ignore sizes and declarations.
 
     Given the `previous` round, it looks only at what has changed since.
     """
@@ -186,7 +186,7 @@ class SimplifyRound:
                 pieces[node].append(self._vector(size, node) if size else holder)
         for node, inputs in pieces.items():
             join = self.evidence.evaluator.join_vectors._replace(
-                inputs=inputs, outputs=self.edges.outputs[node]
+                inputs=inputs, outputs=[self.edges.first_output(node)]
             )
             yield ReplaceNodes([node], node, [join])
 

@@ -25,13 +25,12 @@ class Scales:
         scaling_ops: Collection[str],
     ) -> None:
         self.edges, self.infos, self.evaluator = edges, infos, evaluator
-        products = {edges.first_output(node): node for node, op in enumerate(edges.ops) if op in product_ops}
+        products = {edges.first_output(node): node for node in edges.nodes_of(*product_ops)}
         self._pairs = [
             (node, slot, products[value])
-            for node, op in enumerate(edges.ops)
-            if op in scaling_ops
-            for slot, value in enumerate(edges.inputs[node])
-            if value is not None and value in products
+            for node in edges.nodes_of(*scaling_ops)
+            for slot, value in edges.by_slot(node).items()
+            if value in products
         ]
         """Each node that may scale a product, with the slot at which it reads it, and the product's node."""
 
@@ -39,8 +38,8 @@ class Scales:
         """List the operands that have 32 or 64 bits. In fewer, a scaled weight would lose too much."""
         rows: set[Row] = set()
         for node, _, product in self._pairs:
-            for value in (*self.edges.inputs[node], *self.edges.inputs[product]):
-                info = self.infos[value] if value is not None else TensorInfo()
+            for value in (*self.edges.by_slot(node).values(), *self.edges.by_slot(product).values()):
+                info = self.infos[value]
                 if info.dtype in ("float32", "float64") and info.shape is not None:
                     rows.add((value, info.dtype, len(info.shape)))
         return rows

@@ -13,7 +13,7 @@ def shape_pieces(edges: Edges, infos: Sequence[TensorInfo], shape_ops: Collectio
     """Give the rows of `shape_piece`, for the main graph. `shape_ops` are the operators that read a shape."""
     holders: dict[object, int] = {}
     """For each size that is not fixed, the first vector that holds it and nothing else."""
-    for node in edges.run_order.get(None, ()):
+    for node in edges.order.get(None, ()):
         output = edges.first_output(node)
         if output is None or not infos[output].is_symbolic:
             continue

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from pyanalyzer.analyses.prune import reads as prune_reads
 from pyanalyzer.analyses.prune.pruner import Pruning
 from pyanalyzer.analyses.shapes.results import value_types
-from pyanalyzer.analyses.simplify.provider import evidence_of, for_every_size
+from pyanalyzer.analyses.simplify.provider import evidence_of
 from pyanalyzer.analyses.simplify.report import NodeNote, Simplifications
 from pyanalyzer.analyses.simplify.rounds import NodeReason, SimplifyRound
 from pyanalyzer.core.edits import Edit, SetTypes, StoreConstant
+from pyanalyzer.core.every_size import for_every_size
 from pyanalyzer.core.history import Round
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import NODE
@@ -37,7 +38,7 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
     """Simplify a model. With `fix_dims`, the sizes of the session first go into its inputs."""
     if StoreConstant not in session.model.supported_edits:
         raise InputError(f"cannot simplify {session.model.description}; query answers what would go")
-    start = _Simplifier(for_every_size(session))
+    start = _Simplifier(for_every_size(session, ignores_declarations=True))
     bytes_before = start.file_bytes()
     if fix_dims:
         start.apply("the fixing of the dims", [_fixed_interface(session)])
