@@ -33,7 +33,11 @@ class Evaluator:
         self.model = model
 
     def unreadable(self) -> Mapping[int, str]:
-        """Map each stored value that must not be read to the reason, as in "are absent"."""
+        """Map each stored value that cannot be read to the reason, as in "are absent"."""
+        return {}
+
+    def external_bytes(self) -> Mapping[int, int]:
+        """Map each stored value that lies in a side file to its size."""
         return {}
 
     def read(self, value: int) -> Array:

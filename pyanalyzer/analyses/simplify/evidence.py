@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from pyanalyzer.analyses.shapes.provider import inference_of
@@ -92,7 +93,7 @@ class Evidence:
     @cached_property
     def named_facts(self) -> NamedFacts:
         """The facts by which two rounds are compared."""
-        return named_facts(self.session.reasoner, reads.WATCHED)
+        return named_facts(self.session.reasoner, reads.WATCHED, reads.WATCHED_DERIVED)
 
     def _reasoner(self, also_values: Sequence[int] = ()) -> Reasoner:
         """Return a reasoner that has derived nothing yet, on the facts in focus."""
@@ -110,6 +111,12 @@ class Evidence:
                 return list(shape_pieces(self.edges, self.infos, self._ops("op_reads_shape")))
             case "unreadable_value":
                 return list(self.evaluator.unreadable().items())
+            case "external_weight":
+                sizes = self.evaluator.external_bytes()
+                smallest_first = sorted(sizes, key=sizes.__getitem__)
+                return list(
+                    zip(smallest_first, accumulate(map(sizes.__getitem__, smallest_first)), strict=True)
+                )
             case "shadowed_value":
                 return [(value,) for value in self.evaluator.shadowed()]
             case "initializers_are_inputs":

@@ -23,13 +23,11 @@ NamedFacts = Mapping[str, Set[Row]]
 """Rows with names in place of ids, which can be compared between two models."""
 
 
-def named_facts(reasoner: Reasoner, relations: Iterable[str]) -> NamedFacts:
-    """Return the structure of a model and the rows of some given relations, by name."""
+def named_facts(reasoner: Reasoner, given: Iterable[str], derived: Iterable[str]) -> NamedFacts:
+    """Return the structure of a model and the rows of some other relations, by name."""
+    tables = {name: reasoner.rows(name) for name in (*_STRUCTURE, *given)} | reasoner.derive(*derived)
     declared = reasoner.program.relations
-    return {
-        name: set(reasoner.named(declared[name], reasoner.rows(name)).rows)
-        for name in (*_STRUCTURE, *relations)
-    }
+    return {name: set(reasoner.named(declared[name], rows).rows) for name, rows in tables.items()}
 
 
 class Focus:

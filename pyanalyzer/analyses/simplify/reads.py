@@ -25,6 +25,8 @@ WATCHED = (
     "scale_axis",
 )
 """The given relations in which a changed row brings its nodes into view in the next round."""
+WATCHED_DERIVED = ("oversized_weight",)
+"""The derived relations of which the same holds, since they rest on all of the model."""
 EDITS = (
     "replaced_value",
     "takes_name",
@@ -41,5 +43,5 @@ EDITS = (
     "inlined_branch",
 )
 """What one round does."""
-ALL = (*BEFORE_NUMBERING, *OUTLOOK, *EDITS, *patterns.REWRITE)
+ALL = (*BEFORE_NUMBERING, *OUTLOOK, *WATCHED_DERIVED, *EDITS, *patterns.REWRITE)
 """All that simplifying needs, with its pruning and its patterns."""

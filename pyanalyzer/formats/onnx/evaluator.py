@@ -27,10 +27,6 @@ from pyanalyzer.formats.onnx.weight_patterns import weight_patterns
 from pyanalyzer.util.messages import one_line
 
 _CHUNK_BYTES = 2**22
-# A folded weight is held in memory, several times over. All the weights of a model of up to the first size
-# can be folded. Of a larger model, the smallest external tensors can, until it holds the second size itself.
-_SMALL_MODEL_BYTES = 2**28
-_MOST_INLINE_BYTES = 2**25
 _COMPUTED_DTYPES = frozenset(
     [
         "bool",
@@ -56,16 +52,16 @@ class OnnxEvaluator(Evaluator):
         self.initializers_are_inputs = model.proto.ir_version < FIRST_IR_WITH_PLAIN_INITIALIZERS
 
     def unreadable(self) -> Mapping[int, str]:
-        """Map each value that is sparse, absent or too large to hold to that reason."""
+        """Map each value that is sparse or absent to that reason."""
         reasons = {value: "are sparse" for value, tensor in self._stored.items() if tensor is None}
-        room = self._room_for_external()
-        for value, extent in sorted(self._external.items(), key=lambda pair: pair[1].length):
-            room -= extent.length
+        for value, extent in self._external.items():
             if self._file_of(extent) is None:
                 reasons[value] = "are absent"
-            elif room < 0:
-                reasons[value] = "are too large to be held in memory"
         return reasons
+
+    def external_bytes(self) -> Mapping[int, int]:
+        """Map each value that lies in a side file to its size."""
+        return {value: extent.length for value, extent in self._external.items()}
 
     def read(self, value: int) -> Array:
         """Return the elements of an initializer or a Constant. Raises EvaluationError."""
@@ -203,11 +199,6 @@ class OnnxEvaluator(Evaluator):
             if tensor is not None and tensor.data_location == TensorProto.EXTERNAL:
                 extents[value] = weights.extent_of(tensor)
         return extents
-
-    def _room_for_external(self) -> int:
-        external = sum(extent.length for extent in self._external.values())
-        total = sum(size for _, size in self.model.rows("stored_bytes"))
-        return external if total <= _SMALL_MODEL_BYTES else _MOST_INLINE_BYTES - (total - external)
 
     def _file_of(self, extent: weights.Extent) -> Path | None:
         """Return the side file that holds an extent, if it is there and long enough."""

@@ -227,6 +227,20 @@ def test_absent_weights_are_not_folded(external, tmp_path):
     assert reasons(graph) == {"Transpose": "its weights are absent"}
 
 
+@pytest.mark.parametrize(("most_held", "left"), [(1023, {"MatMul", "Transpose"}), (1024, {"MatMul"})])
+def test_the_rules_limit_how_many_external_weights_are_folded(external, tmp_path, most_held, left, engine):
+    (tmp_path / "limits.dl").write_text(
+        ".override weight_limits\n.decl weight_limits(small_model: Bytes, most_held: Bytes)\n"
+        f"weight_limits(1000, {most_held})."
+    )
+    graph = pyanalyzer.load(external, rules=[tmp_path / "limits.dl"], engine=engine)
+    result = graph.simplify()
+    assert rows(result, "node_op(_, Op)") == left
+    if "Transpose" in left:
+        assert reasons(result) == {"Transpose": "its weights are too large to be held in memory"}
+        assert "oversized.beyond" in str(graph.why('fold_refused("t", _)'))
+
+
 @pytest.mark.parametrize(("opset", "bias"), [(9, ", b"), (11, "")])
 def test_a_gemm_is_scaled_in_the_oldest_opsets_that_allow_its_form(opset, bias):
     proto = on_matrix(f"p = Gemm(x, w{bias}) y = Mul(p, factor)", "float[n,32] y", opset=opset)
