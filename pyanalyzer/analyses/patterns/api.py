@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from operator import methodcaller
@@ -13,7 +13,7 @@ from pyanalyzer.analyses.patterns.candidates import Matcher
 from pyanalyzer.analyses.patterns.compiler import Compilation, Strictness, compiled
 from pyanalyzer.analyses.patterns.matches import Matches
 from pyanalyzer.analyses.patterns.reader import LoadedPattern, read_patterns
-from pyanalyzer.analyses.patterns.rewriter import one_round_at, rewritten, types_in_first_round
+from pyanalyzer.analyses.patterns.rewriter import rewritten, types_in_first_round
 from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.core.edits import ReplaceNodes
 from pyanalyzer.core.every_size import for_every_size
@@ -75,12 +75,6 @@ def rewrite(
     report.nodes_before = loaded_nodes  # a conversion adds nodes
     files = _files(named, compilation)
     return model, Step("rewrite", [*conversion, *rounds], is_exact=False, report=lambda: report, files=files)
-
-
-def rewrite_at(session: Session, sources: Sequence[object], roots: Set[int]) -> tuple[list[int], Round]:
-    """Make one round of replacements at chosen roots. Returns the roots that matched, and the round."""
-    patterns = read_patterns(sources, session.formats, session.model.operators)
-    return one_round_at(session, compiled(session.reasoner.program, patterns, Strictness()), roots)
 
 
 @lru_cache(maxsize=256)  # compiled rules are cached by the identity of their patterns

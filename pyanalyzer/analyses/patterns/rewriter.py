@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import attrgetter, methodcaller
@@ -73,14 +73,6 @@ def rewritten(
     report.is_finished = not current.chosen
     report.nodes_after = model.count(NODE)
     return model, report, history
-
-
-def one_round_at(session: Session, compilation: Compilation, roots: Set[int]) -> tuple[list[int], Round]:
-    """Replace only the matches whose root is in `roots`, once. Returns their roots, and the round."""
-    current = _RewriteRound(session, _RewriteRequest.of(compilation, 0.0, session.model))
-    candidates = current.matcher.candidates
-    current.nodes_of = {id: nodes for id, nodes in current.nodes_of.items() if candidates[id].root in roots}
-    return [candidates[id].root for id in current.chosen], current.record
 
 
 def types_in_first_round(session: Session, compilation: Compilation, tolerance: float) -> ReplacedTypes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
+from typing import NamedTuple
 
 from pyanalyzer.analyses.shapes.tensor_info import Array, TensorInfo
 from pyanalyzer.analyses.simplify.edges import Edges
@@ -14,6 +15,15 @@ from pyanalyzer.datalog.syntax import Row
 
 class EvaluationError(Exception):
     """A constant could not be read or computed. The message says why."""
+
+
+class ScaledProduct(NamedTuple):
+    """How a product must change in order to give what the scaling after it gave."""
+
+    operands: Sequence[Array]
+    """Its new inputs from the second slot on: the weights, and any bias."""
+    new_op: str | None = None
+    dropped_attributes: Sequence[str] = ()
 
 
 class Evaluator:
@@ -54,6 +64,12 @@ class Evaluator:
         """Compute the outputs of a node by port, from its inputs by slot. Raises EvaluationError."""
         raise EvaluationError(f"the operators of {self.model.description} cannot be run")
 
+    def scaled_product(
+        self, product: int, operands: Sequence[Array], scaling: int, constants: Sequence[Array]
+    ) -> ScaledProduct:
+        """Fold the node `scaling` into `product`, given the stored inputs of each. Raises EvaluationError."""
+        raise EvaluationError(f"the weights of {self.model.description} cannot be scaled")
+
     def zero_copies_size(self, node: int) -> bool:
         """Say whether a 0 in the target of this reshape stands for the input's size on that axis."""
         return False
@@ -76,10 +92,6 @@ class Evaluator:
 
     def shadowed(self) -> Collection[int]:
         """List the values whose name means another value in some graph inside their own."""
-        return ()
-
-    def weight_patterns(self, pairs: Iterable[tuple[str, str]]) -> Sequence[object]:
-        """Return the patterns that fold the second operator of each pair into the weights of the first."""
         return ()
 
     def file_bytes(self) -> int:

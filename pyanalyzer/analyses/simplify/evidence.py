@@ -15,7 +15,7 @@ from pyanalyzer.analyses.simplify.arithmetic import ShapeArithmetic
 from pyanalyzer.analyses.simplify.edges import Edges
 from pyanalyzer.analyses.simplify.evaluator import Evaluator
 from pyanalyzer.analyses.simplify.focus import Focus, NamedFacts, named_facts
-from pyanalyzer.analyses.simplify.folding import ConstantFolder
+from pyanalyzer.analyses.simplify.folding import ConstantFolder, ScaleFolder
 from pyanalyzer.analyses.simplify.numbering import ValueNumbering
 from pyanalyzer.analyses.simplify.scales import Scales
 from pyanalyzer.analyses.simplify.shape_pieces import shape_pieces
@@ -33,6 +33,7 @@ class Evidence:
         self.session, self.model = session, session.model
         self.edges = Edges(self.model)
         self.evaluator: Evaluator = session.format.evaluator(self.model) or Evaluator(self.model)
+        self.scale_folder = ScaleFolder(self.edges, self.evaluator)
         self._tables: dict[str, Rows] = {}
         self._is_deciding = False
         self.focus: Focus | None = None
@@ -44,6 +45,10 @@ class Evidence:
             if not self._is_deciding:
                 _ = self.decisions  # the failures come to light on the way
             return list(self.folder.failures.items())
+        if relation == "scaling_failure":
+            if not self._is_deciding:
+                self.scale_folder.compute(self.decisions["absorbed_scale"])
+            return list(self.scale_folder.failures.items())
         if relation not in self._tables:
             self._tables[relation] = self._compute(relation)
         return self._tables[relation]
@@ -61,25 +66,32 @@ class Evidence:
 
     @cached_property
     def decisions(self) -> Mapping[str, Sequence[Any]]:
-        """What the rules decide for one round, as named rows. The folder then has every folded value."""
+        """What the rules decide for one round, as named rows. The folders then have all that its edits store."""
         stored = _values(self._before_numbering["stored_constant"])
         numbered = [value for value, _ in self.rows("value_number")]
         self._is_deciding = True
         try:
             # A node that fails is no constant after all, which changes what the rules want folded.
             while True:
-                failures = len(self.folder.failures)
-                found = self._reasoner(numbered).read(*reads.EDITS, *reads.OUTLOOK)
+                failures = self._count_failures()
+                found = self._reasoner(numbered).read(*reads.EDITS, *reads.OUTLOOK, "absorbed_scale")
                 self.folder.compute(_values(found["folded_value"]), stored)
-                if len(self.folder.failures) == failures:
+                if not any(found[name] for name in reads.EDITS):
+                    self.scale_folder.compute(found["absorbed_scale"])
+                if self._count_failures() == failures:
                     return found
         finally:
             self._is_deciding = False
 
+    def _count_failures(self) -> int:
+        return len(self.folder.failures) + len(self.scale_folder.failures)
+
     @cached_property
     def _before_numbering(self) -> Mapping[str, Rows]:
         uses = reachable(self.session.reasoner.program.uses, reads.BEFORE_NUMBERING)
-        if late := sorted(uses & {"value_number", "first_with_number", "evaluation_failure"}):
+        if late := sorted(
+            uses & {"value_number", "first_with_number", "evaluation_failure", "scaling_failure"}
+        ):
             raise InputError(
                 f"the rules that say how to number values depend on {late[0]}, which comes later"
             )
@@ -121,7 +133,7 @@ class Evidence:
                 return [(value,) for value in self.evaluator.shadowed()]
             case "initializers_are_inputs":
                 return [()] if self.evaluator.initializers_are_inputs else []
-            case "float_tensor" | "scale_axis":
+            case "float_tensor" | "column_matrix" | "scale_axis":
                 return list(getattr(self._scales, relation)())
             case _:
                 return list(getattr(self._arithmetic, relation)())

@@ -1,4 +1,4 @@
-"""Compute the constants that the rules want folded."""
+"""Compute the constants and the scaled weights that the rules want folded."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pyanalyzer.analyses.shapes.tensor_info import Array, TensorInfo
 from pyanalyzer.analyses.shapes.wiring import NO_INPUT
 from pyanalyzer.analyses.simplify.arithmetic import is_known
 from pyanalyzer.analyses.simplify.edges import Edges
-from pyanalyzer.analyses.simplify.evaluator import EvaluationError, Evaluator
+from pyanalyzer.analyses.simplify.evaluator import EvaluationError, Evaluator, ScaledProduct
 from pyanalyzer.util.messages import size_text
 
 _MOST_BYTES = 2**28
@@ -83,3 +83,30 @@ class ConstantFolder:
         if array is None:
             array = self.array(value)
         return self.evaluator.read(value) if array is None else array
+
+
+class ScaleFolder:
+    """Keeps the scaled weights that were asked for."""
+
+    def __init__(self, edges: Edges, evaluator: Evaluator) -> None:
+        self.edges, self.evaluator = edges, evaluator
+        self.products: dict[int, ScaledProduct] = {}
+        """By the node that scales."""
+        self.failures: dict[int, str] = {}
+        """By the node that scales."""
+
+    def compute(self, pairs: Iterable[tuple[int, int]]) -> None:
+        """Fold the first node of each pair into the product that is the second, or note why that fails."""
+        for node, product in pairs:
+            if node not in self.products:
+                try:
+                    self.products[node] = self._scaled(node, product)
+                except EvaluationError as error:
+                    self.failures[node] = str(error)
+
+    def _scaled(self, node: int, product: int) -> ScaledProduct:
+        edges, read = self.edges, self.evaluator.read
+        result = edges.first_output(product)
+        operands = [read(value) for slot, value in edges.by_slot(product).items() if slot > 0]
+        constants = [read(value) for value in edges.by_slot(node).values() if value != result]
+        return self.evaluator.scaled_product(product, operands, node, constants)

@@ -42,5 +42,8 @@ def evidence_of(session: Session) -> Evidence:
 
 
 SIMPLIFIER = Computation(
-    "simplifier", (*reads.BEFORE_NUMBERING, "folded_value"), SimplifyProvider, is_exported=False
+    "simplifier",
+    (*reads.BEFORE_NUMBERING, "folded_value", "absorbed_scale"),
+    SimplifyProvider,
+    is_exported=False,
 )

@@ -1,10 +1,10 @@
 """The derived relations that simplifying reads."""
 
-from pyanalyzer.analyses.patterns import reads as patterns
+from pyanalyzer.analyses.prune import reads as prune
 
 BEFORE_NUMBERING = ("stored_constant", "unique_value", "passed_through")
 """What says how to number the values."""
-OUTLOOK = ("open_node", "returned_twin", "sequence_reader", "fold_refused", "absorbed_scale")
+OUTLOOK = ("open_node", "returned_twin", "sequence_reader", "fold_refused", "scale_refused")
 """What explains the edits, and what is left after them."""
 WATCHED = (
     "known_value",
@@ -42,6 +42,6 @@ EDITS = (
     "retargeted_reshape",
     "inlined_branch",
 )
-"""What one round does."""
-ALL = (*BEFORE_NUMBERING, *OUTLOOK, *WATCHED_DERIVED, *EDITS, *patterns.REWRITE)
-"""All that simplifying needs, with its pruning and its patterns."""
+"""What one round does. A round with none of these acts on `absorbed_scale`."""
+ALL = (*BEFORE_NUMBERING, *OUTLOOK, *WATCHED_DERIVED, *EDITS, "absorbed_scale", *prune.EDITS)
+"""All that simplifying needs, with its pruning."""

@@ -27,4 +27,4 @@ class Simplifications:
     rounds: int
     removed: list[NodeNote]
     unfolded: list[NodeNote]
-    """The nodes that stay although all their inputs are constant."""
+    """The nodes that stay although all their inputs are constant, or although they only scale a product."""

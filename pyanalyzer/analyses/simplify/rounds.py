@@ -25,6 +25,7 @@ from pyanalyzer.core.edits import (
     ReplaceUses,
     SetAttribute,
     SetInput,
+    SetOperator,
     SetOutput,
     StoreConstant,
     Tensor,
@@ -64,7 +65,12 @@ class SimplifyRound:
     @property
     def has_edits(self) -> bool:
         """Whether the rules change anything."""
-        return any(self.rows[name] for name in reads.EDITS)
+        return self._absorbs_scales or any(self.rows[name] for name in reads.EDITS)
+
+    @property
+    def _absorbs_scales(self) -> bool:
+        """Whether it folds scales into weights. That waits until nothing else can touch the same nodes."""
+        return bool(self.rows["absorbed_scale"]) and not any(self.rows[name] for name in reads.EDITS)
 
     @cached_property
     def open_nodes(self) -> set[str]:
@@ -89,6 +95,8 @@ class SimplifyRound:
         rows = self.rows
         if rows["inlined_branch"]:
             return [InlineBranch(row.node, row.graph) for row in sorted(rows["inlined_branch"])]
+        if self._absorbs_scales:
+            return list(self._scaled_products())
         return [
             RemoveNodes(sorted(self._needless)),
             LiftConstants([row.value for row in sorted(rows["lifted_constant"])]),
@@ -108,6 +116,8 @@ class SimplifyRound:
             return [
                 NodeReason(row.node, "one branch is always taken") for row in sorted(rows["inlined_branch"])
             ]
+        if self._absorbs_scales:
+            return [NodeReason(row.node, "folded into the weights") for row in sorted(rows["absorbed_scale"])]
         reasons = {row.value: row.why for row in (*rows["replaced_value"], *rows["returned_twin"])}
         reasons |= {row.value: "the result is constant" for row in rows["folded_value"]}
         by_node = {producers[value]: why for value, why in sorted(reasons.items()) if value in producers}
@@ -120,8 +130,9 @@ class SimplifyRound:
         return [NodeReason(*pair) for pair in sorted(by_node.items())]
 
     def refused(self) -> list[NodeReason]:
-        """List the nodes whose inputs are all constant, and that stay."""
-        return [NodeReason(row.node, row.why) for row in sorted(self.rows["fold_refused"])]
+        """List the nodes whose inputs are all constant, and the scales of products, that stay."""
+        refusals = sorted([*self.rows["fold_refused"], *self.rows["scale_refused"]])
+        return [NodeReason(row.node, row.why) for row in refusals]
 
     def _folds(self) -> Iterator[Edit]:
         for row in sorted(self.rows["folded_value"]):
@@ -131,6 +142,21 @@ class SimplifyRound:
                 raise RewriteError(f"the rules fold {name}, which is not foldable and so has no elements")
             tensor = _tensor_of(array, self.evidence.infos[row.value].dtype)
             yield StoreConstant(row.value, tensor, anchor=self.edges.producers[row.value])
+
+    def _scaled_products(self) -> Iterator[Edit]:
+        """Give each product its new weights, and the output of the node that scaled it."""
+        for node, product in sorted(self.rows["absorbed_scale"]):
+            scaled, result = self.evidence.scale_folder.products[node], self.edges.outputs[node][0]
+            for slot, array in enumerate(scaled.operands, start=1):
+                value = NewValue("weights" if slot == 1 else "bias", named_after=result)
+                yield StoreConstant(value, _tensor_of(array, array.dtype.name), anchor=product)
+                yield SetInput(product, slot, value)
+            if scaled.new_op:
+                yield SetOperator(product, scaled.new_op)
+            for name in scaled.dropped_attributes:
+                yield SetAttribute(product, name, None)
+            yield SetOutput(product, 0, result)
+            yield RemoveNodes([node])
 
     def _returned_values(self) -> Iterator[Edit]:
         """Give each returned value that equals an earlier one a new producer, so that it keeps its name."""

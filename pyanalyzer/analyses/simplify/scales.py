@@ -44,6 +44,16 @@ class Scales:
                     rows.add((value, info.dtype, len(info.shape)))
         return rows
 
+    def column_matrix(self) -> set[Row]:
+        """List the operands of the products that have several rows and one column."""
+        rows: set[Row] = set()
+        for _, _, product in self._pairs:
+            for value in self.edges.by_slot(product).values():
+                shape = self.infos[value].shape or ()
+                if len(shape) == 2 and shape[0] != 1 and shape[1] == 1:
+                    rows.add((value,))
+        return rows
+
     def scale_axis(self) -> Iterator[Row]:
         """Find the one axis of the product along which each stored positive factor may vary."""
         for node, slot, product in self._pairs:

@@ -107,20 +107,6 @@ class _Simplifier:
         """Return the size of the model as it would be written now."""
         return evidence_of(self.session).evaluator.file_bytes()
 
-    def run(self) -> None:
-        """Simplify the values, and fold scales into weights for as long as that saves nodes."""
-        last = self._simplify_values()
-        while last.rows["absorbed_scale"] and not self.folds_must_pay:
-            trial = self.fork()
-            absorbed = trial._absorb_scales(last)
-            if not absorbed:
-                return
-            last = trial._simplify_values(last)
-            # If a scaled weight overflows it does not fold, and the nodes that compute it would stay.
-            if trial.session.model.count(NODE) > self.session.model.count(NODE) - absorbed:
-                return
-            vars(self).update(vars(trial))
-
     def apply(self, description: str, edits: Sequence[Edit]) -> None:
         """Edit the model, and record that for verification."""
         redo = methodcaller("edited", edits)
@@ -131,8 +117,9 @@ class _Simplifier:
         given = {"folds_must_pay": [()]} if self.folds_must_pay else {}
         self.session = self.session.changed(reasoner=replace(self.session.reasoner, model=model, given=given))
 
-    def _simplify_values(self, previous: SimplifyRound | None = None) -> SimplifyRound:
-        """Apply the rules and prune in turn. Returns the round that found nothing to do."""
+    def run(self) -> None:
+        """Apply the rules and prune in turn, until a round finds nothing to do."""
+        previous = None
         for _ in range(MOST_ROUNDS):
             current = SimplifyRound(self.session, previous)
             self.rounds += 1
@@ -144,7 +131,7 @@ class _Simplifier:
             if self.session is current.session:
                 if not current.may_have_missed:
                     self.unfolded = self._named(current.refused())
-                    return current
+                    return
                 self._move_to(self.session.model)  # a new session, for a round on all of the model
             previous = current
         raise RewriteError(f"the rules still change the model after {MOST_ROUNDS} rounds")
@@ -160,23 +147,6 @@ class _Simplifier:
             self.apply("the removal of dead code by simplify", Pruning(reasoner, self.session).edits())
             if not found["may_prune_more"]:
                 return
-
-    def _absorb_scales(self, last: SimplifyRound) -> int:
-        """Move scales in front of the weights, where they then fold. Returns how many were moved."""
-        from pyanalyzer.analyses.patterns.api import rewrite_at  # slow to import, and few models need it
-
-        ops, scales = last.edges.ops, last.rows["absorbed_scale"]
-        pairs = sorted({(ops[row.product], ops[row.node]) for row in scales})
-        patterns = last.evidence.evaluator.weight_patterns(pairs)
-        if not patterns:
-            return 0
-        roots, done = rewrite_at(self.session, patterns, {row.node for row in scales})
-        if roots:
-            self.rounds += 1
-            self.removed += self._named(NodeReason(node, "folded into the weights") for node in roots)
-            self.history.append(done)
-            self._move_to(done.redo(self.session.model, len(done.edits)))
-        return len(roots)
 
     def _named(self, reasons: Iterable[NodeReason]) -> list[NodeNote]:
         model = self.session.model

@@ -6,15 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from pyanalyzer.analyses.shapes.tensor_info import Array, TensorInfo
 from pyanalyzer.analyses.simplify.edges import Edges
-from pyanalyzer.analyses.simplify.evaluator import Evaluator
+from pyanalyzer.analyses.simplify.evaluator import Evaluator, ScaledProduct
 from pyanalyzer.core.edits import NewNode
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.formats.onnx.constants import FIRST_IR_WITH_PLAIN_INITIALIZERS
 from pyanalyzer.formats.onnx.model import OnnxModel
-from pyanalyzer.formats.onnx.simplify import layout, operators
+from pyanalyzer.formats.onnx.simplify import layout, operators, scaled_weights
 from pyanalyzer.formats.onnx.simplify.nodes import ResolvedNode
 from pyanalyzer.formats.onnx.simplify.stored import StoredTensors
-from pyanalyzer.formats.onnx.weight_patterns import weight_patterns
 
 
 class OnnxEvaluator(Evaluator):
@@ -51,6 +50,13 @@ class OnnxEvaluator(Evaluator):
     def evaluate(self, node: int, inputs: Sequence[Array | None]) -> Sequence[Array]:
         return operators.evaluate(ResolvedNode(self.model, node), inputs)
 
+    def scaled_product(
+        self, product: int, operands: Sequence[Array], scaling: int, constants: Sequence[Array]
+    ) -> ScaledProduct:
+        return scaled_weights.scaled_product(
+            ResolvedNode(self.model, product), operands, ResolvedNode(self.model, scaling), constants
+        )
+
     def zero_copies_size(self, node: int) -> bool:
         return not ResolvedNode(self.model, node).integer("allowzero")
 
@@ -76,7 +82,3 @@ class OnnxEvaluator(Evaluator):
                 values.update(outer[name] for name in scope.keys() & outer.keys())
                 outer = outer.visible
         return values
-
-    def weight_patterns(self, pairs: Iterable[tuple[str, str]]) -> Sequence[object]:
-        """Return the patterns for some pairs of a product and a scaling."""
-        return [pattern for product, scaling in pairs for pattern in weight_patterns(product, scaling)]

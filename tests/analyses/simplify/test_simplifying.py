@@ -148,9 +148,9 @@ PRODUCTS = {
     "gemm": ("Gemm<alpha=0.5>", (6, 6), (6, 6), (6,), (6,)),
     "gemm_trans_b": ("Gemm<transA=1, transB=1, beta=1.0>", (6, 6), (6, 6), (1, 6), (1, 6)),
     "matmul": ("MatMul", (6, 6), (6, 6), None, (6,)),
-    "transposed_groups": ("ConvTranspose<group=2>", (2, 6, 5), (6, 3, 3), (6,), (6, 1)),
+    "transposed_groups": ("ConvTranspose<group=2>", (2, 4, 5), (4, 3, 3), (6,), (6, 1)),
     "gemm_beta": ("Gemm<beta=0.5>", (6, 6), (6, 6), (6,), (6,)),
-    "gemm_row_bias": ("Gemm", (6, 6), (6, 6), (6, 1), (6,)),
+    "gemm_no_beta": ("Gemm<beta=0.0>", (6, 6), (6, 6), (6, 6), (6,)),
 }
 SCALINGS = {
     "norm": "BatchNormalization<epsilon=0.25>(p, scale, shift, mean, variance)",
@@ -175,18 +175,41 @@ def scaled_product(product, scaling, has_bias, factor_shape=None):
 
 @pytest.mark.parametrize("has_bias", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("scaling", ["norm", "mul", pytest.param("div", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("product", ["conv", "transposed", "gemm", "gemm_trans_b", "matmul"])
+@pytest.mark.parametrize("product", PRODUCTS)
 def test_a_scale_is_folded_into_the_weights(product, scaling, has_bias):
     assert len(scaled_product(product, SCALINGS[scaling], has_bias)) == 1
 
 
-@pytest.mark.parametrize("product", ["transposed_groups", "gemm_beta", "gemm_row_bias"])
-def test_an_unusual_product_keeps_its_result(product):
-    assert len(scaled_product(product, SCALINGS["norm"], has_bias=True)) <= 2
+def test_a_bias_with_an_entry_for_each_row_is_not_widened():
+    proto = model("g (float[6,6] x) => (float[6,6] y) { p = Gemm(x, w, b) y = Mul(p, factor) }")
+    graph = checked(with_weights(proto, w=(6, 6), b=(6, 1), factor=(6,)))
+    assert reasons(graph) == {"Mul": "the bias of the product would grow"}
 
 
-def test_a_single_factor_is_folded():
-    assert scaled_product("conv", SCALINGS["div"], has_bias=False, factor_shape=()) == ["Conv"]
+def test_a_scale_that_overflows_stays_with_its_reason_and_the_others_are_folded():
+    nodes = "p = MatMul(x, w) q = Div(p, tiny) r = MatMul(q, v) y = Mul(r, factor)"
+    proto = with_weights(on_matrix(nodes, "float[n,32] y"), w=(4, 32), v=(32, 32), factor=(32,))
+    proto.graph.initializer.append(numpy_helper.from_array(np.float32(1e-39), "tiny"))
+    graph = checked(proto, {**FEEDS[1], "x": np.full((1, 4), 1e-30, np.float32)}, tolerance=1e-5)
+    assert operators(graph.to_onnx()) == ["Div", "MatMul", "MatMul"]
+    assert "scaling the weights fails: overflow" in reasons(graph)["Div"]
+    assert "scale_refused.failure" in str(pyanalyzer.load(proto).why('scale_refused("q", _)'))
+
+
+def test_scales_in_a_row_are_folded_inside_a_branch():
+    then = "a () => (float[n,4] r) { p = MatMul(x, w) q = BatchNormalization(p, f, f, f, f) r = Mul(q, f) }"
+    proto = on_matrix(
+        f"y = If(flag) <then_branch = {then}, else_branch = b () => (float[n,4] r) {{ r = Abs(x) }}>"
+    )
+    graph = checked(
+        with_weights(proto, w=(4, 4), f=(4,)), {**FEEDS[1], "x": X[1:, 1:2].repeat(4, 1)}, tolerance=1e-5
+    )
+    assert operators(graph.to_onnx()) == ["Abs", "Gemm", "If"]
+
+
+@pytest.mark.parametrize("product", ["conv", "transposed_groups"])
+def test_a_single_factor_is_folded(product):
+    assert len(scaled_product(product, SCALINGS["div"], has_bias=True, factor_shape=())) == 1
 
 
 @pytest.mark.parametrize(("scaling", "shape"), [("Div(factor, p)", (6,)), ("Mul(p, factor)", (6, 1))])
