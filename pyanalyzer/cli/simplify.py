@@ -48,6 +48,7 @@ def _as_data(report: Simplifications) -> dict[str, Any]:
         **vars(report),
         "removed": [note._asdict() for note in report.removed],
         "unfolded": [note._asdict() for note in report.unfolded],
+        "discarded": [result._asdict() for result in report.discarded],
     }
 
 
@@ -58,6 +59,9 @@ def _lines(report: Simplifications, *, dry_run: bool) -> Iterator[str]:
         yield from (f"{note.op} {note.node} stays: {note.reason}" for note in report.unfolded)
     yield from _totals("Would remove" if dry_run else "Removed", report.removed)
     yield from _totals("Would not fold" if dry_run else "Did not fold", report.unfolded)
+    for result in report.discarded:
+        size = f"{counted(result.nodes, 'node')} and {size_text(result.bytes)}"
+        yield f"A result of {size} made the file grow, so {result.instead}."
     nodes = f"From {report.nodes_before:,} to {counted(report.nodes_after, 'node')}"
     sizes = f"from {size_text(report.bytes_before)} to {size_text(report.bytes_after)}"
     yield f"{nodes} and {sizes}, in {counted(report.rounds, 'round')}."

@@ -14,6 +14,14 @@ class NodeNote(NamedTuple):
     reason: str
 
 
+class DiscardedResult(NamedTuple):
+    """A simplified model that was thrown away since its file was larger, and what was done instead."""
+
+    nodes: int
+    bytes: int
+    instead: str
+
+
 @dataclass(frozen=True)
 class Simplifications:
     """The report of `simplify`. Each node is named as it was in its round."""
@@ -28,3 +36,4 @@ class Simplifications:
     removed: list[NodeNote]
     unfolded: list[NodeNote]
     """The nodes that stay although all their inputs are constant, or although they only scale a product."""
+    discarded: list[DiscardedResult]

@@ -12,7 +12,7 @@ from pyanalyzer.analyses.prune import reads as prune_reads
 from pyanalyzer.analyses.prune.pruner import Pruning
 from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.analyses.simplify.provider import evidence_of
-from pyanalyzer.analyses.simplify.report import NodeNote, Simplifications
+from pyanalyzer.analyses.simplify.report import DiscardedResult, NodeNote, Simplifications
 from pyanalyzer.analyses.simplify.rounds import NodeReason, SimplifyRound
 from pyanalyzer.core.edits import Edit, SetTypes, StoreConstant
 from pyanalyzer.core.every_size import for_every_size
@@ -42,16 +42,7 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
     bytes_before = start.file_bytes()
     if fix_dims:
         start.apply("the fixing of the dims", [_fixed_interface(session)])
-    # Storing a small constant is taken to be free. Where that adds up to a larger file, nothing is.
-    result = start.fork()
-    result.run()
-    most_bytes = max(bytes_before, start.file_bytes())
-    if result.file_bytes() > most_bytes:
-        result = start.fork(folds_must_pay=True)
-        result.run()
-    # Names and headers take room too, which the rules do not count. That can tip a very small model.
-    if result.file_bytes() > most_bytes:
-        result = start.pruned_instead_of(result)
+    result, discarded = _simplified_within(start, most_bytes=max(bytes_before, start.file_bytes()))
     model = result.session.model
     report = Simplifications(
         nodes_before=session.model.count(NODE),
@@ -61,8 +52,26 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
         rounds=result.rounds,
         removed=result.removed,
         unfolded=result.unfolded,
+        discarded=discarded,
     )
     return SimplifiedModel(model, result.history, report)
+
+
+def _simplified_within(start: _Simplifier, most_bytes: int) -> tuple[_Simplifier, list[DiscardedResult]]:
+    """Try ever more cautious ways until the file does not grow, which shows only once a model is edited."""
+    discarded = []
+    # At first, storing a small constant is taken to be free. Where that adds up to a larger file, nothing is.
+    for folds_must_pay, instead in (
+        (False, "each fold had to free as many bytes as it adds"),
+        (True, "only dead code was removed"),
+    ):
+        result = start.fork(folds_must_pay=folds_must_pay)
+        result.run()
+        if (file_bytes := result.file_bytes()) <= most_bytes:
+            return result, discarded
+        discarded.append(DiscardedResult(result.session.model.count(NODE), file_bytes, instead))
+    # Names and headers take room too, which the rules do not count. That can tip a very small model.
+    return start.pruned_instead_of(result), discarded
 
 
 def _fixed_interface(session: Session) -> SetTypes:

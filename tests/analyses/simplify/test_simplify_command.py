@@ -36,6 +36,7 @@ def test_the_json_report_describes_the_written_file(command, tmp_path):
     report = json.loads(command("simplify", "m.onnx", "-o", "out.onnx", "--json"))
     assert (report["nodes_before"], report["nodes_after"]) == (6, 4)
     assert {note["node"] for note in report["removed"]} == {"root", "copy"}
+    assert report["discarded"] == []
     assert report["bytes_after"] == (tmp_path / "out.onnx").stat().st_size
 
 
@@ -100,3 +101,13 @@ def test_audit_compares_the_simplified_models(command, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "more.dl").write_text('op_copies("Softsign").')
     assert "Softsign 1 -> 0" in command("audit", "default", "mine", "m.onnx", "--cache", "cache", status=1)
+
+
+def test_the_report_tells_of_each_result_that_made_the_file_grow(command, tmp_path):
+    tiny = model("g () => (float y, float z) <float c = {2}> { y = Neg(c) z = Sqrt(c) }")
+    onnx.save(tiny, tmp_path / "tiny.onnx")
+    first, second = json.loads(command("simplify", "tiny.onnx", "--dry-run", "--json"))["discarded"]
+    assert min(first["bytes"], second["bytes"]) > tiny.ByteSize()
+    assert "made the file grow, so only dead code was removed." in command(
+        "simplify", "tiny.onnx", "--dry-run"
+    )
