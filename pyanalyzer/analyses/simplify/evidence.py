@@ -66,7 +66,7 @@ class Evidence:
 
     @cached_property
     def decisions(self) -> Mapping[str, Sequence[Any]]:
-        """What the rules decide for one round, as named rows. The folders then have all that its edits store."""
+        """What the rules decide for one round, as named rows. All that it stores is then computed."""
         stored = _values(self._before_numbering["stored_constant"])
         numbered = [value for value, _ in self.rows("value_number")]
         self._is_deciding = True

@@ -32,6 +32,15 @@ def ops(graph):
     return [node.op_type for node in graph.to_onnx().graph.node]
 
 
+def test_the_nodes_before_a_rewrite_are_those_of_the_loaded_model():
+    # Opset 13 takes the axis of a Softmax in another sense, so the conversion puts more nodes around it.
+    text = "g (float[2,3,4] x) => (float[2,3,4] y) { a = Neg(x) b = Neg(a) y = Softmax <axis = 1> (b) }"
+    graph = rewritten(text, "double_negation", opset=11).rewrite("double_negation", opset=13)
+    assert len(ops(graph)) > 1 and graph.rewrites.nodes_before == 1
+    report = pyanalyzer.load(model(text, 11)).rewrite("double_negation", opset=13).rewrites
+    assert (report.nodes_before, report.nodes_after) == (3, len(ops(graph)))
+
+
 def test_the_best_set_is_chosen_where_the_first_match_would_not_do():
     first = pattern(
         "first (a) => (c) { b = Abs(a) c = Neg(b) } replacement (a) => (c) { b = Abs(a) c = Neg(b) }"

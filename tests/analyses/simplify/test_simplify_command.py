@@ -4,8 +4,11 @@ import json
 
 import onnx
 import pytest
+from ge_graphs import op
 from simplify_checks import operators
-from support import GE_EXAMPLE, cli, model
+from support import GE_EXAMPLE, cli, model, rows
+
+import pyanalyzer
 
 MODEL = """g (float[n,4] x) => (float[n,4] y) <float c = {4}> {
     [root] r = Sqrt(c)  [soft] k = Softsign(c)  [copy] a = Identity(x)
@@ -76,9 +79,37 @@ def test_a_fact_folder_answers_as_far_as_its_facts_go(command):
     assert "cannot simplify" in command("simplify", "facts", "--dry-run", status=2)
 
 
-@pytest.mark.parametrize("relation", ["folded_value", "fold_refused", "duplicate_value", "absorbed_scale"])
-def test_the_relations_answer_on_a_ge_graph(command, relation):
-    assert isinstance(json.loads(command("query", GE_EXAMPLE, relation, "--json")), list)
+def ge_constant(name, data):
+    tensor = f'desc {{ dtype: DT_UINT8 shape {{ dim: 8 }} }} data: "{data}"'
+    output = 'dtype: DT_UINT8 shape { dim: 8 } layout: "ND" size: 8'
+    return op(name, "Const", outputs=[output], more=f'attr {{ key: "value" value {{ t {{ {tensor} }} }} }}')
+
+
+@pytest.mark.parametrize(
+    ("relation", "expected"),
+    [
+        ("duplicate_value", {("twin:0", "weight:0"), ("again:0", "first:0")}),
+        ("fold_refused", {("root", "its operator cannot be evaluated")}),
+        ("needless_node", {"twin", "again"}),
+        ("folded_value", set()),
+        ("absorbed_scale", set()),
+    ],
+)
+def test_the_relations_answer_on_a_ge_graph(tmp_path, relation, expected):
+    nodes = [
+        op("x", "Data"),
+        ge_constant("weight", "abcdefgh"),
+        ge_constant("twin", "abcdefgh"),
+        ge_constant("other", "abcdefgz"),
+        op("first", "BiasAdd", "x:0", "weight:0", axis=0),
+        op("again", "BiasAdd", "x:0", "twin:0", axis=0),
+        op("other_axis", "BiasAdd", "x:0", "weight:0", axis=-1),
+        op("root", "Sqrt", "other:0"),
+        op("sum", "AddN", "first:0", "again:0", "other_axis:0", "root:0"),
+        op("out", "NetOutput", "sum:0", outputs=()),
+    ]
+    (tmp_path / "g.txt").write_text(f'graph {{ name: "g" {"".join(nodes)} }}')
+    assert rows(pyanalyzer.load(tmp_path / "g.txt"), relation) == expected
 
 
 def test_a_ge_graph_is_refused(command):
