@@ -45,7 +45,7 @@ class OnnxEvaluator(Evaluator):
         return super().digest(value, most_bytes)
 
     def file_bytes(self) -> int:
-        return self._stored.file_bytes()
+        return self._stored.file_bytes
 
     def evaluate(self, node: int, inputs: Sequence[Array | None]) -> Sequence[Array]:
         return operators.evaluate(ResolvedNode(self.model, node), inputs)

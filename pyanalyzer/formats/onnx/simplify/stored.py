@@ -56,8 +56,9 @@ class StoredTensors:
             digest.update(chunk)
         return digest.digest()
 
+    @cached_property
     def file_bytes(self) -> int:
-        """Return the size of the protobuf and of the external data that it refers to."""
+        """The size of the protobuf and of its external data. Measuring it serialises every weight."""
         return self.model.proto.ByteSize() + sum(extent.length for extent in set(self.external.values()))
 
     @cached_property
