@@ -54,7 +54,9 @@ def read_patterns(
                 raise InputError(
                     f"{first.pattern.source} and {loaded.pattern.source} are both called {name}; rename one"
                 )
-            if name not in library or loaded.path != library[name].absolute() or source == name:
+            # A batch run passes `all` on as files, so the path of a library's pattern does not name it.
+            is_from_library = name in library and loaded.path == library[name].absolute()
+            if source == name or not is_from_library:
                 named.add(name)
     if not found:
         raise InputError("name a pattern: a file, a folder, one from the library, or all")

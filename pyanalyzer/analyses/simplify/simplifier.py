@@ -59,7 +59,7 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
 
 def _simplified_within(start: _Simplifier, most_bytes: int) -> tuple[_Simplifier, list[DiscardedResult]]:
     """Try ever more cautious ways until the file does not grow, which shows only once a model is edited."""
-    discarded = []
+    discarded: list[DiscardedResult] = []
     # At first, storing a small constant is taken to be free. Where that adds up to a larger file, nothing is.
     for folds_must_pay, instead in (
         (False, "each fold had to free as many bytes as it adds"),
