@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import attrgetter, methodcaller
 from typing import NamedTuple
@@ -75,23 +75,10 @@ def rewritten(
     return model, report, history
 
 
-def one_round_at(session: Session, compilation: Compilation, roots: Set[int]) -> tuple[list[int], Round]:
-    """Replace only the matches whose root is in `roots`, once. Returns their roots, and the round."""
-    current = _RewriteRound(session, _RewriteRequest.of(compilation, 0.0, session.model))
-    candidates = current.matcher.candidates
-    current.nodes_of = {id: nodes for id, nodes in current.nodes_of.items() if candidates[id].root in roots}
-    return [candidates[id].root for id in current.chosen], current.record
-
-
 def types_in_first_round(session: Session, compilation: Compilation, tolerance: float) -> ReplacedTypes:
     """Try the first round of a rewrite, and return the types of what it replaces."""
     request = _RewriteRequest.of(compilation, tolerance, session.model)
     return _RewriteRound(session, request).replaced_types()
-
-
-def without_sizes(session: Session) -> Session:
-    """Drop the sizes that the user gave, since a rewrite must be right for all that the model accepts."""
-    return session.changed(settings=replace(session.settings, dims={}, shapes={}, bounds={}, keep_going=True))
 
 
 class _RewriteRequest(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from pyanalyzer.analyses.shapes.provider import inference_of
@@ -14,7 +15,7 @@ from pyanalyzer.analyses.simplify.arithmetic import ShapeArithmetic
 from pyanalyzer.analyses.simplify.edges import Edges
 from pyanalyzer.analyses.simplify.evaluator import Evaluator
 from pyanalyzer.analyses.simplify.focus import Focus, NamedFacts, named_facts
-from pyanalyzer.analyses.simplify.folding import ConstantFolder
+from pyanalyzer.analyses.simplify.folding import ConstantFolder, ScaleFolder
 from pyanalyzer.analyses.simplify.numbering import ValueNumbering
 from pyanalyzer.analyses.simplify.scales import Scales
 from pyanalyzer.analyses.simplify.shape_pieces import shape_pieces
@@ -26,12 +27,13 @@ from pyanalyzer.errors import InputError
 
 
 class Evidence:
-    """The facts of facts/simplify.dl for one model. `session` must come from `for_every_size`."""
+    """The facts of facts/simplify.dl for one model. `session` must ignore sizes and declarations."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.model = session, session.model
         self.edges = Edges(self.model)
         self.evaluator: Evaluator = session.format.evaluator(self.model) or Evaluator(self.model)
+        self.scale_folder = ScaleFolder(self.edges, self.evaluator)
         self._tables: dict[str, Rows] = {}
         self._is_deciding = False
         self.focus: Focus | None = None
@@ -43,6 +45,10 @@ class Evidence:
             if not self._is_deciding:
                 _ = self.decisions  # the failures come to light on the way
             return list(self.folder.failures.items())
+        if relation == "scaling_failure":
+            if not self._is_deciding:
+                self.scale_folder.compute(self.decisions["absorbed_scale"])
+            return list(self.scale_folder.failures.items())
         if relation not in self._tables:
             self._tables[relation] = self._compute(relation)
         return self._tables[relation]
@@ -60,25 +66,32 @@ class Evidence:
 
     @cached_property
     def decisions(self) -> Mapping[str, Sequence[Any]]:
-        """What the rules decide for one round, as named rows. The folder then has every folded value."""
+        """What the rules decide for one round, as named rows. All that it stores is then computed."""
         stored = _values(self._before_numbering["stored_constant"])
         numbered = [value for value, _ in self.rows("value_number")]
         self._is_deciding = True
         try:
             # A node that fails is no constant after all, which changes what the rules want folded.
             while True:
-                failures = len(self.folder.failures)
-                found = self._reasoner(numbered).read(*reads.EDITS, *reads.OUTLOOK)
+                failures = self._count_failures()
+                found = self._reasoner(numbered).read(*reads.EDITS, *reads.OUTLOOK, "absorbed_scale")
                 self.folder.compute(_values(found["folded_value"]), stored)
-                if len(self.folder.failures) == failures:
+                if not any(found[name] for name in reads.EDITS):
+                    self.scale_folder.compute(found["absorbed_scale"])
+                if self._count_failures() == failures:
                     return found
         finally:
             self._is_deciding = False
 
+    def _count_failures(self) -> int:
+        return len(self.folder.failures) + len(self.scale_folder.failures)
+
     @cached_property
     def _before_numbering(self) -> Mapping[str, Rows]:
         uses = reachable(self.session.reasoner.program.uses, reads.BEFORE_NUMBERING)
-        if late := sorted(uses & {"value_number", "first_with_number", "evaluation_failure"}):
+        if late := sorted(
+            uses & {"value_number", "first_with_number", "evaluation_failure", "scaling_failure"}
+        ):
             raise InputError(
                 f"the rules that say how to number values depend on {late[0]}, which comes later"
             )
@@ -92,7 +105,7 @@ class Evidence:
     @cached_property
     def named_facts(self) -> NamedFacts:
         """The facts by which two rounds are compared."""
-        return named_facts(self.session.reasoner, reads.WATCHED)
+        return named_facts(self.session.reasoner, reads.WATCHED, reads.WATCHED_DERIVED)
 
     def _reasoner(self, also_values: Sequence[int] = ()) -> Reasoner:
         """Return a reasoner that has derived nothing yet, on the facts in focus."""
@@ -110,11 +123,17 @@ class Evidence:
                 return list(shape_pieces(self.edges, self.infos, self._ops("op_reads_shape")))
             case "unreadable_value":
                 return list(self.evaluator.unreadable().items())
+            case "external_weight":
+                sizes = self.evaluator.external_bytes()
+                smallest_first = sorted(sizes, key=sizes.__getitem__)
+                return list(
+                    zip(smallest_first, accumulate(map(sizes.__getitem__, smallest_first)), strict=True)
+                )
             case "shadowed_value":
                 return [(value,) for value in self.evaluator.shadowed()]
             case "initializers_are_inputs":
                 return [()] if self.evaluator.initializers_are_inputs else []
-            case "float_tensor" | "scale_axis":
+            case "float_tensor" | "column_matrix" | "scale_axis":
                 return list(getattr(self._scales, relation)())
             case _:
                 return list(getattr(self._arithmetic, relation)())

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 
+from pyanalyzer.analyses.shapes.wiring import NO_INPUT, NO_OUTPUT
 from pyanalyzer.analyses.simplify.edges import Edges
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
@@ -22,13 +23,11 @@ NamedFacts = Mapping[str, Set[Row]]
 """Rows with names in place of ids, which can be compared between two models."""
 
 
-def named_facts(reasoner: Reasoner, relations: Iterable[str]) -> NamedFacts:
-    """Return the structure of a model and the rows of some given relations, by name."""
+def named_facts(reasoner: Reasoner, given: Iterable[str], derived: Iterable[str]) -> NamedFacts:
+    """Return the structure of a model and the rows of some other relations, by name."""
+    tables = {name: reasoner.rows(name) for name in (*_STRUCTURE, *given)} | reasoner.derive(*derived)
     declared = reasoner.program.relations
-    return {
-        name: set(reasoner.named(declared[name], reasoner.rows(name)).rows)
-        for name in (*_STRUCTURE, *relations)
-    }
+    return {name: set(reasoner.named(declared[name], rows).rows) for name, rows in tables.items()}
 
 
 class Focus:
@@ -74,7 +73,7 @@ class Focus:
         edges = self._edges
         for _ in range(_REACH):
             values = {value for node in nodes for value in (*edges.inputs[node], *edges.outputs[node])}
-            nodes = nodes.union(self._touching(value for value in values if value is not None))
+            nodes = nodes.union(self._touching(values - {NO_INPUT, NO_OUTPUT}))
         return nodes
 
     def _touching(self, values: Iterable[int]) -> Iterator[int]:

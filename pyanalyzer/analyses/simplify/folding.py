@@ -1,13 +1,14 @@
-"""Compute the constants that the rules want folded."""
+"""Compute the constants and the scaled weights that the rules want folded."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
 from pyanalyzer.analyses.shapes.tensor_info import Array, TensorInfo
+from pyanalyzer.analyses.shapes.wiring import NO_INPUT
 from pyanalyzer.analyses.simplify.arithmetic import is_known
 from pyanalyzer.analyses.simplify.edges import Edges
-from pyanalyzer.analyses.simplify.evaluator import EvaluationError, Evaluator
+from pyanalyzer.analyses.simplify.evaluator import EvaluationError, Evaluator, ScaledProduct
 from pyanalyzer.util.messages import size_text
 
 _MOST_BYTES = 2**28
@@ -42,7 +43,7 @@ class ConstantFolder:
                 waiting.pop()
                 continue
             node = self.edges.producers[waiting[-1]]
-            inputs = [value for value in self.edges.inputs[node] if value is not None]
+            inputs = self.edges.by_slot(node).values()
             missing = [x for x in inputs if x not in found and x not in stored and self.array(x) is None]
             if missing:
                 waiting += missing
@@ -57,14 +58,16 @@ class ConstantFolder:
         self._arrays[wanted] = found[wanted]
 
     def _outputs(self, node: int, found: dict[int, Array]) -> dict[int, Array]:
-        ports = {port: value for port, value in enumerate(self.edges.outputs[node]) if value is not None}
+        ports = self.edges.by_port(node)
         for value in ports.values():
             size = self.infos[value].bytes
             if size is None:
                 raise EvaluationError("the size of its result is not certain")
             if size > _MOST_BYTES:
                 raise EvaluationError(f"its result would take {size_text(size)}")
-        inputs = [None if value is None else self._input(value, found) for value in self.edges.inputs[node]]
+        inputs = [
+            None if value == NO_INPUT else self._input(value, found) for value in self.edges.inputs[node]
+        ]
         arrays = self.evaluator.evaluate(node, inputs)
         for port, value in ports.items():
             info = self.infos[value]
@@ -80,3 +83,30 @@ class ConstantFolder:
         if array is None:
             array = self.array(value)
         return self.evaluator.read(value) if array is None else array
+
+
+class ScaleFolder:
+    """Keeps the scaled weights that were asked for."""
+
+    def __init__(self, edges: Edges, evaluator: Evaluator) -> None:
+        self.edges, self.evaluator = edges, evaluator
+        self.products: dict[int, ScaledProduct] = {}
+        """By the node that scales."""
+        self.failures: dict[int, str] = {}
+        """By the node that scales."""
+
+    def compute(self, pairs: Iterable[tuple[int, int]]) -> None:
+        """Fold the first node of each pair into the product that is the second, or note why that fails."""
+        for node, product in pairs:
+            if node not in self.products:
+                try:
+                    self.products[node] = self._scaled(node, product)
+                except EvaluationError as error:
+                    self.failures[node] = str(error)
+
+    def _scaled(self, node: int, product: int) -> ScaledProduct:
+        edges, read = self.edges, self.evaluator.read
+        result = edges.first_output(product)
+        operands = [read(value) for slot, value in edges.by_slot(product).items() if slot > 0]
+        constants = [read(value) for value in edges.by_slot(node).values() if value != result]
+        return self.evaluator.scaled_product(product, operands, node, constants)

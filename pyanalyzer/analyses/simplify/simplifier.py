@@ -11,10 +11,11 @@ from typing import NamedTuple
 from pyanalyzer.analyses.prune import reads as prune_reads
 from pyanalyzer.analyses.prune.pruner import Pruning
 from pyanalyzer.analyses.shapes.results import value_types
-from pyanalyzer.analyses.simplify.provider import evidence_of, for_every_size
-from pyanalyzer.analyses.simplify.report import NodeNote, Simplifications
+from pyanalyzer.analyses.simplify.provider import evidence_of
+from pyanalyzer.analyses.simplify.report import DiscardedResult, NodeNote, Simplifications
 from pyanalyzer.analyses.simplify.rounds import NodeReason, SimplifyRound
 from pyanalyzer.core.edits import Edit, SetTypes, StoreConstant
+from pyanalyzer.core.every_size import for_every_size
 from pyanalyzer.core.history import Round
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import NODE
@@ -37,20 +38,11 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
     """Simplify a model. With `fix_dims`, the sizes of the session first go into its inputs."""
     if StoreConstant not in session.model.supported_edits:
         raise InputError(f"cannot simplify {session.model.description}; query answers what would go")
-    start = _Simplifier(for_every_size(session))
+    start = _Simplifier(for_every_size(session, ignores_declarations=True))
     bytes_before = start.file_bytes()
     if fix_dims:
         start.apply("the fixing of the dims", [_fixed_interface(session)])
-    # Storing a small constant is taken to be free. Where that adds up to a larger file, nothing is.
-    result = start.fork()
-    result.run()
-    most_bytes = max(bytes_before, start.file_bytes())
-    if result.file_bytes() > most_bytes:
-        result = start.fork(folds_must_pay=True)
-        result.run()
-    # Names and headers take room too, which the rules do not count. That can tip a very small model.
-    if result.file_bytes() > most_bytes:
-        result = start.pruned_instead_of(result)
+    result, discarded = _simplified_within(start, most_bytes=max(bytes_before, start.file_bytes()))
     model = result.session.model
     report = Simplifications(
         nodes_before=session.model.count(NODE),
@@ -60,8 +52,26 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
         rounds=result.rounds,
         removed=result.removed,
         unfolded=result.unfolded,
+        discarded=discarded,
     )
     return SimplifiedModel(model, result.history, report)
+
+
+def _simplified_within(start: _Simplifier, most_bytes: int) -> tuple[_Simplifier, list[DiscardedResult]]:
+    """Try ever more cautious ways until the file does not grow, which shows only once a model is edited."""
+    discarded: list[DiscardedResult] = []
+    # At first, storing a small constant is taken to be free. Where that adds up to a larger file, nothing is.
+    for folds_must_pay, instead in (
+        (False, "each fold had to free as many bytes as it adds"),
+        (True, "only dead code was removed"),
+    ):
+        result = start.fork(folds_must_pay=folds_must_pay)
+        result.run()
+        if (file_bytes := result.file_bytes()) <= most_bytes:
+            return result, discarded
+        discarded.append(DiscardedResult(result.session.model.count(NODE), file_bytes, instead))
+    # Names and headers take room too, which the rules do not count. That can tip a very small model.
+    return start.pruned_instead_of(result), discarded
 
 
 def _fixed_interface(session: Session) -> SetTypes:
@@ -106,20 +116,6 @@ class _Simplifier:
         """Return the size of the model as it would be written now."""
         return evidence_of(self.session).evaluator.file_bytes()
 
-    def run(self) -> None:
-        """Simplify the values, and fold scales into weights for as long as that saves nodes."""
-        last = self._simplify_values()
-        while last.rows["absorbed_scale"] and not self.folds_must_pay:
-            trial = self.fork()
-            absorbed = trial._absorb_scales(last)
-            if not absorbed:
-                return
-            last = trial._simplify_values(last)
-            # If a scaled weight overflows it does not fold, and the nodes that compute it would stay.
-            if trial.session.model.count(NODE) > self.session.model.count(NODE) - absorbed:
-                return
-            vars(self).update(vars(trial))
-
     def apply(self, description: str, edits: Sequence[Edit]) -> None:
         """Edit the model, and record that for verification."""
         redo = methodcaller("edited", edits)
@@ -130,8 +126,9 @@ class _Simplifier:
         given = {"folds_must_pay": [()]} if self.folds_must_pay else {}
         self.session = self.session.changed(reasoner=replace(self.session.reasoner, model=model, given=given))
 
-    def _simplify_values(self, previous: SimplifyRound | None = None) -> SimplifyRound:
-        """Apply the rules and prune in turn. Returns the round that found nothing to do."""
+    def run(self) -> None:
+        """Apply the rules and prune in turn, until a round finds nothing to do."""
+        previous = None
         for _ in range(MOST_ROUNDS):
             current = SimplifyRound(self.session, previous)
             self.rounds += 1
@@ -143,7 +140,7 @@ class _Simplifier:
             if self.session is current.session:
                 if not current.may_have_missed:
                     self.unfolded = self._named(current.refused())
-                    return current
+                    return
                 self._move_to(self.session.model)  # a new session, for a round on all of the model
             previous = current
         raise RewriteError(f"the rules still change the model after {MOST_ROUNDS} rounds")
@@ -159,23 +156,6 @@ class _Simplifier:
             self.apply("the removal of dead code by simplify", Pruning(reasoner, self.session).edits())
             if not found["may_prune_more"]:
                 return
-
-    def _absorb_scales(self, last: SimplifyRound) -> int:
-        """Move scales in front of the weights, where they then fold. Returns how many were moved."""
-        from pyanalyzer.analyses.patterns.api import rewrite_at  # slow to import, and few models need it
-
-        ops, scales = last.edges.ops, last.rows["absorbed_scale"]
-        pairs = sorted({(ops[row.product], ops[row.node]) for row in scales})
-        patterns = last.evidence.evaluator.weight_patterns(pairs)
-        if not patterns:
-            return 0
-        roots, done = rewrite_at(self.session, patterns, {row.node for row in scales})
-        if roots:
-            self.rounds += 1
-            self.removed += self._named(NodeReason(node, "folded into the weights") for node in roots)
-            self.history.append(done)
-            self._move_to(done.redo(self.session.model, len(done.edits)))
-        return len(roots)
 
     def _named(self, reasons: Iterable[NodeReason]) -> list[NodeNote]:
         model = self.session.model
