@@ -75,7 +75,7 @@ class Rules:
         self.program = with_patterns.program
         if probes is not None:
             self.program = self.program.extended([Relation(PROBE, (Column("edit", NUMBER, NUMBER),))], probes)
-        self.patterns = with_patterns.files
+        self.patterns, self.pattern_files = with_patterns.sources, with_patterns.files
         self._with_patterns = with_patterns
         self._without_profile = without_profile
         self._program_digests: dict[str, str] = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from pyanalyzer.analyses.registry import ANALYSES
@@ -18,7 +17,7 @@ def load_for_analyses(
     model: Model,
     *,
     rules: Sequence[str],
-    patterns: Sequence[Path],
+    patterns: Sequence[object],
     profile: str,
     engine: str,
     options: Mapping[str, Any],

@@ -137,7 +137,7 @@ class BatchRequest:
         for rules in map(self.rules, operator_tables()):
             # Built-in files are known by relative names, which say nothing of where they are.
             files += filter(Path.is_absolute, rule_files(rules.program))
-            files += rules.patterns
+            files += rules.pattern_files
             files += [path for _, path in rules.users_inputs]
         return files
 

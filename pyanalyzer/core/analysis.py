@@ -143,6 +143,10 @@ class PatternRules(Protocol):
         """The files of the patterns."""
 
     @property
+    def sources(self) -> Sequence[PathLike]:
+        """The patterns as `match` and `rewrite` take them."""
+
+    @property
     def uses(self) -> Mapping[str, Collection[str]]:
         """For each given relation that depends on the patterns, the relations that Python makes it from."""
 
