@@ -30,6 +30,9 @@ class RowChange:
     """The rows that one relation gains or loses on one model, through the same edits."""
 
     relation: str
+    columns: Sequence[str]
+    meaning: str
+    """The comment on the relation's declaration, which has the names of columns between backticks."""
     direction: str
     count: int
     rows: Sequence[Sequence[Any]]
@@ -110,6 +113,11 @@ class SearchReport:
     def is_settled(self) -> bool:
         return not (self.stopped or self.unexercised)
 
+    @property
+    def is_risky(self) -> bool:
+        """Whether it found a graph that shows a risky change."""
+        return self.change is not None and self.change.is_risky
+
 
 @dataclass
 class Findings:
@@ -132,6 +140,23 @@ class Findings:
     @property
     def _all_changes(self) -> list[ModelChange]:
         return [*self.changes, *(each.change for each in self.searches if each.change)]
+
+    @property
+    def blamed_edits(self) -> set[int]:
+        """The numbers of the edits that some changed row is blamed on."""
+        return {number for change in self._all_changes for rows in change.rows for number in rows.edits}
+
+    @property
+    def risky_edits(self) -> set[int]:
+        """The numbers of the edits that a row which changed in its risky direction is blamed on."""
+        risky = [rows for change in self._all_changes for rows in change.rows if rows.is_risky]
+        return {number for rows in risky for number in rows.edits}
+
+    @property
+    def edits_by_blame(self) -> list[ListedEdit]:
+        """The edits: first those that are blamed for a risk, then for any change, and then the others."""
+        risky, blamed = self.risky_edits, self.blamed_edits
+        return sorted(self.edits, key=lambda edit: (edit.number not in risky, edit.number not in blamed))
 
     @property
     def is_changed(self) -> bool:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pyanalyzer.audit.findings import Findings
-from pyanalyzer.audit.messages import as_html, as_markdown, as_text
+from pyanalyzer.audit.messages import as_markdown, as_text
+from pyanalyzer.audit.page import as_html
 from pyanalyzer.report.page import Page
 from pyanalyzer.util.messages import paragraph
 
@@ -18,6 +19,8 @@ class Audit(Findings):
 
     input_files: Sequence[Path] = ()
     """The files that the audit read, which its page may not replace."""
+    made_with: Mapping[str, str]
+    """The dims, bounds and profiles in words, as its page states them."""
 
     @property
     def data(self) -> dict[str, Any]:
@@ -35,7 +38,7 @@ class Audit(Findings):
 
     def report(self) -> Page:
         """Return the findings as one page of HTML."""
-        return Page(as_html(self), self.input_files)
+        return Page(as_html(self, self.made_with), self.input_files)
 
     def markdown(self) -> str:
         """Return the findings as Markdown, for a pull request."""

@@ -17,18 +17,22 @@ from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.report.occupancy import Holding, holdings
+from pyanalyzer.report.values import OUTSIDE_READS, ValueRows
 from pyanalyzer.util.messages import printable
+
+_Limit = tuple[str, int]
+"""What a limit on a memory is called, and its bytes."""
 
 
 def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:
     """Return the map of a plan that the planner made. Its live bytes include padding, as the planner's do."""
-    buffers = reasoner.model.buffers
+    buffers, limits = reasoner.model.buffers, {MAIN: _capacity_limits(plan.capacity)}
     if buffers:
         step_at = {time: step for step, time in enumerate(buffers.times)}
         groups = [
             [each._replace(lower=step_at[each.lower], upper=step_at[each.upper])] for each in plan.tensors
         ]
-        return _map(reasoner, groups=groups, sizes={MAIN: plan.arena_bytes}, steps=(), aliases=())
+        return _map(reasoner, groups=groups, limits=limits, steps=(), aliases=())
     holders = _holders(plan)
     # Where the planner lets two live tensors share memory, they start at the same offset.
     at_offset = defaultdict(list)
@@ -37,11 +41,15 @@ def map_of_plan(reasoner: Reasoner, plan: MemoryPlan) -> dict[str, Any]:
     return _map(
         reasoner,
         groups=list(at_offset.values()),
-        sizes={MAIN: plan.arena_bytes, **plan.spaces},
+        limits=limits,
         steps=plan.steps,
         aliases=holders.items(),
         buffers=plan.buffers,
     )
+
+
+def _capacity_limits(capacity: int | None) -> list[_Limit]:
+    return [] if capacity is None else [("Capacity", capacity)]
 
 
 def _holders(plan: MemoryPlan) -> dict[str, str]:
@@ -73,18 +81,19 @@ def _from_their_writers(plan: MemoryPlan, tensors: Sequence[Placed]) -> Iterator
         seen.add(rectangle)
 
 
-def map_of_check(reasoner: Reasoner) -> dict[str, Any]:
+def map_of_check(reasoner: Reasoner, capacity: int | None) -> dict[str, Any]:
     """Return the map of the plan under test, which `reasoner` holds."""
-    found = reasoner.derive("holds", "runs_in_place", "alternatives")
+    found = reasoner.derive("runs_in_place", "alternatives", *OUTSIDE_READS)
     tensors, steps = _occupants(reasoner)
     # Tensors that clash are not paired, so each of them counts in full.
     sharing = [*found["alternatives"], *((origin, output) for _, origin, output in found["runs_in_place"])]
-    sizes: dict[str, int] = dict(reasoner.rows("space_size"))
-    if arena_sizes := [size for (size,) in reasoner.rows("arena_size")]:
-        sizes.setdefault(MAIN, min(arena_sizes))
+    limits = {space: [("Stated size", size)] for space, size in reasoner.rows("space_size")}
+    # The rules get the user's capacity as one more size of the arena.
+    stated = sorted({size for (size,) in reasoner.rows("arena_size")} - {capacity})
+    limits[MAIN] = [*_capacity_limits(capacity), *(("Stated size", size) for size in stated)]
     names = reasoner.model.names(VALUE)
     aliases = [(names[value], names[origin]) for origin, value in sorted(found["holds"])]
-    return _map(reasoner, groups=_connected(tensors, sharing), sizes=sizes, steps=steps, aliases=aliases)
+    return _map(reasoner, groups=_connected(tensors, sharing), limits=limits, steps=steps, aliases=aliases)
 
 
 def _occupants(reasoner: Reasoner) -> tuple[dict[int, Placed], list[int]]:
@@ -126,24 +135,24 @@ def _map(
     reasoner: Reasoner,
     *,
     groups: Sequence[Sequence[Placed]],
-    sizes: Mapping[str, int],
+    limits: Mapping[str, Sequence[_Limit]],
     steps: Sequence[int],
     aliases: Iterable[tuple[str, str]],
     buffers: Sequence[Placed] = (),
 ) -> dict[str, Any]:
-    """Return the data that map.js draws.
+    """Return the data that the script in templates/map/ draws.
 
     The tensors of a group may share memory. Each alias comes with the tensor whose memory it is.
     `buffers`, if there are any, add up to the live bytes of the main space.
     """
     model = reasoner.model
-    if model.buffers:
-        labels = [f"time {time}" for time in model.buffers.times]
-    else:
-        nodes = model.names(NODE)
-        ops: dict[int, str] = dict(model.rows("node_op"))
-        labels = [f"{nodes[node]} ({ops[node]})" for node in steps]
-    tensor_row = _TensorRows(reasoner, aliases)
+    nodes = model.names(NODE)
+    ops: dict[int, str] = dict(model.rows("node_op"))
+    labels = [printable(f"{nodes[node]} ({ops[node]})") for node in steps]
+    # Times are text, since JavaScript would round a large one.
+    times = [f"{time:,}" for time in model.buffers.times] if model.buffers else None
+    step_count = len(times) - 1 if times else len(labels)
+    value_rows = ValueRows(reasoner)
     spaces = []
     for space in sorted({group[0].space for group in groups}, key=lambda space: (space != MAIN, space)):
         own_groups = [group for group in groups if group[0].space == space]
@@ -153,50 +162,22 @@ def _map(
         spaces.append(
             {
                 "name": printable(space),
-                "bytes": sizes.get(space) or max(each.offset + each.bytes for each in tensors),
-                "live": _live(buffers if buffers and space == MAIN else held, len(labels)),
+                "used": max(each.offset + each.bytes for each in tensors),
+                "limits": limits.get(space, ()),
+                "live": _live(buffers if buffers and space == MAIN else held, step_count),
                 "holdings": [[numbers[each.name], each.bytes, each.lower, each.upper] for each in held],
-                "tensors": list(map(tensor_row, tensors)),
+                "tensors": list(map(value_rows.drawn, tensors)),
             }
         )
+    drawn = {tensor.name for group in groups for tensor in group}
     return {
-        "steps": list(map(printable, labels)),
-        "has_order": not model.buffers,
+        "steps": labels,
+        "times": times,
         "spaces": spaces,
+        "others": list(value_rows.others(drawn, aliases)),
         "clashes": [],
         "faults": [],
     }
-
-
-class _TensorRows:
-    """Describes a tensor as the list that map.js unpacks. Lists keep the page of a large model small."""
-
-    def __init__(self, reasoner: Reasoner, aliases: Iterable[tuple[str, str]]) -> None:
-        model = reasoner.model
-        names = model.names(VALUE)
-        ops: dict[int, str] = dict(model.rows("node_op"))
-        self._producer_ops = {names[value]: ops[node] for node, _, value in model.rows("node_output")}
-        shapes: dict[int, str] = dict(reasoner.rows("value_shape"))
-        self._types = {
-            names[value]: f"{dtype}[{shapes[value]}]" if value in shapes else dtype
-            for value, dtype in reasoner.rows("value_dtype")
-        }
-        self._other_names: dict[str, list[str]] = defaultdict(list)
-        for alias, holder in aliases:
-            if alias != holder:
-                self._other_names[holder].append(printable(alias))
-
-    def __call__(self, tensor: Placed) -> list[object]:
-        return [
-            printable(tensor.name),
-            printable(self._types.get(tensor.name, "")),
-            printable(self._producer_ops.get(tensor.name, "")),
-            tensor.offset,
-            tensor.bytes,
-            tensor.lower,
-            tensor.upper,
-            self._other_names[tensor.name],
-        ]
 
 
 def _live(pieces: Sequence[Placed | Holding], steps: int) -> list[int]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from pyanalyzer.analyses.memory.messages import Verdict
 from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.settings import Settings
+from pyanalyzer.report.made_with import made_with
 from pyanalyzer.report.page import Page, rendered
 from pyanalyzer.util.messages import printable
 
@@ -17,6 +19,8 @@ class PlanVerdict(Verdict):
     """Whether a plan is safe, with what `report` needs to draw it."""
 
     title: str = field(repr=False)
+    settings: Settings = field(repr=False, compare=False)
+    capacity: int | None = field(repr=False)
     reasoner: Reasoner = field(repr=False, compare=False)
     protected: Sequence[Path] = field(repr=False)
 
@@ -30,5 +34,11 @@ class PlanVerdict(Verdict):
         ]
         faults = [[printable(fault["tensor"]), fault["fault"]] for fault in self.details["faults"]]
         marks = {"clashes": clashes, "faults": faults}
-        html = rendered("check.html", title=self.title, verdict=self, map=map_of_check(self.reasoner) | marks)
+        html = rendered(
+            "check.html",
+            title=self.title,
+            made_with=made_with(self.settings),
+            verdict=self,
+            map=map_of_check(self.reasoner, self.capacity) | marks,
+        )
         return Page(html, self.protected)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPT_PARTS = ("data", "words", "drawing", "panels", "moving", "controls")
+"""The files in templates/map/, each of which builds on those before it."""
 MOST_ROWS = 2000
 """How many rows a table on a page shows."""
 
@@ -53,7 +55,10 @@ def refuse_page_name(path: Path) -> None:
 
 
 def rendered(template: str, **content: Any) -> str:
-    """Render one of the templates in templates/."""
+    """Render one of the templates in templates/.
+
+    A page extends base.html, which needs a `title`, and the `made_with` of report/made_with.py.
+    """
     return _environment().get_template(template).render(content)
 
 
@@ -62,6 +67,12 @@ def rendered_section(template: Path, **content: Any) -> str:
     from markupsafe import Markup
 
     return Markup(_environment().from_string(read_text(template)).render(content))
+
+
+def _exact_size(size: int) -> str:
+    """Give a number of bytes in full, and a large one in round units too."""
+    exact, rounded = counted(size, "byte"), size_text(size)
+    return exact if exact == rounded else f"{exact} ({rounded})"
 
 
 @cache
@@ -81,9 +92,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    script = read_text(_TEMPLATES / "map.js")
+    script = "\n".join(read_text(_TEMPLATES / "map" / f"{name}.js") for name in _SCRIPT_PARTS)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {"counted": counted, "size": size_text, "number": "{:,}".format}
+    environment.filters |= {
+        "counted": counted,
+        "size": size_text,
+        "exact_size": _exact_size,
+        "number": "{:,}".format,
+    }
     environment.globals |= {
         "style": Markup(read_text(_TEMPLATES / "style.css")),
         "script": Markup(script),

@@ -6,150 +6,37 @@ import shutil
 
 import onnx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import (
+    HOSTILE,
+    TOWER,
+    assert_only_text,
+    hostile_model,
+    listed,
+    peak_of,
+    pixels,
+    point_of,
+    scrolls_sideways,
+    search,
+    texts_drawn,
+)
+from jinja2 import UndefinedError
+from playwright.sync_api import expect
 from support import EXAMPLE, GE_EXAMPLE, chain, cli, model
 
 import pyanalyzer
-
-TOWER = """g (float[256] x) => (float[256] y) {
-    first = Exp(x)  flat = Identity(first)  wide = Concat <axis = 0> (flat, flat)  peak = ReduceMax(wide)
-    gate = Sigmoid(first)  act = Mul(first, gate)  y = Add(act, peak)  spare = Neg(x) }"""
-HOSTILE = '</script><img src=x onerror="document.title=1"><b id=bold>{{7*7}}</b>\'"&amp;\x1b[31m\u202e'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page or a file. It must raise no error and ask for nothing."""
-    tab, troubles = browser.new_page(viewport={"width": 1200, "height": 1400}, offline=True), []
-    for event in ("pageerror", "console"):
-        tab.on(event, lambda trouble: troubles.append(trouble))  # older Playwrights take no built-in method
-    tab.on("request", lambda request: request.url.endswith("page.html") or troubles.append(request.url))
-
-    def opened(page=None):
-        if page:
-            page.save(tmp_path / "page.html")
-        tab.goto((tmp_path / "page.html").as_uri())
-        return tab
-
-    yield opened
-    tab.close()
-    assert not troubles
-
-
-def listed(tab):
-    return tab.locator("#listing button").all_inner_texts()
-
-
-def search(tab, text):
-    """With real key presses, which a handler can swallow; `fill` would go round it."""
-    tab.click("#search")
-    tab.keyboard.press("ControlOrMeta+a")
-    tab.keyboard.type(text)
-
-
-def numbers(tab, selector):
-    return [int(text.replace(",", "")) for text in tab.locator(selector).all_inner_texts()]
-
-
-def peak_of(tab):
-    """The peak that the page states. The list below it must add up to that."""
-    peak = int(re.search(r"is ([\d,]+) bytes", tab.inner_text("#peak"))[1].replace(",", ""))
-    *rest, total = numbers(tab, "#totals td:nth-child(4)")
-    parts = [*numbers(tab, "#listing td:nth-child(4)"), *rest]
-    assert sum(parts) == total == peak and min(parts) > 0
-    return peak
-
-
-def point_of(tab, plan, name):
-    """The middle of a tensor on the whole map, worked out from the plan."""
-    tensor, box = next(each for each in plan.tensors if each.name == name), tab.locator("#map").bounding_box()
-    across = (tensor.lower + tensor.upper) / 2 / len(plan.steps)
-    down = 1 - (tensor.offset + tensor.bytes / 2) / plan.arena_bytes
-    return box["x"] + 76 + across * (box["width"] - 86), box["y"] + 8 + down * (box["height"] - 30)
-
-
-def pixels(tab, test):
-    tab.evaluate("new Promise(requestAnimationFrame)")
-    return tab.evaluate(
-        f"""() => {{ const map = document.getElementById("map"); let count = 0;
-        const all = map.getContext("2d").getImageData(0, 0, map.width, map.height).data;
-        for (let i = 0; i < all.length; i += 4) {{ const [r, g, b] = all.subarray(i); count += {test}; }}
-        return count; }}"""
-    )
+from pyanalyzer.report.page import rendered
 
 
 def test_the_page_of_a_model(show):
     graph = pyanalyzer.load(model(TOWER))
     plan, tab = graph.plan(time_limit=0), show(graph.report())
     expect(tab.locator("#summary")).to_contain_text(f"{plan.arena_bytes:,} bytes in a quick plan")
-    expect(tab.locator("#peak")).to_contain_text(f"{plan.peak['bytes']:,} bytes at step {plan.peak['step']}")
+    assert peak_of(tab) == plan.peak["bytes"] and f"at step {plan.peak['step']}," in tab.inner_text("#peak")
     assert listed(tab) == plan.peak["tensors"] and "wide" in listed(tab)
     assert tab.locator("#dead td").all_inner_texts() == ["spare", "Neg"]
-    tab.get_by_text("1 of silu").click()
+    tab.get_by_text("1 of silu").press("Enter")
     expect(tab.get_by_text("gate, act")).to_be_visible()
     assert pixels(tab, "b - r > 40") > 10_000
-
-
-def test_hover_search_and_zoom(show):
-    graph = pyanalyzer.load(model(TOWER))
-    plan, tab = graph.plan(time_limit=0), show(graph.report())
-    whole = tab.inner_text("#range")
-    tab.mouse.move(*point_of(tab, plan, "wide"))
-    expect(tab.locator("#tip")).to_contain_text(re.compile(r"wide.*float32\[512\] from Concat.*2,048 bytes"))
-    tab.mouse.down(), tab.mouse.up(), tab.mouse.wheel(0, -100)
-    expect(tab.locator("#range")).not_to_have_text(whole)
-    tab.click("#reset")
-    expect(tab.locator("#range")).to_have_text(whole)
-    tab.click("#zoom-in")
-    zoomed = tab.inner_text("#range")
-    tab.drag_and_drop(
-        "#map", "#map", source_position={"x": 600, "y": 200}, target_position={"x": 200, "y": 100}
-    )
-    assert len({whole, zoomed, tab.inner_text("#range")}) == 3
-    search(tab, "FLAT")  # a view is found under its base
-    assert listed(tab) == ["first"] and pixels(tab, "r > 200 && g > 120 && b < 40")
-    tab.click("#reset")
-    tab.click("#live", position={"x": 1130, "y": 60})
-    assert "y" in listed(tab) and "wide" not in listed(tab)
-
-
-@pytest.mark.slow
-def test_the_keyboard_alone_works_the_page(show):
-    tab = show(pyanalyzer.load(model(TOWER)).report())
-    keys, whole = tab.keyboard, tab.inner_text("#range")
-    keys.press("Tab")
-    keys.type("peakk")
-    keys.press("Backspace")
-    expect(tab.locator("#search")).to_have_value("peak")
-    assert listed(tab) == ["peak"]
-    keys.press("Enter")
-    assert tab.inner_text("#range") != whole
-    for control in ("#zoom-in", "#zoom-out", "#reset"):
-        keys.press("Tab")
-        expect(tab.locator(control)).to_be_focused()
-    keys.press("Space")
-    assert tab.inner_text("#range") == whole
-    keys.press("Tab")
-    views = {whole}
-    for key in ("+", "ArrowRight", "ArrowUp"):
-        keys.press(key)
-        views.add(tab.inner_text("#range"))
-    assert len(views) == 4
-    keys.press("Tab")
-    expect(tab.locator("#listing button")).to_be_focused()
-    keys.press("Enter")
-    assert tab.inner_text("#range") not in views
-    keys.press("Tab")
-    keys.press("Enter")
-    expect(tab.locator("#matches table").first).to_be_visible()
 
 
 IN_PLACE = "g (float[64] x) => (float[64] y) { a = Exp(x)  b = Neg(x)  c = Add(a, b)  y = Softmax(c) }"
@@ -224,12 +111,107 @@ def test_clashes_are_marked(show, tmp_path):
     assert pixels(tab, red) and tab.locator("#clashes td").all_inner_texts()[:2] == ["wide", "first"]
 
 
-def test_streams_and_buffer_lists(show, tmp_path):
-    assert listed(show(pyanalyzer.load(GE_EXAMPLE).report()))
-    (tmp_path / "b.csv").write_text("id,lower,upper,size,offset\na,0,70,8,0\nb,50,90,4,4\n")
+def test_a_clash_of_lifetimes_that_only_touch_is_filled_and_explained(show):
+    tab = show(pyanalyzer.load(GE_EXAMPLE).check(capacity=2000).report())
+    assert tab.evaluate('named.get("hidden:0").upper === named.get("late:0").lower')
+    assert pixels(tab, "r > 180 && g < 110 && b < 130") > 10_000  # far more than the outlines
+    legend = tab.locator("#legend li").all_inner_texts()
+    assert {"Bytes that clash", "Has a clash or a fault", "Relu"} <= set(legend)
+    assert any(text.startswith("Capacity: 2,000 bytes") for text in legend)
+    expect(tab.locator("#figures")).to_contain_text(
+        re.compile(r"Capacity\s*2,000 bytes.*exceeded by 48 bytes")
+    )
+
+
+@pytest.mark.slow
+def test_the_capacity_is_told_from_the_size_that_the_plan_states(show):
+    graph = pyanalyzer.load(model(TOWER))
+    plan = graph.plan().data | {"arena_bytes": 4096}
+    figures = show(graph.check(plan).report()).inner_text("#figures")
+    assert "Stated size\n4,096 bytes" in figures and "Capacity\nnone given" in figures
+    tab = show(graph.check(plan, capacity=2**30).report())
+    assert "Capacity\n1,073,741,824 bytes" in tab.inner_text("#figures")
+    assert "far above the map" in tab.inner_text("#legend") and tab.inner_text("#range").endswith("to 4 KiB")
+
+
+@pytest.mark.slow
+def test_a_tensor_that_a_plan_leaves_out_shows_its_fault(show):
+    graph = pyanalyzer.load(model(TOWER))
+    plan = graph.plan(in_place=False).data
+    plan["tensors"] = [each for each in plan["tensors"] if each["name"] != "wide"]
+    tab = show(graph.check(plan).report())
+    tab.click("#faults button")
+    expect(tab.locator("#details")).to_contain_text(re.compile("gives it no memory.*It has no offset"))
+
+
+@pytest.mark.parametrize("start", [1000, pytest.param(2**60 + 1, marks=pytest.mark.slow)])
+def test_a_list_of_buffers_shows_its_own_times(show, tmp_path, start):
+    rows = f"a,{start},{start + 70},8,0\nb,{start + 50},{start + 90},4,4\n"
+    (tmp_path / "b.csv").write_text("id,lower,upper,size,offset\n" + rows)
     graph = pyanalyzer.load(tmp_path / "b.csv")
     tab = show(graph.check().report())
-    assert listed(tab) == ["a", "b"] and "12 bytes at step 1, time 50" in tab.inner_text("#peak")
+    assert listed(tab) == ["a", "b"] and f"12 bytes at time {start + 50:,}." in tab.inner_text("#peak")
+    tab.click("#listing button")
+    assert f"from time {start:,} to {start + 70:,}" in tab.inner_text("#details")
+    assert f"{start + 90:,}" in [text for text, *_ in texts_drawn(tab)]
+    assert not re.search(r"steps? \d", tab.inner_text("#memory"))
+
+
+def test_every_page_says_what_it_was_made_with():
+    graph = pyanalyzer.load(EXAMPLE, dims={"batch": 64})
+    bounded = pyanalyzer.load(EXAMPLE, bounds={"batch": 8}, profile="ge")
+    for page, expected in [
+        (graph.check(graph.plan(time_limit=0)).report(), "Dims batch=64 Bounds none given Profile default"),
+        (bounded.report(()), "Dims none given Bounds batch≤8 Profile ge"),
+    ]:
+        assert expected in " ".join(re.sub("<[^>]*>", "", page.html).split())
+    with pytest.raises(UndefinedError, match="made_with"):
+        rendered("base.html", title="a new page")
+
+
+def layered_model():
+    proto = model(TOWER)
+    modules = [
+        "net/blocks.0/in",
+        "net/blocks.0/out",
+        *(f"net/blocks.{n}" for n in (1, 2, 3)),
+        "net/head",
+        "tail",
+    ]
+    for node, module in zip(proto.graph.node, modules, strict=False):
+        node.name = f"/{module}/{node.op_type}"
+    return proto
+
+
+@pytest.mark.slow
+def test_the_modules_are_a_tree_that_opens_where_most_nodes_are(show):
+    tab = show(pyanalyzer.load(layered_model()).report(), on_phone=True)
+    rows = tab.locator("#modules .name:visible")
+
+    def labels():
+        return [text.partition(" (")[0] for text in rows.all_inner_texts()]
+
+    blocks = [f"blocks.{number}" for number in range(4)]
+    assert labels() == ["Whole model", "net", "blocks", *blocks, "head", "tail"]
+    rows.nth(3).tap()
+    assert labels()[3:7] == ["blocks.0", "in", "out", "blocks.1"]
+    assert not scrolls_sideways(tab)
+
+
+def test_a_very_deep_module_is_cut_short():
+    proto = model(TOWER)
+    for depth, node in enumerate(proto.graph.node):
+        node.name = "/m" * (10 + 200 * depth) + "/Op"
+    assert "deeper in the tree" in pyanalyzer.load(proto).report(()).html
+
+
+@pytest.mark.slow
+def test_on_a_phone_no_table_hides_a_column(show):
+    tab = show(pyanalyzer.load(GE_EXAMPLE).check().report(), on_phone=True)
+    assert not scrolls_sideways(tab)
+    heading = "(cell) => getComputedStyle(cell, '::before').content"
+    assert "Overwrites" in tab.locator("#clashes td").nth(1).evaluate(heading)
+    assert not scrolls_sideways(show(pyanalyzer.load(EXAMPLE).report(), on_phone=True))
 
 
 @pytest.mark.slow
@@ -238,28 +220,7 @@ def test_a_large_model(show):
     search(tab, "v1999")
     assert len(listed(tab)) == 11
     search(tab, "v")
-    assert len(listed(tab)) == 100 and "20,000" in tab.inner_text("#listing-title")
-
-
-def test_on_a_phone_a_wide_table_scrolls_and_the_page_does_not(show):
-    tab = show(pyanalyzer.load(model(TOWER)).report())
-    tab.set_viewport_size({"width": 375, "height": 800})
-    assert tab.evaluate("document.documentElement.scrollWidth") == 375
-    assert tab.locator("#listing tr").first.bounding_box()["height"] < 40
-
-
-def hostile_model():
-    proto = model(TOWER)
-    for node in proto.graph.node:
-        for names in (node.input, node.output):
-            names[:] = [name if name in "xy" else name + HOSTILE for name in names]
-    return proto
-
-
-def assert_only_text(tab):
-    assert not tab.locator("img, #bold").count() and tab.title().endswith("pyanalyzer")
-    text = tab.inner_text("body")
-    assert "<b id=bold>{{7*7}}</b>'\"&amp;\\x1b[31m\\u202e" in text and "\u202e" not in text
+    assert len(listed(tab)) == 100 and "Found: 20,00" in tab.inner_text("#listing-title")
 
 
 def test_names_stay_text(show):
@@ -273,33 +234,6 @@ def test_names_stay_text(show):
     tab.locator("#clashes button").first.click()
     assert_only_text(tab)
     assert tab.evaluate("chosen.faults.length")
-
-
-@pytest.mark.slow
-def test_the_page_of_an_audit(show, tmp_path):
-    onnx.save(hostile_model(), tmp_path / "m.onnx")
-    (tmp_path / "my.dl").write_text('// [mine]\nlive_node(N) :- node_op(N, "Neg").')
-    done = cli(
-        "audit",
-        "my.dl",
-        "default",
-        "m.onnx",
-        "--search",
-        1,
-        "--cache",
-        "cache",
-        "--html",
-        "page.html",
-        cwd=tmp_path,
-    )
-    assert done.returncode == 1
-    tab = show()
-    expect(tab.locator("#verdict")).to_have_text("A risky change.")
-    expect(tab.locator("#edits del")).to_contain_text('node_op(N, "Neg")')
-    expect(tab.locator("#models .risky").nth(1)).to_contain_text("newly removed: spare")
-    expect(tab.locator(".search").first).to_contain_text("= Neg(")
-    assert tab.locator("#proofs pre").count() == 2
-    assert_only_text(tab)
 
 
 def test_a_page_replaces_no_model(tmp_path):
