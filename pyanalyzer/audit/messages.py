@@ -11,7 +11,8 @@ from pyanalyzer.audit.findings import Findings, ModelChange, RowChange, SearchRe
 from pyanalyzer.audit.phrases import Part
 from pyanalyzer.core.metrics import first_few
 from pyanalyzer.datalog.strings import quote
-from pyanalyzer.util.messages import counted, paragraph
+from pyanalyzer.report.markdown import code_block
+from pyanalyzer.util.messages import counted
 
 _MOST_LINES = 100
 _MOST_EDIT_LINES = 240
@@ -51,11 +52,8 @@ def as_markdown(audit: Findings) -> Iterator[str]:
         yield f"\n{phrases.overview(audit)}"
     sides = _TextSection("Sides", [f"old: {audit.old}", f"new: {audit.new}"])
     for title, lines in [*_sections(audit), sides]:
-        text = paragraph(lines)
-        most_backticks = max(map(len, re.findall("`+", text)), default=0)
-        fence = "`" * max(3, most_backticks + 1)
         heading = re.sub(r"[^\w ,-]", "?", title)  # it can hold the name of a relation
-        yield f"\n### {heading}\n\n{fence}text\n{text}\n{fence}"
+        yield f"\n### {heading}\n\n{code_block(lines)}"
 
 
 def _blame_for_risk(audit: Findings) -> str:

@@ -89,8 +89,9 @@ def map_of_check(reasoner: Reasoner, capacity: int | None) -> dict[str, Any]:
     sharing = [*found["alternatives"], *((origin, output) for _, origin, output in found["runs_in_place"])]
     limits = {space: [("Stated size", size)] for space, size in reasoner.rows("space_size")}
     # The rules get the user's capacity as one more size of the arena.
-    stated = sorted({size for (size,) in reasoner.rows("arena_size")} - {capacity})
-    limits[MAIN] = [*_capacity_limits(capacity), *(("Stated size", size) for size in stated)]
+    stated = {size for (size,) in reasoner.rows("arena_size")} - {capacity}
+    stated.update(whole for whole, _ in reasoner.rows("stated_total"))
+    limits[MAIN] = [*_capacity_limits(capacity), *(("Stated size", size) for size in sorted(stated))]
     names = reasoner.model.names(VALUE)
     aliases = [(names[value], names[origin]) for origin, value in sorted(found["holds"])]
     return _map(reasoner, groups=_connected(tensors, sharing), limits=limits, steps=steps, aliases=aliases)

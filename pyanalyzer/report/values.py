@@ -53,7 +53,8 @@ class ValueRows:
         found = reasoner.derive(*OUTSIDE_READS)
         reasons = {names[value]: _NEVER_MADE for (value,) in found["never_made"]}
         held = [(names[value], names[origin]) for origin, value in sorted(found["holds"])]
-        bases = _bases(pair for pair in held if pair[0] not in reasons) | _bases(views)
+        bases = _bases((view, base) for view, base in held if view not in reasons)
+        bases |= _bases((view, base) for view, base in views if base in drawn)
         reasons |= {names[value]: _OUTSIDE_KINDS[kind] for value, kind in sorted(found["outside_arena"])}
         sizes: dict[int, int] = dict(reasoner.rows("value_most_bytes"))
         for value in missing:

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 
 LINEAR = """g (float[4,64] x) => (float[1024] y)
     <int64[1] target = {256}, float[1] bias = {1}, int64[1] unused = {1}> {
-    linear_1 = Add(x, bias)  flat = Reshape(linear_1, target)  flat_x = Reshape(x, target)
+    linear_1 = Add(x, bias)  flat = Reshape(linear_1, target)  same = Identity(x)  flat_x = Reshape(same, target)
     linear_10 = Concat <axis = 0> (flat, flat, flat, flat_x)  twice = Add(bias, bias)
     y = Mul(linear_10, twice)  spare = Neg(x) }"""
 

@@ -135,6 +135,23 @@ def test_the_capacity_is_told_from_the_size_that_the_plan_states(show):
 
 
 @pytest.mark.slow
+def test_a_search_goes_to_a_tensor_in_another_memory(show):
+    tensors = [
+        {"name": "a", "offset": 0},
+        {"name": "b", "offset": 0, "space": "fast"},
+        {"name": "y", "offset": 0},
+    ]
+    plan = {"format": 1, "tensors": tensors, "spaces": {"fast": 128}}
+    tab = show(pyanalyzer.load(model(ONLY_IN_PLACE)).check(plan).report())
+    assert re.search(r"Stated size of fast\s*128 bytes, exceeded by 128 bytes", tab.inner_text("#figures"))
+    search(tab, "b")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#space")).to_have_value("fast")
+    assert "It ends beyond its space." in tab.inner_text("#details")
+    assert "Stated size: 128 bytes" in tab.inner_text("#legend")
+
+
+@pytest.mark.slow
 def test_a_tensor_that_a_plan_leaves_out_shows_its_fault(show):
     graph = pyanalyzer.load(model(TOWER))
     plan = graph.plan(in_place=False).data

@@ -62,11 +62,11 @@ on("to-peak", "click", () => goToStep(space.peak));
 
 // --- The live bytes ---
 
-const ZOOM_KEYS = { "+": () => zoom(0.5), "=": () => zoom(0.5), "-": () => zoom(2), 0: showAll };
+const zoomKeys = (zoomBy) => ({ "+": () => zoomBy(0.5), "=": () => zoomBy(0.5), "-": () => zoomBy(2), 0: showAll });
 const tenthOfView = () => Math.ceil((view.steps[1] - view.steps[0]) / 10);
 
 onKeys("live", {
-  ...ZOOM_KEYS,
+  ...zoomKeys((by) => zoom(by, 1)),
   ArrowLeft: () => goToStep(step - 1),
   ArrowRight: () => goToStep(step + 1),
   PageDown: () => goToStep(step - tenthOfView()),
@@ -96,7 +96,7 @@ function tensorAt({ offsetX: x, offsetY: y }, slack) {
 }
 
 onKeys("map", {
-  ...ZOOM_KEYS,
+  ...zoomKeys(zoom),
   ArrowLeft: () => chooseInTime(-1),
   ArrowRight: () => chooseInTime(1),
   ArrowDown: () => chooseByOffset(-1),

@@ -176,7 +176,9 @@ function drawClashes(context, to) {
     if (!box) continue;
     const [x, y, width, height] = box;
     const [wider, higher] = [width, height].map((pixels) => Math.max(LEAST_CLASH_PIXELS - pixels, 0));
-    context.fillRect(x - wider / 2, y - higher / 2, width + wider, height + higher);
+    // One at offset 0 grows upwards, or the axis would hide half of it.
+    const top = Math.min(y - higher / 2, to.bottom - LEAST_CLASH_PIXELS);
+    context.fillRect(x - wider / 2, top, width + wider, height + higher);
   }
 }
 

@@ -23,11 +23,12 @@ function including([low, high], start, end) {
   return [(start + end - (high - low)) / 2, (start + end + (high - low)) / 2];
 }
 
-/** Zooms about the chosen tensor, or else about the chosen step, so that they stay in view. */
-function zoom(by) {
+/** Zooms about the chosen step and the chosen tensor, so that they stay in view. */
+function zoom(stepsBy, bytesBy = stepsBy) {
   const tensor = chosen?.tensor?.space === space ? chosen.tensor : null;
-  const about = (range, at) => scaled(range, by, range[0] <= at && at <= range[1] ? at : undefined);
-  show(about(view.steps, step + 0.5), about(view.bytes, tensor ? tensor.offset + tensor.bytes / 2 : undefined));
+  const about = (range, by, at) => scaled(range, by, range[0] <= at && at <= range[1] ? at : undefined);
+  const middle = tensor ? tensor.offset + tensor.bytes / 2 : undefined;
+  show(about(view.steps, stepsBy, step + 0.5), about(view.bytes, bytesBy, middle));
 }
 
 const searchText = () => byId("search").value.trim();
