@@ -66,6 +66,12 @@ class InferredRelations:
         """List what the user can do about each cause."""
         return sorted({(text.cause, text.advice) for text in self._cause_texts.values()})
 
+    def disputed_value(self) -> list[Row]:
+        """List the values on whose shape runtimes disagree."""
+        return self._rows_per_value(
+            lambda info: [()] if any(cause.kind == "disputed" for cause in info.causes) else []
+        )
+
     def inference_failure(self) -> list[Row]:
         """List the nodes at which inference fails."""
         return sorted(self._state.failures.items())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from onnx import helper
 
+from pyanalyzer.core.edits import ValueType
 from pyanalyzer.core.parts import (
     Join,
     OpenLength,
@@ -24,7 +25,7 @@ from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.parts.node_list import ModelAdditions, NodeList
 from pyanalyzer.formats.onnx.parts.paddings import set_paddings
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, TensorProto
-from pyanalyzer.formats.onnx.value_types import type_proto
+from pyanalyzer.formats.onnx.value_types import declare, type_proto
 
 
 def proto_in_parts(export: OnnxFacts, main: StepList) -> ModelProto:
@@ -65,6 +66,19 @@ class _ModelWriter:
         graph.node.extend(nodes)
         del graph.node[:old_count]
         forget_values(graph, gone)
+        self._correct_declarations(graph, steps)
+
+    def _correct_declarations(self, graph: GraphProto, steps: StepList) -> None:
+        """Put the inferred shapes in place of the declared ones.
+
+        onnxruntime forgives a stale shape elsewhere, but allocates the outputs of a Scan by it.
+        """
+        declared = {value.name for value in (*graph.value_info, *graph.output)}
+        types = {}
+        for piece in (piece for step in steps.steps for piece in step.writes):
+            if piece.is_original and piece.shape and (name := self.export.name_of(piece.value)) in declared:
+                types[name] = ValueType((), piece.dtype, piece.fixed_shape)
+        declare(graph, types, stored=())
 
     def copy_of(self, step: RunNode) -> NodeProto:
         """Return a copy of a step's node. Only the first keeps its name and its notes, which can be long."""

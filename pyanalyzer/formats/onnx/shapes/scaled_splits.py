@@ -65,7 +65,10 @@ def transposed_convolution(node: NodeView, source: Shape, output: Shape) -> Iter
             pads[index],
             pads[index + len(kernel)] - attributes.get("output_padding", zeros)[index],
         )
-        if 0 <= before <= overlap and after <= overlap:
+        if stride == 1:  # with a longer kernel, a part would need other padding
+            if overlap == before == after == 0:
+                yield Split(index + 2, inputs={0: index + 2})
+        elif 0 <= before <= overlap and after <= overlap:
             yield _scaled(index + 2, index + 2, size=overlap + 1, pad=overlap - before, factor=stride)
 
 
