@@ -44,6 +44,7 @@ def infer(
         text.print_json(report)
     else:
         text.print_headed(shape_lines(report, most=_MOST_CAUSES))
+        text.print_headed(("Dim", f"{name} is {place}") for name, place in report["numbered_dims"].items())
         text.print_headed(_problem_lines(report))
     if has_failed:
         raise_failures(session)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pyanalyzer.analyses.registry import COMPUTATIONS
 from pyanalyzer.analyses.shapes.functions import collect_functions
+from pyanalyzer.analyses.shapes.provider import inference_of
+from pyanalyzer.core.dim_formulas import Dims, mentioned_dims, parse_formula
 from pyanalyzer.core.input_files import files_of_functions
-from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import load_rules
 from pyanalyzer.core.schedule import Schedule
@@ -20,14 +22,13 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.operations.state import GraphSource, GraphState
 from pyanalyzer.util.files import PathLike, recording_reads
-from pyanalyzer.util.messages import suggestion
 
 
 def load_state(
     source: object,
     solver: Solver,
     *,
-    dims: Mapping[str, int],
+    dims: Dims,
     shapes: Mapping[str, Sequence[int]],
     bounds: Mapping[str, int],
     functions: Sequence[object],
@@ -42,7 +43,6 @@ def load_state(
     with recording_reads() as files_read:
         program = load_rules(model.operators, profile, rules)
         given_schedule = Schedule.of(schedule)
-    _refuse_unknown_dims(model, dims)
     settings = Settings(
         dims=dict(dims),
         shapes=dict(shapes),
@@ -54,14 +54,28 @@ def load_state(
         rules=rules,
     )
     session = Session(Reasoner(model, program, solver), settings, FORMATS, COMPUTATIONS)
+    session = _with_model_names(session)
     path = Path(source).absolute() if isinstance(source, str | os.PathLike) else None
     other_files = files_read | files_of_functions(functions)
     return GraphState(session, GraphSource(model, path, other_files))
 
 
-def _refuse_unknown_dims(model: Model, names: Iterable[str]) -> None:
-    for name in names:
-        known = model.dim_names()
-        if name not in known:
-            choices = f"its dims are {', '.join(known)}" if known else "it has no named dims"
-            raise InputError(f"the model has no dim called {name!r}{suggestion(name, known)}; {choices}")
+def _with_model_names(session: Session) -> Session:
+    """Refuse dims that the model lacks, and put its own names in place of those written as `INPUT[AXIS]`."""
+    given = session.settings.dims
+    mentioned = mentioned_dims(given)
+    known = session.model.dim_names() if mentioned else ()
+    own_names = {
+        name: inference_of(session).input_axes.dim_called(name) for name in mentioned if name not in known
+    }
+    if not own_names:
+        return session
+    dims: dict[str, int | str] = {}
+    for name, size in given.items():
+        own_name = own_names.get(name, name)
+        stated = parse_formula(name, size).substituted(own_names) if isinstance(size, str) else size
+        if dims.setdefault(own_name, stated) != stated:
+            raise InputError(
+                f"{name} is the dim {own_name}, which cannot be both {dims[own_name]} and {size}"
+            )
+    return session.changed(settings=replace(session.settings, dims=dims))

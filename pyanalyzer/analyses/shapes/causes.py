@@ -61,7 +61,9 @@ class CauseWriter:
         match cause.kind:
             case "dim":
                 option = f"--dim {shlex.quote(f'{subject}=N')}"
-                return CauseText(f"the dim {subject} has no size", f"give it one with {option}")
+                place = self._state.presets.input_axes.place_of(subject)
+                where = f" (it is {place})" if place else ""
+                return CauseText(f"the dim {subject} has no size{where}", f"give it one with {option}")
             case "function":
                 return CauseText(*shape_functions.describe_missing_function(str(subject)))
             case "idle":

@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
 from pyanalyzer.analyses.shapes.dependents import computed_from
-from pyanalyzer.analyses.shapes.dims import Cause, Dim, Polynomial, Symbol, Unknown, causes_of, interval
+from pyanalyzer.analyses.shapes.dims import (
+    Cause,
+    Dim,
+    Polynomial,
+    Symbol,
+    Unknown,
+    causes_of,
+    interval,
+    least,
+)
+from pyanalyzer.analyses.shapes.input_axes import PLACEHOLDER_NAMES, InputAxes
 from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
+from pyanalyzer.analyses.shapes.stated_dims import StatedDims
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo, array_of, with_unknown_sizes
+from pyanalyzer.core.dim_formulas import ImpossibleSizeError, mentioned_dims
 from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.dtypes import element_bits
 from pyanalyzer.util.messages import suggestion
 
-_PLACEHOLDER_NAMES = ("?", "None")
-"""What some exporters call every dim that has no name."""
 
-
-class MissingAxisError(InputError):
-    """A bound is for an axis that its value does not have."""
+class ImpossibleBoundError(ImpossibleSizeError):
+    """A bound is for an axis that its value does not have, or is below the least size of that axis."""
 
 
 class DeclarationTrust(NamedTuple):
@@ -47,15 +56,22 @@ class Presets:
         self.inputs = [value for (value,) in self.model.rows("model_input")]
         self.given_inputs = set(self.inputs) - {value for (value,) in self.model.rows("frozen_input")}
         """The inputs that a caller can set."""
-        sizes = dict(settings.dims)
+        self.input_axes = InputAxes(shape_functions)
+        dim_names = self._name_dims(settings)
+        sizes = {name: int(size) for name, size in settings.dims.items() if not isinstance(size, str)}
         for name, shape in settings.shapes.items():
-            self._set_input_shape(name, tuple(map(int, shape)), sizes)
-        self.dims = self._named_dims(sizes, settings.bounds)
+            if name not in settings.removed_names:
+                self._set_input_shape(name, tuple(map(int, shape)), sizes)
+        ranges = shape_functions.dim_ranges()
+        causes = {name: Cause("dim", name) for name in dim_names}
+        if ranges.keys() - causes.keys():
+            self._add_data_dependent_dims(causes)
+        self.dims = StatedDims(settings.dims, sizes, settings.bounds, ranges).resolve(causes)
         """The size or the symbol of each named dim."""
         self.bounds: dict[int, dict[int | None, int]] = {}
         """The user's bounds by value and axis. The axis None stands for the value's elements."""
         for name, high in settings.bounds.items():
-            if name not in self.dims:
+            if name not in self.dims and name not in settings.removed_names:
                 for value, axis in self._targets_of_bound(name):
                     self.bounds.setdefault(value, {})[axis] = int(high)
         self.values = {*self.declared, *self.bounds}
@@ -70,25 +86,18 @@ class Presets:
                 declared[value] = with_unknown_sizes(declared[value])
         return declared
 
-    def _named_dims(self, sizes: Mapping[str, int], bounds: Mapping[str, int]) -> dict[str, Dim]:
-        ranges = self.shape_functions.dim_ranges()
-        causes = {
-            name: Cause("dim", name)
-            for name in self.model.dim_names()
-            if name not in _PLACEHOLDER_NAMES or name in sizes
-        }
-        if ranges.keys() - causes.keys():
-            self._add_data_dependent_dims(causes)
-        dims: dict[str, Dim] = {}
-        for name, cause in causes.items():
-            low, high = ranges.get(name, (0, inf))
-            if name not in sizes:
-                dims[name] = Symbol(frozenset([cause]), low, min(high, bounds.get(name, inf)), name).dim()
-            elif low <= sizes[name] <= high or name not in ranges:
-                dims[name] = int(sizes[name])
-            else:
-                raise InputError(f"the model takes a {name} of {low} to {high}, and not {sizes[name]}")
-        return dims
+    def _name_dims(self, settings: Settings) -> list[str]:
+        """List the dims of the inputs. A nameless one that the user mentions is declared as `INPUT[AXIS]`."""
+        names = [
+            name for name in self.model.dim_names() if name not in PLACEHOLDER_NAMES or name in settings.dims
+        ]
+        for label in mentioned_dims(settings.dims):
+            if label not in names and (found := self.input_axes.by_label.get(label)):
+                shape: list[Any] = list(self.declared[found.value].shape or ())
+                shape[found.axis] = label
+                self.declared[found.value] = replace(self.declared[found.value], shape=tuple(shape))
+                names.append(label)
+        return names
 
     def _add_data_dependent_dims(self, causes: dict[str, Cause]) -> None:
         """Add the names that no input has, each with the first place that declares it."""
@@ -105,14 +114,18 @@ class Presets:
             raise InputError(f"{name!r} is not an input of the model, so its shape cannot be set")
         old = self.declared.get(value, TensorInfo())
         old_dims: tuple[Any, ...] = shape if old.shape is None else old.shape
-        fits = len(old_dims) == len(shape)
+        fits, known = len(old_dims) == len(shape), set(sizes)
         for dim, size in zip(old_dims, shape, strict=False):
-            if isinstance(dim, str) and dim not in _PLACEHOLDER_NAMES:
+            if isinstance(dim, str) and dim not in PLACEHOLDER_NAMES:
                 fits &= sizes.setdefault(dim, size) == size
             elif isinstance(dim, int):
                 fits &= dim == size
         if not fits:
-            raise InputError(f"the shape {list(shape)} does not fit {name!r}, which is {old!r}")
+            given = [f"{dim}={sizes[dim]}" for dim in dict.fromkeys(old_dims) if dim in known]
+            where = f" with {', '.join(given)}" if given else ""
+            raise ImpossibleSizeError(
+                f"the shape {list(shape)} does not fit {name!r}, which is {old!r}{where}"
+            )
         self.declared[value] = replace(old, shape=shape)
 
     def _targets_of_bound(self, name: str) -> list[tuple[int, int | None]]:
@@ -141,7 +154,12 @@ class Presets:
             elif info.shape is not None:
                 if axis >= len(info.shape):
                     name = self.model.names(VALUE)[value]
-                    raise MissingAxisError(f"cannot bound axis {axis} of {name!r}, which is {info!r}")
+                    raise ImpossibleBoundError(f"cannot bound axis {axis} of {name!r}, which is {info!r}")
+                if least(info.shape[axis]) > high and value not in self._subgraph_of_value:
+                    name = self.model.names(VALUE)[value]
+                    raise ImpossibleBoundError(
+                        f"{name!r} is {info!r}, above the bound of {high} on axis {axis}"
+                    )
                 dims = list(info.shape)
                 dims[axis] = self._bound_dim(value, dims[axis], 0, high)
                 info = replace(info, shape=tuple(dims))

@@ -13,13 +13,14 @@ from pyanalyzer.analyses.shapes.dims import Cause, Unknown
 from pyanalyzer.analyses.shapes.dispatch import Dispatch
 from pyanalyzer.analyses.shapes.functions import NodeView, RunAgain, UserFunction
 from pyanalyzer.analyses.shapes.passes import InferencePass, PassMerger, Semantics
-from pyanalyzer.analyses.shapes.presets import MissingAxisError
+from pyanalyzer.analyses.shapes.presets import ImpossibleBoundError
 from pyanalyzer.analyses.shapes.state import InferenceState
 from pyanalyzer.analyses.shapes.symbols import Symbolizer
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo, with_range
 from pyanalyzer.analyses.shapes.user_results import read_user_result
+from pyanalyzer.core.dim_formulas import ImpossibleSizeError
 from pyanalyzer.core.rulebook import VALUE
-from pyanalyzer.errors import AnalyzerError, InputError
+from pyanalyzer.errors import AnalyzerError
 
 MOST_ROUNDS = 10
 
@@ -79,7 +80,7 @@ class Propagation:
             try:
                 state.infos[value] = state.with_presets(value, info, Symbolizer(state.interner))
             except ValueError as error:
-                raise InputError(f"{model.names(VALUE)[value]}: {error}") from None
+                raise ImpossibleSizeError(f"{model.names(VALUE)[value]}: {error}") from None
 
     def _merge_runtime_passes(self) -> None:
         """Infer the model again as the runtime would, and keep what holds wherever the model can run."""
@@ -88,8 +89,8 @@ class Propagation:
         results = [self._pass_result()]
         for semantics in (Semantics.RUNTIME, Semantics.RUNTIME_WITHOUT_TRIPS):
             if semantics in state.current_pass.disputes.values():
-                # A bound on an axis that this pass lacks rules the pass out.
-                with suppress(MissingAxisError):
+                # A bound that cannot hold in this pass rules the pass out.
+                with suppress(ImpossibleBoundError):
                     self._run_pass(semantics)
                     results.append(self._pass_result())
         fewest_failures = min(len(each.failures) for each in results)

@@ -17,6 +17,7 @@ from pyanalyzer.errors import InputError
 
 if TYPE_CHECKING:
     from pyanalyzer.analyses.shapes.dispatch import FunctionTable
+    from pyanalyzer.analyses.shapes.input_axes import InputAxes
     from pyanalyzer.analyses.shapes.relations import InferredRelations
     from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
     from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
@@ -113,6 +114,13 @@ class Inference:
         from pyanalyzer.analyses.shapes.shape_functions import ShapeFunctions
 
         return self.session.format.shape_functions(self.model) or ShapeFunctions(self.model)
+
+    @cached_property
+    def input_axes(self) -> InputAxes:
+        """The axes of the inputs, as the model declares them. Asking for them does not run inference."""
+        from pyanalyzer.analyses.shapes.input_axes import InputAxes
+
+        return InputAxes(self.shape_functions)
 
     @cached_property
     def _function_table(self) -> FunctionTable:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from pyanalyzer.analyses.shapes.provider import inference_of
 from pyanalyzer.core.edits import SetOperator, SetTypes, ValueType
 from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.core.session import Session
@@ -80,12 +81,19 @@ def shape_table(session: Session) -> pd.DataFrame:
 def shape_report(session: Session) -> dict[str, Any]:
     """Report how many shapes are known, and the root causes of the rest, the worst first.
 
+    `causes` keep some value from having a bound, and `bounded_causes` only from having an exact size.
     It lists failures and never raises them.
     """
     rows, model = session.lenient.rows, session.model
-    waiting = {value for value, _ in rows("value_waits")}
+    waits = rows("value_waits")
+    waiting = {value for value, _ in waits}
+    bounded = waiting.intersection(value for value, _ in rows("value_most_bytes")) if waiting else set()
     advice: dict[str, str] = dict(rows("cause_advice"))
-    ranking = Counter(cause for _, cause in rows("value_waits")).most_common()
+    blocking = Counter(cause for value, cause in waits if value not in bounded)
+    settled = Counter(cause for value, cause in waits if value in bounded and cause not in blocking)
+
+    def ranked(counts: Counter[str]) -> list[dict[str, Any]]:
+        return [{"cause": cause, "values": n, "advice": advice[cause]} for cause, n in counts.most_common()]
 
     def by_node(relation: str) -> list[dict[str, str]]:
         return [{"node": model.names(NODE)[node], "message": message} for node, message in rows(relation)]
@@ -93,11 +101,20 @@ def shape_report(session: Session) -> dict[str, Any]:
     return {
         "values": model.count(VALUE) - len(model.rows("workspace")),
         "known": len({value for value, _ in rows("value_dtype")} - waiting),
-        "bounded": sum(value in waiting for value, _ in rows("value_most_bytes")) if waiting else 0,
-        "causes": [{"cause": cause, "values": count, "advice": advice[cause]} for cause, count in ranking],
+        "bounded": len(bounded),
+        "causes": ranked(blocking),
+        "bounded_causes": ranked(settled),
+        "numbered_dims": _numbered_dims(session),
         "failures": by_node("inference_failure"),
         "findings": [*by_node("verify_finding"), *_stale_declarations(session)],
     }
+
+
+def _numbered_dims(session: Session) -> dict[str, str]:
+    """Say which input and axis each dim is, where the model only has a number for it, such as s70."""
+    axes = inference_of(session).input_axes
+    places = {name: axes.place_of(name) for name in session.model.dim_names()}
+    return {name: place for name, place in places.items() if place}
 
 
 def _stale_declarations(session: Session) -> list[dict[str, str]]:

@@ -24,4 +24,4 @@ def shape_lines(report: Figures, most: int) -> Iterator[SummaryLine]:
     for each in causes[:most]:
         yield "Waiting", f"{counted(each['values'], 'value')}, since {each['cause']}: {each['advice']}"
     if len(causes) > most:
-        yield "Waiting", f"on {counted(len(causes) - most, 'more cause')}; query cause_advice lists all"
+        yield "Waiting", f"on {counted(len(causes) - most, 'more cause')}; infer --json lists all"

@@ -23,7 +23,9 @@ Operators = Annotated[str, Option(metavar="FORMAT", help="Whose table of operato
 SearchSeconds = Annotated[float, Option(metavar="N", help="Stop the search after this time.")]
 
 # Sizes
-Dims = Annotated[Strings, Option("--dim", metavar="NAME=N", help="Give a size to a named dimension.")]
+Dims = Annotated[
+    Strings, Option("--dim", metavar="NAME=N", help="Size a dimension; N may be a formula: seq+past.")
+]
 Bounds = Annotated[
     Strings, Option("--bound", metavar="NAME=N", help="The most that a dim, VALUE[AXIS] or VALUE can be.")
 ]

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from pyanalyzer.batch.folder import is_run
 from pyanalyzer.cli.options import common
-from pyanalyzer.cli.options.parsers import parse_shapes, parse_sizes
+from pyanalyzer.cli.options.parsers import parse_dims, parse_shapes, parse_sizes
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError
 
@@ -82,7 +82,7 @@ def _load_graph(
 
     return load(
         model,
-        dims=parse_sizes(dims, "--dim"),
+        dims=parse_dims(dims),
         shapes=parse_shapes(shapes),
         bounds=parse_sizes(bounds, "--bound"),
         functions=functions or (),

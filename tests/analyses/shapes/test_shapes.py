@@ -20,10 +20,10 @@ def shapes_of(text, opset=18, **options):
     return dict(zip(table["value"], table["shape"], strict=True))
 
 
-def causes_of(text, **options):
+def causes_of(text, key="causes", **options):
     return [
         (each["cause"], each["advice"])
-        for each in pyanalyzer.load(model(text), **options).inference_report()["causes"]
+        for each in pyanalyzer.load(model(text), **options).inference_report()[key]
     ]
 
 
@@ -154,7 +154,6 @@ def test_causes_are_ranked_and_say_what_to_do():
             "register one with --functions, or declare its outputs",
         ),
         ("the input z has no full shape", "give it one with --shape z=N,N,..."),
-        ("axis 1 of at, from at (NonZero), depends on the data", "bound it with --bound 'at[1]=N'"),
     ]
 
 
@@ -269,7 +268,9 @@ def test_the_advice_on_growing_loop_state_bounds_it():
     assert causes_of(text) == [(cause, "bound it with --bound 'y/body/a[0]=N'")]
     bounds = {"y/body/a[0]": 9}
     assert rows(pyanalyzer.load(model(text), bounds=bounds), 'value_most_bytes("y", Most)') == {40}
-    assert causes_of(text, bounds=bounds) == [(cause, "nothing more to do, as it is at most 9")]
+    assert causes_of(text, "bounded_causes", bounds=bounds) == [
+        (cause, "nothing more to do, as it is at most 9")
+    ]
 
 
 def test_a_bound_holds_for_a_sum_of_unknowns():
@@ -285,7 +286,7 @@ def test_bounds_pass_through_an_operator_that_only_has_a_body():
 def test_a_disputed_size_is_only_bounded():
     text = 'g (float[10] x) => (float[%s] y) <float[1] scales = {0.7}> { y = Resize(x, "", scales) }'
     assert rows(pyanalyzer.load(model(text % "?")), "value_dim_bound") == {("y", 0, 7)}
-    assert "give different sizes at y (Resize)" in causes_of(text % "?")[0][0]
+    assert "give different sizes at y (Resize)" in causes_of(text % "?", "bounded_causes")[0][0]
     assert (shapes_of(text % 6)["y"], shapes_of(text % 7)["y"]) == ((None,), (None,))
 
 
