@@ -20,6 +20,7 @@ from pyanalyzer.util.messages import counted, size_text
 if TYPE_CHECKING:
     from pyanalyzer.analyses.memory.plan import MemoryPlan
     from pyanalyzer.graph import Graph
+    from pyanalyzer.operations.largest import LargestSize
 
 _MOST_PEAK_TENSORS = 5
 """How many of the tensors that are alive at the peak are named."""
@@ -45,6 +46,9 @@ def plan(
         int | None, Option(metavar="N", help="Of offsets: by default 64, 512 for GE and 1 for a CSV.")
     ] = None,
     capacity: common.Capacity = None,
+    largest: Annotated[
+        str | None, Option(metavar="DIM", help="Find the largest size of this dim that fits --capacity.")
+    ] = None,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Search this long; Ctrl-C keeps the best plan.")
     ] = None,
@@ -53,6 +57,8 @@ def plan(
     """Give each tensor an offset in the smallest safe arena."""
     if in_place and no_in_place:
         raise InputError("--in-place and --no-in-place contradict each other")
+    if largest is not None and capacity is None:
+        raise InputError("--largest needs --capacity, the memory that the size must fit into")
     plan_paths = outputs or []
     _check_destinations(graph, plan_paths, write_model)
     request: dict[str, Any] = {
@@ -63,16 +69,37 @@ def plan(
         "time_limit": time_limit,
         "progress": _progress_printer() if time_limit else None,
     }
-    if write_model and not keep_order:
-        graph, found = graph.reordered_with_plan(**request)
+
+    def make_plan(graph: "Graph") -> tuple["Graph", "MemoryPlan"]:
+        if write_model and not keep_order:
+            return graph.reordered_with_plan(**request)
+        return graph, graph.plan(keep_order=keep_order, **request)
+
+    search = None
+    if largest is not None and capacity is not None:
+        search = _search_largest(graph, largest, capacity, make_plan)
+        graph, found = search.graph, search.plan
     else:
-        found = graph.plan(keep_order=keep_order, **request)
+        graph, found = make_plan(graph)
     if write_model:
         text.save_and_tell(graph, write_model)
     for path in plan_paths:
         text.save_and_tell(found, path)
-    _print_plan(found, as_json)
+    _print_plan(found, search, as_json)
     exit_with_answer(found.fits)
+
+
+def _search_largest(
+    graph: "Graph", dim: str, capacity: int, make_plan: Callable[["Graph"], tuple["Graph", "MemoryPlan"]]
+) -> "LargestSize[Graph]":
+    """Search for the largest size of a dim, and tell of each plan on the way."""
+    from pyanalyzer.graph import Graph, state_of
+    from pyanalyzer.operations.largest import largest_size
+
+    def tell(size: int, plan: "MemoryPlan") -> None:
+        text.tell(f"planned {dim}={size} in {plan.arena_bytes:,} bytes")
+
+    return largest_size(state_of(graph), dim, capacity, lambda state: make_plan(Graph(state)), tell)
 
 
 def _check_destinations(graph: "Graph", plan_paths: Sequence[Path], model_path: Path | None) -> None:
@@ -105,9 +132,9 @@ def _progress_printer() -> Callable[[int, int], None]:
     return print_progress
 
 
-def _print_plan(plan: "MemoryPlan", as_json: bool) -> None:
+def _print_plan(plan: "MemoryPlan", search: "LargestSize[Graph] | None", as_json: bool) -> None:
     if as_json:
-        text.print_json(plan.data)
+        text.print_json(plan.data if search is None else {**plan.data, "largest": search.data})
     else:
         text.print_lines(plan_lines(plan))
     if plan.is_interrupted:
@@ -118,6 +145,8 @@ def _print_plan(plan: "MemoryPlan", as_json: bool) -> None:
         text.tell(capacity_line(plan))  # standard output must stay valid JSON
     else:
         text.print_lines([capacity_line(plan)])
+    if search is not None and not as_json:
+        text.print_lines([f"Largest    {search}"])
 
 
 def plan_lines(plan: "MemoryPlan") -> Iterator[str]:
