@@ -23,6 +23,9 @@ def prune(
     keep: Annotated[
         common.Strings, Option(metavar="VALUE", help="Cut the model down to this value; repeatable.")
     ] = None,
+    new_inputs: Annotated[
+        common.Strings, Option("--input", metavar="VALUE", help="Make this value an input; repeatable.")
+    ] = None,
     drop: Annotated[
         common.Strings, Option(metavar="OUTPUT", help="Do without this output; repeatable.")
     ] = None,
@@ -52,6 +55,7 @@ def prune(
         drop=drop or (),
         start=start or (),
         must_delete=must_delete,
+        inputs=new_inputs or (),
         will_list_changes=True,
     )
     pruned = Graph(pruned_state)
@@ -62,6 +66,19 @@ def prune(
     else:
         text.print_lines(_removal_lines(changes, dry_run))
         text.print_lines(_kept_lines(changes))
+        if changes.new_inputs:
+            text.print_lines([_inputs_line(pruned, dry_run)])
+
+
+def _inputs_line(pruned: "Graph", dry_run: bool) -> str:
+    """Say what a caller must now give, which shows where a path leads around the cut."""
+    from pyanalyzer.core.rulebook import VALUE
+    from pyanalyzer.graph import state_of
+
+    model = state_of(pruned).model
+    stored = set(model.rows("initializer"))
+    names = [model.names(VALUE)[value] for (value,) in model.rows("model_input") if (value,) not in stored]
+    return f"The inputs {'would be' if dry_run else 'are now'} {', '.join(names)}."
 
 
 def _removal_lines(changes: "Changes", dry_run: bool) -> Iterator[str]:

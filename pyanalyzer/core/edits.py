@@ -159,6 +159,18 @@ class RemoveInputs(BulkEdit):
 
 
 @dataclass(frozen=True, eq=False)
+class AddInputs(BulkEdit):
+    """Make values inputs of the model, with these types, after the inputs that it has.
+
+    Each keeps its readers, and loses its stored content or its port. Its producer stays unless another edit
+    removes it. A value in a function changes only its own call, and needs a call of `edited` to itself.
+    """
+
+    action = "make a value an input"
+    types: Mapping[int, ValueType]
+
+
+@dataclass(frozen=True, eq=False)
 class RemoveFunctions(BulkEdit):
     """Remove the definitions of functions, by name."""
 

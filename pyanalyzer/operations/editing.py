@@ -7,12 +7,14 @@ from dataclasses import replace
 
 from pyanalyzer.analyses.memory.replanner import with_safe_plan
 from pyanalyzer.analyses.prune.cutter import Cutting
+from pyanalyzer.analyses.prune.new_inputs import settings_after_cut
 from pyanalyzer.analyses.prune.pruner import Changes, Pruning
 from pyanalyzer.analyses.shapes import results as shape_results
 from pyanalyzer.core.edits import Edit, SetTypes
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.session import Session
 from pyanalyzer.errors import InputError
@@ -26,15 +28,20 @@ def prune(
     drop: Sequence[str],
     start: Sequence[str],
     must_delete: bool,
+    inputs: Sequence[str] = (),
     will_list_changes: bool = False,
 ) -> GraphState:
     """Remove dead code, round after round, until none is left.
 
     A caller that is going to ask what was removed saves a run of the engine by setting `will_list_changes`.
     """
-    if (start and (keep or drop)) or (must_delete and not start):
-        raise InputError("--from goes with --must-delete, and not with --keep or --drop")
-    first = Cutting.of(state.reasoner, start, must_delete) if start else Pruning.of(state.session, keep, drop)
+    if (start and (keep or drop or inputs)) or (must_delete and not start):
+        raise InputError("--from goes with --must-delete, and not with --keep, --drop or --input")
+    first: Cutting | Pruning
+    if start:
+        first = Cutting.of(state.reasoner, start, must_delete)
+    else:
+        first = Pruning.of(state.session, keep, drop, inputs)
     if will_list_changes:
         first.changes()  # the same run of the engine finds the edits
     pruned = state.session.on(first.apply())
@@ -45,11 +52,18 @@ def prune(
         pruned = state.session.on(following.apply())
         following = following.next_round(pruned)
 
+    if keep or inputs:
+        settings = settings_after_cut(state.session, pruned.model, has_new_inputs=bool(inputs))
+        pruned = pruned.changed(settings=settings)
+
     def changes() -> Changes:
         return sum((each.changes() for each in later_rounds), first.changes())
 
     rounds = _one_round("the removal of dead code by prune", pruned.model)
-    return _after_changing_nodes(state, Step("prune", rounds, report=changes), pruned)
+    # A runtime may repack a stored weight, and then rounds otherwise than if it is given as an input.
+    frees_weights = any(state.model.tensor(state.model.id_of(VALUE, name)) for name in inputs)
+    step = Step("prune", rounds, is_exact=not frees_weights, report=changes)
+    return _after_changing_nodes(state, step, pruned)
 
 
 def simplify(state: GraphState, *, fix_dims: bool) -> GraphState:

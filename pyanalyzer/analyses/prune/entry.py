@@ -55,6 +55,9 @@ PRUNE = Analysis(
     requests=[
         RequestKind(option="prune --keep", given=["kept_value"], reads=reads.REMOVALS),
         RequestKind(option="prune --drop", given=["dropped_output"], reads=reads.REMOVALS),
+        RequestKind(
+            option="prune --input", given=["new_input"], reads=["removed_input", *reads.INPUT_REFUSALS]
+        ),
         RequestKind(option="prune --from", given=["cut_start"], reads=["cut_node"]),
     ],
 )

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pyanalyzer.analyses.prune import reads
-from pyanalyzer.analyses.shapes.results import value_types
+from pyanalyzer.analyses.prune.interface_types import interface_types
+from pyanalyzer.analyses.prune.new_inputs import cut_at, with_inputs_in_main_graph
 from pyanalyzer.core.edits import (
+    AddInputs,
     Edit,
     NarrowSignatures,
     RemoveFunctions,
@@ -16,13 +18,11 @@ from pyanalyzer.core.edits import (
     RemoveNodes,
     SetOutputs,
     SetTypes,
-    ValueType,
 )
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.session import Session
-from pyanalyzer.core.settings import Settings
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError, RewriteError
@@ -47,6 +47,8 @@ class Changes:
     """For each operator that no table lists, the nodes that stay only for that reason."""
     held_starts: dict[str, str] = field(default_factory=dict)
     """The start nodes that stay, each with the reason."""
+    new_inputs: list[str] = field(default_factory=list)
+    """The values that were asked for as inputs, by their names in the original."""
 
     @classmethod
     def of(cls, reasoner: Reasoner) -> Changes:
@@ -89,6 +91,7 @@ class Changes:
             inner_results=self.inner_results + later.inner_results,
             weight_bytes=self.weight_bytes + later.weight_bytes,
             replaced_nodes=self.replaced_nodes + later.replaced_nodes,
+            new_inputs=self.new_inputs + later.new_inputs,
         )
 
 
@@ -98,13 +101,19 @@ class Pruning:
 
     reasoner: Reasoner
     session: Session
+    new_inputs: Sequence[int] = ()
+    """The values that this round is asked to make inputs."""
 
     @classmethod
-    def of(cls, session: Session, keep: Sequence[str], drop: Sequence[str]) -> Pruning:
-        """Make the first round from the names of the values to keep, or of the outputs to drop."""
+    def of(
+        cls, session: Session, keep: Sequence[str], drop: Sequence[str], inputs: Sequence[str] = ()
+    ) -> Pruning:
+        """Make the first round from the names of the values to keep, to drop and to have as inputs."""
         if keep and drop:
             raise InputError("name the values to keep or the outputs to drop, not both")
         model, kept_names = session.model, []
+        if inputs:
+            model, inputs = with_inputs_in_main_graph(session, inputs)
         for name in keep:
             if model.is_inner(VALUE, model.id_of(VALUE, name)):
                 model, outer_name = model.lifted(name)
@@ -118,7 +127,10 @@ class Pruning:
             if row not in model.rows("model_output"):
                 raise InputError(f"{name!r} is not an output of the model")
         reasoner = session.on(model).reasoner.assuming(kept_value=list(kept), dropped_output=list(dropped))
-        return cls(reasoner, session)
+        new_inputs = [model.id_of(VALUE, name) for name in inputs]
+        if new_inputs:
+            reasoner = cut_at(reasoner, new_inputs)
+        return cls(reasoner, session, new_inputs)
 
     def apply(self) -> Model:
         """Return the pruned model."""
@@ -128,6 +140,7 @@ class Pruning:
         """Turn what the rules remove into edits. Raises an error if those would break the model."""
         rows = self.reasoner.derive(*reads.EDITS)
         self._refuse_broken_model()
+        self._refuse_unused_inputs()
         return [
             RemoveNodes([node for (node,) in rows["removed_node"]]),
             RemoveInitializers([value for (value,) in rows["removed_initializer"]]),
@@ -139,12 +152,13 @@ class Pruning:
                 slots=rows["removed_slot"],
                 ports=rows["removed_port"],
             ),
-            *self._output_edits({value for (value,) in rows["wanted_output"]}),
+            *self._interface_edits({value for (value,) in rows["wanted_output"]}),
         ]
 
     def changes(self) -> Changes:
         """Report what `apply` removes."""
-        return Changes.of(self.reasoner)
+        names = self.reasoner.model.names
+        return replace(Changes.of(self.reasoner), new_inputs=[names(VALUE)[each] for each in self.new_inputs])
 
     def next_round(self, pruned: Session) -> Pruning | None:
         """Return a round on the pruned model, or None if it would remove nothing.
@@ -156,6 +170,8 @@ class Pruning:
         reasoner = pruned.reasoner
         if self.reasoner.rows("kept_value"):
             reasoner = reasoner.assuming(kept_value=pruned.model.rows("model_output"))
+        if self.reasoner.rows("new_input"):
+            reasoner = reasoner.assuming(new_input=pruned.model.rows("model_input"))
         if any(reasoner.derive(*reads.REMOVALS).values()):
             return Pruning(reasoner, pruned)
         return None
@@ -172,8 +188,31 @@ class Pruning:
                 "keep a later value, or make the program functional with run_decompositions()"
             )
 
-    def _output_edits(self, wanted: set[int]) -> list[Edit]:
-        """Make `wanted` the outputs, in the order of the request, or else in that of the model."""
+    def _refuse_unused_inputs(self) -> None:
+        """Refuse a new input that pruning would remove at once, since that is a mistake in the request."""
+        removed = self.reasoner.derive("removed_input")["removed_input"]
+        for value in self.new_inputs:
+            if (value,) in removed:
+                name = self.reasoner.model.names(VALUE)[value]
+                raise InputError(f"{name} would be an input with no use: no output needs it after the cut")
+
+    def _interface_edits(self, wanted: set[int]) -> list[Edit]:
+        """Add the new inputs, and make `wanted` the outputs. One run of inference gives the types of both."""
+        model = self.reasoner.model
+        outputs = self._new_outputs(wanted)
+        if not outputs and not self.new_inputs:
+            return []
+        given = set(model.rows("model_input")).difference(model.rows("frozen_input"))
+        inputs = [value for value in self.new_inputs if (value,) not in given]
+        untyped = model.lacking_types(outputs)
+        types = interface_types(self.session.changed(reasoner=self.reasoner), [*inputs, *untyped])
+        edits: list[Edit] = [AddInputs({value: types[value] for value in inputs})]
+        if outputs:
+            edits += [SetOutputs(outputs), SetTypes({value: types[value] for value in untyped})]
+        return edits
+
+    def _new_outputs(self, wanted: set[int]) -> list[int]:
+        """List `wanted` in the order of the request, or else of the model. It is empty if nothing changes."""
         model = self.reasoner.model
         current = [value for (value,) in model.rows("model_output")]
         listed = [value for (value,) in self.reasoner.rows("kept_value")] or current
@@ -186,26 +225,7 @@ class Pruning:
             if model.is_inner(VALUE, value):
                 name = model.names(VALUE)[value]
                 raise InputError(f"{name} lies in a subgraph, so only --keep can keep it")
-        return [SetOutputs(outputs), SetTypes(self._output_types(model.lacking_types(outputs)))]
-
-    def _output_types(self, values: Sequence[int]) -> dict[int, ValueType]:
-        """Infer the types of new outputs. Raises InputError if a type or a rank is unknown."""
-        if not values:
-            return {}
-        # The inputs keep their named dims, so the sizes that the user gave must not reach the outputs.
-        unsized = Settings(functions=self.session.settings.functions, keep_going=True)
-        types = value_types(self.session.changed(reasoner=self.reasoner, settings=unsized), values)
-        if unranked := _without_rank(values, types):
-            # Those sizes may still reveal a rank.
-            sized = self.session.changed(reasoner=self.reasoner).lenient
-            for value, type in value_types(sized, unranked).items():
-                types[value] = _without_sizes(type)
-        if unranked := _without_rank(values, types):
-            name = self.reasoner.model.names(VALUE)[unranked[0]]
-            raise InputError(
-                f"an output needs a type and a rank, and those of {name!r} are unknown; infer says why"
-            )
-        return types
+        return outputs
 
 
 def declaration_of_purity(op: str) -> str:
@@ -216,15 +236,3 @@ def declaration_of_purity(op: str) -> str:
 def _with_names(reasoner: Reasoner, relation: str) -> Rows:
     """Derive a relation, sorted and with names in place of ids."""
     return reasoner.named(reasoner.program.relations[relation], reasoner.derive(relation)[relation]).rows
-
-
-def _without_rank(values: Sequence[int], types: dict[int, ValueType]) -> list[int]:
-    """List the values that have no type, or are tensors of unknown rank."""
-    ranked = {value for value, type in types.items() if type.shape is not None or type.containers}
-    return [value for value in values if value not in ranked]
-
-
-def _without_sizes(type: ValueType) -> ValueType:
-    if type.shape is None:
-        return type
-    return type._replace(shape=[None] * len(type.shape))

@@ -17,6 +17,10 @@ EDITS = (*REMOVALS, *VIOLATIONS, "wanted_output", "may_prune_more", "kept_overwr
 """All that one round of pruning needs."""
 REPORT = (*EDITS, "freed_bytes", "kept_unknown")
 """All that the report of one round needs."""
+INPUT_REFUSALS = ("input_refused",)
+"""Why a value cannot become an input."""
+TYPE_CHECKS = ("op_checks_type",)
+"""The operators that a model with new inputs does without."""
 
 CUT_EDITS = ("cut_node", "cut_outer_node", "stubbed_node", "cut_initializer", "bridged")
 """All that pruning from chosen nodes needs."""

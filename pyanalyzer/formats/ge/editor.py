@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from itertools import takewhile
 from typing import Any
 
 from pyanalyzer.core.edits import (
     AddControlEdges,
+    AddInputs,
     Edit,
     RemoveInputs,
     RemoveNodes,
@@ -28,13 +30,23 @@ from pyanalyzer.core.edits import (
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.ge.descriptors import set_type
 from pyanalyzer.formats.ge.facts import GeFacts
+from pyanalyzer.formats.ge.new_inputs import data_ops
 from pyanalyzer.formats.ge.new_nodes import GeNodeBuilder
 from pyanalyzer.formats.ge.nodes import CONTROL, GeGraph, Node, Nodes, value_of
 from pyanalyzer.formats.ge.offsets import set_offsets
 from pyanalyzer.formats.ge.peer_fields import update_neighbours
 from pyanalyzer.formats.protobuf import remove_items, sort_items
 
-_EDGE_EDITS = (AddControlEdges, RemoveInputs, RemoveNodes, ReplaceNodes, ReplaceUses, SetOutputs, StubNodes)
+_EDGE_EDITS = (
+    AddControlEdges,
+    AddInputs,
+    RemoveInputs,
+    RemoveNodes,
+    ReplaceNodes,
+    ReplaceUses,
+    SetOutputs,
+    StubNodes,
+)
 SUPPORTED_EDITS = (*_EDGE_EDITS, SetOffsets, SetOperator, SetOrder, SetTypes)
 
 _PEER_RANKS = "_src_out_peer_index_for_ge_txt_load"
@@ -69,6 +81,11 @@ class _GeEditor:
         """The copy of each node, by id."""
         self.removed = self._removed_nodes()
         self.builder = GeNodeBuilder(export)
+        input_types = {
+            value: type for edit in of_kind(edits, AddInputs) for value, type in edit.types.items()
+        }
+        self.new_inputs = data_ops(export, input_types, self.removed)
+        """The Data op that now gives each value that becomes an input."""
         self.replacements = [(edit, self.builder.replacement(edit)) for edit in of_kind(edits, ReplaceNodes)]
         self.successors = {
             node: [op.proto for op in new_ops] for edit, new_ops in self.replacements for node in edit.nodes
@@ -140,7 +157,10 @@ class _GeEditor:
             self.ops[node.id].id = number
             # A rank among a producer's consumers changes with any of them.
             _remove_attribute(self.ops[node.id], _PEER_RANKS)
-        if of_kind(self.edits, RemoveInputs):
+        main = self.copy.graph[self.export.root.index]
+        if self.export.root.proto.input:
+            main.input.extend(map(self._entry_of, self.new_inputs))
+        if self.new_inputs or of_kind(self.edits, RemoveInputs):
             self._renumber_model_inputs(kept)
 
     def _write_inputs(self, kept: Sequence[Node], stubs: set[int]) -> None:
@@ -173,7 +193,7 @@ class _GeEditor:
     def _data_entry(self, producer: Node, port: int) -> str:
         """Return the entry that now stands for a port of the old model, or an empty one if none does."""
         value = producer.first_value + port
-        if value in self.substitutes or producer.id in self.removed:
+        if value in self.substitutes or value in self.new_inputs or producer.id in self.removed:
             return self._entry_of(final_substitute(value, self.substitutes))
         return f"{self.ops[producer.id].name}:{port}"
 
@@ -182,6 +202,8 @@ class _GeEditor:
             op, port = self.builder.ports[value]
             return f"{op.name}:{port}"
         assert isinstance(value, int), "no edit produces this new value"
+        if value in self.new_inputs:
+            return f"{self.new_inputs[value].name}:0"
         producer = self.export.producer(value)
         if producer.id in self.removed:
             return ""
@@ -239,6 +261,7 @@ class _GeEditor:
         for node in kept:
             if node.graph is self.export.root and node.type.endswith("Data"):
                 indices += [entry.value for entry in self.ops[node.id].attr if entry.key == "index"]
+        indices += [entry.value for op in self.new_inputs.values() for entry in op.attr]
         for number, index in enumerate(sorted(indices, key=lambda index: index.i)):
             index.i = number
 
@@ -248,8 +271,12 @@ class _GeEditor:
         """Remove, insert and reorder the nodes of each graph, and remove the graphs of removed owners."""
         export = self.export
         ranks = {id: rank for edit in of_kind(self.edits, SetOrder) for rank, id in enumerate(edit.nodes)}
-        must_sort = bool(ranks or self.replacements)
+        must_sort = bool(ranks or self.replacements or self.new_inputs)
         inserted: dict[GeGraph, list[tuple[int, Any]]] = defaultdict(list)
+        # New inputs follow the old ones where those are listed first, and come before every reader.
+        sources = takewhile(lambda node: not any(node.inputs), export.nodes)
+        last_source = max((node.id for node in sources), default=-1)
+        inserted[export.root] = [(last_source, op) for op in self.new_inputs.values()]
         for edit, new_ops in self.replacements:
             last = max(edit.nodes)
             inserted[export.nodes[last].graph] += [(ranks.get(last, last), op.proto) for op in new_ops]

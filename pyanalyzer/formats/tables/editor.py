@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from pyanalyzer.core.edits import (
     AddControlEdges,
+    AddInputs,
     Edit,
     NarrowSignatures,
     RemoveFunctions,
@@ -24,9 +25,11 @@ from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import Relation, Rows
+from pyanalyzer.errors import InputError
 
 SUPPORTED_EDITS = (
     AddControlEdges,
+    AddInputs,
     NarrowSignatures,
     RemoveFunctions,
     RemoveInitializers,
@@ -46,6 +49,8 @@ _Entity = tuple[str, int]
 def edited_tables(model: Model, edits: Sequence[Edit], relations: Mapping[str, Relation]) -> _Tables:
     """Return the model's rows for `relations` with the edits applied. The ids are still the old ones."""
     tables = {name: model.rows(name) for name in relations}
+    for new_inputs in of_kind(edits, AddInputs):  # first, so that they do not go with their producers
+        _add_inputs(tables, new_inputs.types, model)
     removed = _removed_entities(tables, edits)
     if removed:
         for name, rows in tables.items():
@@ -73,6 +78,23 @@ def edited_tables(model: Model, edits: Sequence[Edit], relations: Mapping[str, R
                 _set_types(tables, edit.types)
     _update_definitions(tables, model)
     return tables
+
+
+def _add_inputs(tables: _Tables, types: Mapping[int, ValueType], model: Model) -> None:
+    for value in types:
+        if model.is_inner(VALUE, value):
+            name = model.names(VALUE)[value]
+            raise InputError(
+                f"{name} lies in a function, and facts cannot get a new one; cut the model itself"
+            )
+    ports = {(node, port) for node, port, value in tables["node_output"] if value in types}
+    for name in ("node_output", "output_aliases"):
+        tables[name] = [row for row in tables[name] if row[:2] not in ports]
+    for name in ("initializer", "frozen_input", "stored_bytes", "stored_piece", "possible_view"):
+        tables[name] = [row for row in tables[name] if row[0] not in types]
+    tables["model_input"] = list(dict.fromkeys([*tables["model_input"], *zip(types)]))
+    tables["inference_outcome"] = []  # the stored answers assume the old producers
+    _set_types(tables, types)
 
 
 def _removed_entities(tables: _Tables, edits: Sequence[Edit]) -> set[_Entity]:

@@ -38,6 +38,8 @@ class Archive:
     """The program, in torch's JSON schema."""
     weight_tables: Mapping[str, Any]
     """The tables that say where the weights and the constants are stored, by the names of their entries."""
+    emptied_entries: Collection[str] = ()
+    """The entries that a saved copy has with no content."""
 
     @classmethod
     def read(cls, path: Path) -> Archive:
@@ -93,6 +95,11 @@ class Archive:
         checksums = {name: checksum for name, checksum in self.checksums.items() if name not in unneeded}
         return replace(self, checksums=checksums, document=document, weight_tables=tables)
 
+    def without_example_inputs(self) -> Archive:
+        """Return an archive that holds no example inputs, which torch marks by an empty entry."""
+        entries = [name for name in self.checksums if PurePosixPath(name).parent.name == "sample_inputs"]
+        return replace(self, emptied_entries=entries)
+
     def write(self, path: Path) -> None:
         """Write the JSON anew, and copy every other entry from the file that was read."""
         documents = {entry: {"config": table} for entry, table in self.weight_tables.items()}
@@ -106,6 +113,8 @@ class Archive:
                 for name in self.checksums:
                     if name in documents:
                         new.writestr(zipfile.ZipInfo(name), json.dumps(documents[name]))
+                    elif name in self.emptied_entries:
+                        new.writestr(zipfile.ZipInfo(name), b"")
                     else:
                         _copy_entry(name, old, new)
             if uncompressed_name(path) != path:

@@ -6,7 +6,9 @@ import operator
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import fx, nn
+from torch.fx.passes.shape_prop import TensorMetadata
 
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.torch import private_api
@@ -18,7 +20,8 @@ from pyanalyzer.util.names import fresh_name
 class FxWriter:
     """Copies the nodes of a body that a revision leaves. `module` then adds the output, and finishes."""
 
-    def __init__(self, body: TorchBody, revision: Revision) -> None:
+    def __init__(self, body: TorchBody, revision: Revision, new_inputs: Sequence[str] = ()) -> None:
+        self._new_inputs = new_inputs
         self._body = body
         self._revision = revision
         self._source: FxSource = body.source
@@ -30,7 +33,13 @@ class FxWriter:
         self._taken_paths = set(self._source.weights)
         private_api.copy_calling_convention(self._source.module.graph, self._graph)
         for placeholder in without(self._source.placeholders, revision.dropped_parameters(body)):
-            self._nodes[placeholder.node.name] = self._copy(placeholder, placeholder.args, placeholder.kwargs)
+            # The new inputs come last, so those before them can have no defaults.
+            default = () if new_inputs else placeholder.args
+            self._nodes[placeholder.node.name] = self._copy(placeholder, default, placeholder.kwargs)
+        for name in new_inputs:
+            self._add_input(name)
+        if new_inputs:
+            private_api.take_positional_arguments(self._graph, list(self._nodes))
         self._copy_weights()
         for call in revision.calls_of(body):
             self._copy_call(call)
@@ -40,6 +49,8 @@ class FxWriter:
         old = self._source.module
         if results is not None and private_api.has_output_hooks(old):
             raise InputError("the module has a hook that expects its present outputs; remove that hook first")
+        if self._new_inputs and private_api.has_input_hooks(old):
+            raise InputError("the module has a hook that expects its present inputs; remove that hook first")
         self._add_output(results, dropped)
         new = fx.GraphModule({}, fx.Graph())
         for path in sorted(self._attributes, key=lambda path: path.count(".")):
@@ -85,9 +96,20 @@ class FxWriter:
         new = self._graph.create_node(
             old.op, snapshot.target, tuple(args), dict(kwargs), name=old.name, type_expr=old.type
         )
-        new.name = old.name  # create_node changes a name that Python reserves, such as `input`
+        if old.name not in self._new_inputs:  # a producer that stays gives up its name to the input
+            new.name = old.name  # create_node changes a name that Python reserves, such as `input`
         new.meta = dict(old.meta)
         return new
+
+    def _add_input(self, name: str) -> None:
+        """Add a placeholder that takes the name, the readers and the shape of a value."""
+        example = self._source.examples.get(name)
+        if isinstance(example, int | float | torch.SymInt | torch.SymFloat | torch.SymBool):
+            raise InputError(f"{name} is a number, and only a tensor can become an input of a torch program")
+        new = self._graph.placeholder(name)
+        new.name = name
+        new.meta["tensor_meta" if isinstance(example, TensorMetadata) else "val"] = example
+        self._nodes[name] = new
 
     def _copy_weights(self) -> None:
         """Add one get_attr node for each weight that had any, and that stays."""
@@ -131,13 +153,13 @@ class FxWriter:
 
         new_args, new_kwargs = fx.map_arg((args, snapshot.kwargs), new_node)
         new = self._copy(snapshot, new_args, new_kwargs)
-        self._nodes[call.name] = new
+        self._nodes.setdefault(call.name, new)
         if snapshot.node.op == "call_module":
             self._attributes[snapshot.target] = self._source.attributes[snapshot.node].value
         if dropped_ports:
             _drop_ports_from_metadata(new.meta, dropped_ports)
         for port, name in enumerate(self._revision.outputs_of(call)):
-            if name in self._source.getitems:
+            if name in self._source.getitems and name not in self._new_inputs:
                 self._add_getitem(name, new, port)
 
     def _copy_subgraph(self, old: fx.Node, body: TorchBody, dropped_results: Collection[int]) -> fx.Node:

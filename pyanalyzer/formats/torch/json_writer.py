@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.torch.json_reader import NUMBER_TABLES
+from pyanalyzer.formats.torch.json_reader import NUMBER_TABLES, argument_names
 from pyanalyzer.formats.torch.program import Revision, TorchBody, TorchCall, without
+from pyanalyzer.util.names import fresh_name
 
 _PYTREE_PROTOCOL = 1
+_LEAF_SPEC: dict[str, Any] = {"type": None, "context": None, "children_spec": []}
 
 
 def revised_graph(body: TorchBody, revision: Revision, dropped_results: Collection[int] = ()) -> Any:
@@ -40,11 +42,49 @@ def output_argument(name: str, graph: Any) -> Any:
     return {"as_tensor": {"name": name}}
 
 
+def add_inputs(graph: Any, main: TorchBody, names: Sequence[str]) -> list[Any]:
+    """Make values inputs of `graph`, which is the revised JSON of `main`. Returns their arguments."""
+    metadata = main.source["tensor_values"]
+    for name in names:
+        if name not in metadata:
+            raise InputError(f"{name} is a number, and only a tensor can become an input of a torch program")
+    # A producer that stays, for its other results or for an effect, gives its result another name.
+    taken = {*metadata, *(call.name for call in main.calls)}
+    unused = {name: fresh_name(f"{name}_unused", taken) for name in names if name in graph["tensor_values"]}
+    graph["nodes"] = [_with_outputs_renamed(node, unused) for node in graph["nodes"]]
+    graph["tensor_values"] |= {name: metadata[name] for name in names}
+    graph["tensor_values"] |= {new: metadata[old] for old, new in unused.items()}
+    arguments = [{"as_tensor": {"name": name}} for name in names]
+    graph["inputs"] = [*graph["inputs"], *arguments]
+    return arguments
+
+
+def _with_outputs_renamed(node: Any, names: Mapping[str, str]) -> Any:
+    def renamed(item: Any) -> Any:
+        if isinstance(item, list):
+            return list(map(renamed, item))
+        if not isinstance(item, dict):
+            return item
+        return {key: names.get(each, each) if key == "name" else renamed(each) for key, each in item.items()}
+
+    if names.keys().isdisjoint(argument_names(node["outputs"])):
+        return node
+    return node | renamed({key: node[key] for key in ("name", "outputs") if key in node})
+
+
 def flat_tuple_spec(length: int) -> str:
     """Return the serialised pytree structure of a plain tuple."""
-    leaf: dict[str, Any] = {"type": None, "context": None, "children_spec": []}
-    root = {"type": "builtins.tuple", "context": "null", "children_spec": [leaf] * length}
-    return json.dumps([_PYTREE_PROTOCOL, root])
+    return json.dumps([_PYTREE_PROTOCOL, _tuple_spec([_LEAF_SPEC] * length)])
+
+
+def positional_call_spec(length: int) -> str:
+    """Return the serialised pytree structure of a call with only so many positional arguments."""
+    no_keywords = {"type": "builtins.dict", "context": "[]", "children_spec": []}
+    return json.dumps([_PYTREE_PROTOCOL, _tuple_spec([_tuple_spec([_LEAF_SPEC] * length), no_keywords])])
+
+
+def _tuple_spec(children: list[Any]) -> Any:
+    return {"type": "builtins.tuple", "context": "null", "children_spec": children}
 
 
 def _revised_node(call: TorchCall, revision: Revision) -> Any:

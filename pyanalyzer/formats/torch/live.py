@@ -18,7 +18,12 @@ from pyanalyzer.formats.torch import private_api
 from pyanalyzer.formats.torch.fx_reader import FxSource, read_body, weight_name
 from pyanalyzer.formats.torch.fx_writer import FxWriter
 from pyanalyzer.formats.torch.program import Revision, Signature, Storage, TorchProgram, without
-from pyanalyzer.formats.torch.signatures import SignatureEntry, replace_user_outputs, signature_of
+from pyanalyzer.formats.torch.signatures import (
+    SignatureEntry,
+    call_arguments,
+    replace_user_outputs,
+    signature_of,
+)
 from pyanalyzer.util.files import compressed, new_file
 from pyanalyzer.util.messages import one_line
 
@@ -47,7 +52,7 @@ class TracedProgram(TorchProgram):
         )
 
     def revised(self, revision: Revision) -> TracedProgram:
-        writer = FxWriter(self.main, revision)
+        writer = FxWriter(self.main, revision, revision.inputs)
         if revision.outputs is None:
             return TracedProgram(writer.module())
         return TracedProgram(writer.module([writer.node(name) for name in revision.outputs]))
@@ -81,7 +86,7 @@ class LiveProgram(TorchProgram):
 
     def revised(self, revision: Revision) -> LiveProgram:
         old = self.exported
-        writer = FxWriter(self.main, revision)
+        writer = FxWriter(self.main, revision, revision.inputs)
         output_specs = list(old.graph_signature.output_specs)
         module_calls = list(old.module_call_graph)
         results = None
@@ -95,6 +100,12 @@ class LiveProgram(TorchProgram):
         module = writer.module(results)
         dropped = revision.dropped_parameters(self.main)
         input_specs = without(old.graph_signature.input_specs, dropped)
+        if revision.inputs:
+            input_specs += map(_user_input_spec, revision.inputs)
+            names = call_arguments(without(self._inputs, dropped), revision.inputs)
+            in_spec = private_api.positional_call_spec(len(names))
+            signature = replace(module_calls[0].signature, in_spec=in_spec, forward_arg_names=names)
+            module_calls[0] = replace(module_calls[0], signature=signature)
         dropped_paths = {self._inputs[position].target for position in dropped}
         try:
             new = ExportedProgram(
@@ -104,7 +115,7 @@ class LiveProgram(TorchProgram):
                 state_dict={path: each for path, each in old.state_dict.items() if path not in dropped_paths},
                 range_constraints=dict(old.range_constraints),
                 module_call_graph=module_calls,
-                example_inputs=old.example_inputs,
+                example_inputs=None if revision.inputs else old.example_inputs,
                 constants={path: each for path, each in old.constants.items() if path not in dropped_paths},
                 verifiers=old.verifiers,
             )
@@ -113,7 +124,8 @@ class LiveProgram(TorchProgram):
                 f"torch's verifier refuses the edited program: {one_line(error).rstrip('.')}; "
                 "if it was lowered or unflattened, it must be edited before that"
             ) from error
-        private_api.copy_guards(old, new)
+        if not revision.inputs:  # the guards are written in terms of the old arguments
+            private_api.copy_guards(old, new)
         return LiveProgram(new)
 
     def _results_with(self, user_outputs: Sequence[fx.Node], writer: FxWriter) -> list[Any]:
@@ -155,6 +167,12 @@ def _signature_entry(spec: Any, value: str | None) -> SignatureEntry:
     is_literal = isinstance(spec.arg, graph_signature.ConstantArgument)
     return SignatureEntry(
         kind=spec.kind.name.lower(), value=None if is_literal else value, target=spec.target
+    )
+
+
+def _user_input_spec(name: str) -> Any:
+    return graph_signature.InputSpec(
+        kind=graph_signature.InputKind.USER_INPUT, arg=graph_signature.TensorArgument(name), target=None
     )
 
 

@@ -12,9 +12,11 @@ from typing import Any
 import torch
 
 from pyanalyzer.core.edits import (
+    AddInputs,
     Edit,
     NarrowSignatures,
     RemoveInitializers,
+    RemoveInputs,
     RemoveNodes,
     SetOrder,
     SetOutputs,
@@ -39,7 +41,16 @@ class TorchModel(Model):
 
     format_name = operators = "torch"
     # A program's metadata holds every shape already, so SetTypes has nothing left to write.
-    supported_edits = (NarrowSignatures, RemoveInitializers, RemoveNodes, SetOrder, SetOutputs, SetTypes)
+    supported_edits = (
+        AddInputs,
+        NarrowSignatures,
+        RemoveInitializers,
+        RemoveInputs,
+        RemoveNodes,
+        SetOrder,
+        SetOutputs,
+        SetTypes,
+    )
 
     def __init__(self, program: TorchProgram, label: str) -> None:
         self.program, self.label, self.description = program, label, program.description
@@ -120,6 +131,15 @@ class TorchModel(Model):
                 parameters[export.bodies[graph]].add(position)
             for node, port in narrowing.ports:
                 ports[export.calls[node]].add(port)
+        main = self.program.main
+        for removal in of_kind(edits, RemoveInputs):
+            parameters[main].update(
+                main.parameters.index(export.values[value][1]) for value in removal.values
+            )
+        inputs = [export.values[value][1] for edit in of_kind(edits, AddInputs) for value in edit.types]
+        for name in inputs:
+            if name in self.program.signature.weights or name in main.weights:
+                raise InputError(f"{name} is a weight, and torch takes those from the module, not as inputs")
         nodes = [node for edit in of_kind(edits, RemoveNodes) for node in edit.nodes]
         weights = [value for edit in of_kind(edits, RemoveInitializers) for value in edit.values]
         order = [node for edit in of_kind(edits, SetOrder) for node in edit.nodes]
@@ -133,6 +153,7 @@ class TorchModel(Model):
             ports=ports,
             turns={export.calls[node]: turn for turn, node in enumerate(order)},
             outputs=outputs,
+            inputs=inputs,
         )
 
     def edit_refusal(self, kind: type[Edit]) -> str:

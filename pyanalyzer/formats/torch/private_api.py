@@ -96,6 +96,11 @@ def has_forward_hooks(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
+def has_input_hooks(module: nn.Module) -> bool:
+    """Say whether a hook of the user's is given the module's inputs, or their gradients."""
+    return bool(_users_hooks(module._forward_pre_hooks | module._forward_hooks) or module._backward_hooks)
+
+
 def has_output_hooks(module: nn.Module) -> bool:
     """Say whether a hook of the user's is given the module's outputs, or their gradients."""
     return bool(_users_hooks(module._forward_hooks) or module._backward_pre_hooks or module._backward_hooks)
@@ -131,6 +136,15 @@ def copy_calling_convention(source: fx.Graph, target: fx.Graph) -> None:
     target._codegen = source._codegen
 
 
+def take_positional_arguments(graph: fx.Graph, names: list[str]) -> None:
+    """Change a graph's calling convention so that it takes one plain argument for each placeholder."""
+    codegen = graph._codegen
+    if info := getattr(codegen, "pytree_info", None):
+        graph._codegen = type(codegen)(
+            info._replace(orig_args=names, in_spec=positional_call_spec(len(names)))
+        )
+
+
 def return_flat_tuple(graph: fx.Graph, length: int) -> None:
     """Change a graph's calling convention so that it returns a plain tuple of `length` results."""
     codegen = graph._codegen
@@ -141,6 +155,11 @@ def return_flat_tuple(graph: fx.Graph, length: int) -> None:
 def flat_tuple_spec(length: int) -> Any:
     """Return the pytree structure of a plain tuple."""
     return pytree.tree_structure(tuple(range(length)))
+
+
+def positional_call_spec(length: int) -> Any:
+    """Return the pytree structure of a call with only so many positional arguments."""
+    return pytree.tree_structure((tuple(range(length)), {}))
 
 
 def sequence_key(index: int) -> Any:

@@ -153,6 +153,8 @@ class Revision:
     """The position of each call in a new order. It is empty if the order stays."""
     outputs: Sequence[str] | None
     """The values that the caller is to get, or None if those stay."""
+    inputs: Sequence[str] = ()
+    """The values of the main graph that the caller is to give, after the inputs that stay."""
 
     def calls_of(self, body: TorchBody) -> list[TorchCall]:
         """List the calls of a body that stay, in their new order."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from pyanalyzer.formats.torch.program import Signature, Storage, without
 
 T = TypeVar("T")
+_USER_INPUT_KINDS = ("user_input", "constant_input")
 _USER_OUTPUT_KINDS = ("user_output", "loss_output")
 # A file says tensor_constant where a program in memory says constant_tensor.
 _WEIGHT_KINDS = ("parameter", "buffer", "tensor_constant", "constant_tensor", "custom_obj")
@@ -72,6 +73,12 @@ def signature_of(
             if kind.endswith("mutation"):
                 signature.updated.append(by_target[target])
     return signature
+
+
+def call_arguments(inputs: Iterable[SignatureEntry], new_inputs: Sequence[str]) -> list[str]:
+    """Name the arguments of a plain positional call: those of `inputs` that a caller gives, then the new."""
+    given = [entry for entry in inputs if entry.kind in _USER_INPUT_KINDS]
+    return [*(entry.value or f"literal_{position}" for position, entry in enumerate(given)), *new_inputs]
 
 
 def replace_user_outputs(items: Iterable[T], outputs: Sequence[SignatureEntry], new: Iterable[T]) -> list[T]:

@@ -9,9 +9,20 @@ from typing import Any, NoReturn
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.torch.archive import Archive
 from pyanalyzer.formats.torch.json_reader import argument_names, read_body
-from pyanalyzer.formats.torch.json_writer import flat_tuple_spec, output_argument, revised_graph
+from pyanalyzer.formats.torch.json_writer import (
+    add_inputs,
+    flat_tuple_spec,
+    output_argument,
+    positional_call_spec,
+    revised_graph,
+)
 from pyanalyzer.formats.torch.program import Revision, TorchProgram, without
-from pyanalyzer.formats.torch.signatures import SignatureEntry, replace_user_outputs, signature_of
+from pyanalyzer.formats.torch.signatures import (
+    SignatureEntry,
+    call_arguments,
+    replace_user_outputs,
+    signature_of,
+)
 
 _TARGET_KEYS = ("parameter_name", "buffer_name", "tensor_constant_name", "custom_obj_name", "user_input_name")
 
@@ -43,22 +54,28 @@ class StoredProgram(TorchProgram):
     def revised(self, revision: Revision) -> StoredProgram:
         module = dict(self.archive.document["graph_module"])
         graph = revised_graph(self.main, revision)
+        new_inputs = add_inputs(graph, self.main, revision.inputs) if revision.inputs else []
         output_specs = module["signature"]["output_specs"]
         if revision.outputs is not None:
             arguments = [output_argument(name, graph) for name in revision.outputs]
             new_specs = [{"user_output": {"arg": argument}} for argument in arguments]
             output_specs = replace_user_outputs(output_specs, self._outputs, new_specs)
             graph["outputs"] = replace_user_outputs(graph["outputs"], self._outputs, arguments)
-            root, *submodules = module["module_call_graph"]
-            flat_signature = root["signature"] | {"out_spec": flat_tuple_spec(len(arguments))}
-            module["module_call_graph"] = [root | {"signature": flat_signature}, *submodules]
+            _update_root_signature(module, out_spec=flat_tuple_spec(len(arguments)))
         dropped = revision.dropped_parameters(self.main)
         input_specs = without(module["signature"]["input_specs"], dropped)
+        input_specs += [{"user_input": {"arg": argument}} for argument in new_inputs]
         module["graph"] = graph
         module["signature"] = {"input_specs": input_specs, "output_specs": output_specs}
         dropped_weights = {self._inputs[position].target or "" for position in dropped}
         document = self.archive.document | {"graph_module": module}
-        return StoredProgram(self.archive.revised(document, dropped_weights))
+        if not revision.inputs:
+            return StoredProgram(self.archive.revised(document, dropped_weights))
+        names = call_arguments(without(self._inputs, dropped), revision.inputs)
+        _update_root_signature(module, in_spec=positional_call_spec(len(names)), forward_arg_names=names)
+        # The guards and the example inputs are written in terms of the old arguments.
+        document["guards_code"] = []
+        return StoredProgram(self.archive.revised(document, dropped_weights).without_example_inputs())
 
     def save(self, path: Path) -> None:
         self.archive.write(path)
@@ -68,6 +85,12 @@ class StoredProgram(TorchProgram):
             "making a program of a .pt2 file unpickles it, which can run any code; "
             "if you trust the file, save the graph and open that with torch.export.load"
         )
+
+
+def _update_root_signature(module: Any, **fields: Any) -> None:
+    """Change how the program as a whole is called, in a copy of its JSON."""
+    root, *submodules = module["module_call_graph"]
+    module["module_call_graph"] = [root | {"signature": root["signature"] | fields}, *submodules]
 
 
 def _signature_entry(spec: Any, value: str | None) -> SignatureEntry:
