@@ -22,6 +22,7 @@ from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
 from pyanalyzer.operations import editing, loading, memory, reporting, saving
+from pyanalyzer.operations.largest import LargestSize, largest_size
 from pyanalyzer.operations.state import GraphState
 from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
@@ -45,7 +46,7 @@ Names = str | Iterable[str]
 def load(
     source: object,
     *,
-    dims: Mapping[str, int] | None = None,
+    dims: Mapping[str, int | str] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     bounds: Mapping[str, int] | None = None,
     functions: object = (),
@@ -59,7 +60,8 @@ def load(
 ) -> Graph:
     """Open a model's file, a fact folder, a CSV of buffers, a model in memory, or a dict of relations.
 
-    `dims` gives sizes to named dimensions, `shapes` to whole inputs, and `bounds` gives upper bounds.
+    `dims` gives each dimension a size or a formula such as "seq+past", `shapes` gives sizes to whole inputs,
+    and `bounds` gives upper bounds.
     `functions` are your own inference functions, or files of them. With `keep_going`, a node where
     inference fails has unknown outputs. `schedule` is "any", or a file of streams and order. `rules` names
     files or folders of your own rules. One run of an engine may take `max_seconds`, and `max_memory` MB.
@@ -82,6 +84,10 @@ def load(
 def state_of(graph: Graph) -> GraphState:
     """Return what a graph holds. This is for the rest of pyanalyzer, and is no part of the public API."""
     return graph._state
+
+
+def _bytes_or_none(capacity: int | str | None) -> int | None:
+    return None if capacity is None else parse_bytes(capacity)
 
 
 class Graph:
@@ -126,16 +132,27 @@ class Graph:
     @checked(InputError)
     @collector_paused()
     def prune(
-        self, keep: Names = (), *, drop: Names = (), start: Names = (), must_delete: bool = False
+        self,
+        keep: Names = (),
+        *,
+        inputs: Names = (),
+        drop: Names = (),
+        start: Names = (),
+        must_delete: bool = False,
     ) -> Graph:
         """Return the graph without its dead code. Its `changes` says what was removed.
 
-        `keep` names the values to have as outputs, and `drop` the outputs to do without. With `start`,
-        only those nodes go, and what then has no reader. If one of them must stay, `must_delete` makes
-        that a RewriteError.
+        `keep` names the values to have as outputs, `inputs` those to make inputs, and `drop` the outputs
+        to do without. With `start`, only those nodes go, and what then has no reader. If one of them must
+        stay, `must_delete` makes that a RewriteError.
         """
         pruned = editing.prune(
-            self._state, keep=listed(keep), drop=listed(drop), start=listed(start), must_delete=must_delete
+            self._state,
+            keep=listed(keep),
+            inputs=listed(inputs),
+            drop=listed(drop),
+            start=listed(start),
+            must_delete=must_delete,
         )
         return Graph(pruned)
 
@@ -265,7 +282,7 @@ class Graph:
         plan: PathLike | Mapping[str, Any] | MemoryPlan | None = None,
         *,
         alignment: int | None = None,
-        capacity: int | None = None,
+        capacity: int | str | None = None,
         in_place: bool | Names = False,
     ) -> PlanVerdict:
         """Say whether the plan, or else the model's own, is safe. The verdict has a `reason`.
@@ -273,7 +290,7 @@ class Graph:
         `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
         """
         kernels = memory.in_place_kernels(in_place)
-        request = PlanRequest(in_place=kernels, alignment=alignment, capacity=capacity)
+        request = PlanRequest(in_place=kernels, alignment=alignment, capacity=_bytes_or_none(capacity))
         return memory.check(self._state, plan, request)
 
     @checked(InputError)
@@ -285,7 +302,7 @@ class Graph:
         views: bool = True,
         keep_order: bool = False,
         alignment: int | None = None,
-        capacity: int | None = None,
+        capacity: int | str | None = None,
         time_limit: float | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> MemoryPlan:
@@ -300,11 +317,26 @@ class Graph:
             views=views,
             keep_order=keep_order,
             alignment=alignment,
-            capacity=capacity,
+            capacity=_bytes_or_none(capacity),
             seconds=time_limit,
             progress=progress,
         )
         return memory.plan(self._state, request)
+
+    @checked(InputError)
+    @collector_paused()
+    def largest(self, dim: str, capacity: int | str, **options: Any) -> LargestSize[Graph]:
+        """Find the largest size of `dim` at which a plan fits into `capacity`.
+
+        The options are those of `plan`. The result has that `size`, the `graph` and the `plan` for it, and
+        in `reason` what stops a larger one.
+        """
+
+        def make_plan(state: GraphState) -> tuple[Graph, MemoryPlan]:
+            graph = Graph(state)
+            return graph, graph.plan(capacity=capacity, **options)
+
+        return largest_size(self._state, dim, parse_bytes(capacity), make_plan)
 
     @checked(InputError)
     @collector_paused()
@@ -322,7 +354,7 @@ class Graph:
         in_place: bool | Names = True,
         views: bool = True,
         alignment: int | None = None,
-        capacity: int | None = None,
+        capacity: int | str | None = None,
         time_limit: float | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> tuple[Graph, MemoryPlan]:
@@ -332,7 +364,7 @@ class Graph:
             views=views,
             runs_dead_nodes=True,
             alignment=alignment,
-            capacity=capacity,
+            capacity=_bytes_or_none(capacity),
             seconds=time_limit,
             progress=progress,
         )

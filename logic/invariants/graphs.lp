@@ -50,6 +50,7 @@ holds(Graph, Node + 2) :- lies(Node, Graph).
 { kept_value(Value) } :- extra(kept_value), holds(main, Value).
 { dropped_output(Value) } :- extra(dropped_output), model_output(Value), not kept_value(_).
 { cut_start(Node) } :- extra(cut_start), node(Node).
+{ new_input(Value) } :- extra(new_input), value(Value).
 { declared_in_place(Op) } :- extra(declared_in_place), node_op(_, Op).
 { value_annotation(Value, 1) } :- extra(value_annotation), holds(main, Value), Value != 1.
 { node_batch(Node, Label) : label(Label) } 1 :- extra(node_batch), node(Node).
@@ -89,6 +90,7 @@ stream_next_anywhere(Before, After) :-
     3, kept, Value : kept_value(Value);
     3, dropped, Value : dropped_output(Value);
     3, start, Node : cut_start(Node);
+    3, fed, Value : new_input(Value);
     3, kernel, Op : declared_in_place(Op);
     3, annotated, Value : value_annotation(Value, _);
     3, labelled, Node : node_batch(Node, _);

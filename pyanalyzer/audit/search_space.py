@@ -38,7 +38,7 @@ ORDER = ("node_place", "on_stream", "stream_next", "stream_next_anywhere")
 # Each of these multiplies the graphs, so it is there only if a rule in question needs it.
 EXTRAS = (
     "pinned_value", "kept_value", "dropped_output", "value_annotation", "node_batch", "possible_view",
-    "draws_random", "opaque_node", "cut_start", "declared_in_place",
+    "draws_random", "opaque_node", "cut_start", "new_input", "declared_in_place",
 )  # fmt: skip
 _EXTRAS = {**{name: (name,) for name in EXTRAS}, "sends_event": ("sends_event", "awaits_event")}
 _UNLISTED_OPERATOR = "vendor.Op"

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.core.analysis import AnalysisInput
+from pyanalyzer.core.dim_formulas import dims_among, mentioned_dims
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
@@ -39,14 +40,19 @@ def _sizes_that_apply(model: Model, options: Mapping[str, Any]) -> dict[str, Any
     """Leave out the sizes that this model has no use for, since they are given for a whole zoo."""
     dims, shapes, bounds = (options.get(key, {}) for key in ("dims", "shapes", "bounds"))
     dim_names = set(model.dim_names()) if dims or bounds else set()
-    value_names = set(model.names(VALUE)) if shapes or bounds else set()
+    needs_values = shapes or bounds or any("[" in name for name in mentioned_dims(dims))
+    value_names = set(model.names(VALUE)) if needs_values else set()
+
+    def is_dim(name: str) -> bool:
+        """A dim has a name, or is an axis of an input such as x[0]."""
+        return name in dim_names or name.rpartition("[")[0] in value_names
 
     def can_be_bounded(name: str) -> bool:
         """A bound is for a dim, a value, or an axis of a value such as x[0]."""
-        return name in dim_names or name in value_names or name.rpartition("[")[0] in value_names
+        return is_dim(name) or name in value_names
 
     return {
-        "dims": {name: size for name, size in dims.items() if name in dim_names},
+        "dims": dims_among(dims, {name for name in mentioned_dims(dims) if is_dim(name)}),
         "shapes": {name: shape for name, shape in shapes.items() if name in value_names},
         "bounds": {name: size for name, size in bounds.items() if can_be_bounded(name)},
     }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from pyanalyzer.cli.options import common
-from pyanalyzer.cli.options.parsers import chosen_format, parse_sizes
+from pyanalyzer.cli.options.parsers import chosen_format, parse_dims
 from pyanalyzer.cli.output import text
 from pyanalyzer.cli.output.progress import show_count
 from pyanalyzer.cli.output.status import exit_with_answer
@@ -76,7 +76,7 @@ def audit(
         jobs=jobs,
         cache=cache,
         progress=Progress(show_count),
-        dims=parse_sizes(dims, "--dim"),
+        dims=parse_dims(dims),
     )
     if html:
         text.save_and_tell(result.report(), html)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from pyanalyzer.cli.options import common
 from pyanalyzer.cli.options.destinations import folder_to_write
-from pyanalyzer.cli.options.parsers import parse_sizes
+from pyanalyzer.cli.options.parsers import parse_dims, parse_sizes
 from pyanalyzer.cli.output import text
 from pyanalyzer.cli.output.progress import show_count
 from pyanalyzer.cli.output.status import exit_with_answer
@@ -67,7 +67,7 @@ def batch(
         "max_seconds": max_seconds,
         "max_memory": max_memory,
         "keep_going": keep_going or None,
-        "dims": parse_sizes(dims, "--dim") or None,
+        "dims": parse_dims(dims) or None,
         "bounds": parse_sizes(bounds, "--bound") or None,
     }
     given_options = {name: value for name, value in model_options.items() if value is not None}

@@ -47,7 +47,7 @@ class Step:
     """Returns the command's own account of what it did."""
     files: Collection[Path] = ()
     """The files that the step read, which no output may replace."""
-    fixed_dims: Mapping[str, int] = field(default_factory=dict)
+    fixed_dims: Mapping[str, int | str] = field(default_factory=dict)
     """The sizes that the step wrote into the inputs, at which the original must be run to compare."""
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
 
+from pyanalyzer.analyses.shapes.blocking_causes import BlockingCauses
 from pyanalyzer.analyses.shapes.causes import CauseText, CauseWriter
 from pyanalyzer.analyses.shapes.dims import Cause, Polynomial
 from pyanalyzer.analyses.shapes.functions import Split
@@ -57,9 +58,10 @@ class InferredRelations:
         return {cause: self._writer.describe(cause) for cause in causes}
 
     def value_waits(self) -> list[Row]:
-        """List why each shape is not fully known."""
+        """List why each shape is not fully known. Where it has no bound, list only why it has none."""
+        blocking = BlockingCauses(self._state)
         return self._rows_per_value(
-            lambda info: sorted({(self._cause_texts[cause].cause,) for cause in info.causes})
+            lambda info: sorted({(self._cause_texts[cause].cause,) for cause in blocking.of(info)})
         )
 
     def cause_advice(self) -> list[Row]:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
+from pyanalyzer.core.dim_formulas import fixed_sizes, formulas_in_order
 from pyanalyzer.core.runtime import Input
 from pyanalyzer.core.settings import Settings
 
@@ -80,6 +81,10 @@ def candidate_sizes(
             size = small if size_class is SizeClass.SMALL else large
             size = min(size, settings.bounds.get(name, size))
             dims[name] = given.get(name, size)
+        for formula in formulas_in_order(settings.dims):
+            known = given | dims
+            if formula.dim in dims and all(name in known for name in formula.names):
+                dims[formula.dim] = max(formula.evaluate(known), 0)
         sized_shapes = {}
         for name, shape in shapes.items():
             sized = [dims[dim] if isinstance(dim, str) else dim for dim in shape]
@@ -109,7 +114,7 @@ def _named_shape(input: Input, settings: Settings) -> list[int | str]:
 
 def _given_dims(shapes: Mapping[str, Sequence[int | str]], settings: Settings) -> dict[str, int]:
     """Return the sizes that the user gave to open dims, by name or through the shape of an input."""
-    given = dict(settings.dims)
+    given = fixed_sizes(settings.dims)
     for name, shape in shapes.items():
         for dim, size in zip(shape, settings.shapes.get(name, ()), strict=False):
             if isinstance(dim, str):

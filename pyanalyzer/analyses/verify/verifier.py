@@ -44,6 +44,7 @@ class Verifier:
         self.tolerance = Tolerance(is_exact=is_exact, rtol=options.rtol, atol=options.atol)
         names = edited.names(VALUE)
         self.outputs = list(dict.fromkeys(names[value] for (value,) in edited.rows("model_output")))
+        self.fed_values = self._new_inputs()
         input_sets = None if options.inputs is None else read_input_sets(options, runtime)
         self.loaded_original = self._open_original()
         if input_sets:
@@ -52,6 +53,19 @@ class Verifier:
             fixed_dims = {name: size for step in history for name, size in step.fixed_dims.items()}
             settings = replace(settings, dims={**settings.dims, **fixed_dims})
             self.trials = generated_trials(self.loaded_original, runtime.inputs(), settings)
+        self.trials = list(map(self._with_fed_values, self.trials))
+
+    def _new_inputs(self) -> list[str]:
+        """Name the inputs of the edited model that the original computes or stores."""
+        names, old_inputs = self.edited.names(VALUE), {each.name for each in self.runtime.inputs()}
+        stored = set(self.edited.rows("initializer"))
+        required = [names[value] for (value,) in self.edited.rows("model_input") if (value,) not in stored]
+        return [name for name in required if name not in old_inputs]
+
+    def _with_fed_values(self, trial: Trial) -> Trial:
+        """Give the new inputs the contents that they had in the original's run."""
+        fed = {name: trial.expected[name] for name in self.fed_values}
+        return trial._replace(inputs={**trial.inputs, **fed})
 
     def verify(self, target: Path | None) -> Verification:
         """Compare the two models. If they agree and there is a `target`, save the edited one there."""
@@ -66,11 +80,12 @@ class Verifier:
 
     def _open_original(self) -> LoadedModel:
         known = set(self.original.names(VALUE))
-        for name in self.outputs:
+        wanted = list(dict.fromkeys([*self.outputs, *self.fed_values]))
+        for name in wanted:
             if name not in known:
                 raise UnverifiedError(f"cannot verify {name!r}, as the original has no such value")
         try:
-            return self.runtime.open(self.original, self.outputs)
+            return self.runtime.open(self.original, wanted)
         except RunError as error:
             raise InputError(
                 f"cannot verify, as {self.runtime.name} does not run the original: {error}"

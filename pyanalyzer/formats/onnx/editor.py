@@ -8,6 +8,7 @@ from copy import deepcopy
 from functools import cached_property
 
 from pyanalyzer.core.edits import (
+    AddInputs,
     AddNode,
     Edit,
     InlineBranch,
@@ -36,6 +37,7 @@ from pyanalyzer.formats.onnx.body_editor import BodyEditor, Insertion, remove_na
 from pyanalyzer.formats.onnx.constants import FIRST_IR_WITH_PLAIN_INITIALIZERS, constant_node, tensor_proto
 from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.inlining import BranchInliner
+from pyanalyzer.formats.onnx.new_inputs import add_inputs
 from pyanalyzer.formats.onnx.new_nodes import OnnxNodeBuilder
 from pyanalyzer.formats.onnx.outputs import declared_outputs
 from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, ValueInfoProto
@@ -43,6 +45,7 @@ from pyanalyzer.formats.onnx.tensors import constant_tensor
 from pyanalyzer.formats.onnx.uses import ValueUses
 
 SUPPORTED_EDITS = (
+    AddInputs,
     AddNode,
     InlineBranch,
     LiftConstants,
@@ -97,6 +100,8 @@ class _OnnxEditor:
         # Bodies are found by position, so nothing moves until all of them are found.
         for editor in self.editors.values():
             editor.apply()
+        for new_inputs in of_kind(edits, AddInputs):
+            add_inputs(self.export, self.copy, new_inputs)
         self._update_functions(of_kind(edits, RemoveFunctions))
         return self.copy
 
@@ -122,6 +127,8 @@ class _OnnxEditor:
             case RemoveInputs():
                 # The inputs of the main graph are the first values, so an id is also a position.
                 self._editor(export.main.body).parameters.update(edit.values)
+            case AddInputs():
+                self._editor(export.main.body).provided.update(map(export.name_of, edit.types))
             case NarrowSignatures():
                 self._record_signatures(edit)
             case LiftConstants():

@@ -49,6 +49,8 @@ def _complete(node: NodeView, outputs: list[TensorInfo] | None) -> Sequence[Tens
         return disputes.with_rank_of_this_pass(node, [output])
     if node.op in groups.SELECTING and shape_at(node, 0) is None:
         return [_mark_data_dependent(node, output) for output in outputs]
+    if node.op == "Gather":
+        _check_indices(node)
     if node.op == "PRelu":
         return [_prelu(node, outputs[0])]
     # The schema does not check that a Reshape keeps the number of elements.
@@ -91,6 +93,17 @@ def _broadcast_inputs(node: NodeView) -> tuple[Dim, ...] | None:
         inputs = inputs[:1]
     shapes = [info.shape for info in inputs if info.shape is not None]
     return broadcast(*shapes) if len(shapes) == len(inputs) else None
+
+
+def _check_indices(node: NodeView) -> None:
+    """Refuse known indices that lie outside their table, as positions beyond a model's context do."""
+    shape, indices = shape_at(node, 0), node.input(1)
+    if not shape or not indices or indices.content is None or indices.is_symbolic or not indices.content.size:
+        return
+    length = shape[node.attributes.get("axis", 0)]
+    low, high = indices.range
+    if isinstance(length, int) and (low < -length or high >= length):
+        raise ValueError(f"the index {high if high >= length else low} lies outside an axis of {length}")
 
 
 def _prelu(node: NodeView, output: TensorInfo) -> TensorInfo:
