@@ -20,7 +20,7 @@ class Arena:
 
     def run(self, **feeds):
         graph = self.model.graph
-        values = {name: np.asarray(feed) for name, feed in feeds.items()}
+        values = {name: self.store(name, feed) for name, feed in feeds.items()}
         return self.graph(graph, "", values, [graph.node[position] for position in self.plan["order"]])
 
     def graph(self, graph, prefix, values, nodes=None):

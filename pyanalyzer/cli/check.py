@@ -21,18 +21,24 @@ def check(
         Path | None, Option("--plan", metavar="PLAN", help="JSON or CSV; by default the model's own offsets.")
     ] = None,
     alignment: Annotated[
-        int | None, Option(metavar="N", help="Of offsets: by default 64, 32 for GE and 1 for a CSV.")
+        int | None,
+        Option(metavar="N", help="Of offsets: by default 64, 32 for GE, 16 for TFLite and 1 for a CSV."),
     ] = None,
     capacity: common.Capacity = None,
     in_place: Annotated[
         common.Strings,
         Option(metavar="elementwise|norms|OP", help="Accept these in place where the plan does not list it."),
     ] = None,
+    all_inside: Annotated[
+        bool, Option("--all-inside", help="The plan must place the inputs and computed constants too.")
+    ] = False,
     html: common.Html = None,
     as_json: common.Json = False,
 ) -> None:
     """Check a memory plan, and report every clash and fault."""
-    verdict = graph.check(plan, alignment=alignment, capacity=capacity, in_place=in_place or False)
+    verdict = graph.check(
+        plan, alignment=alignment, capacity=capacity, in_place=in_place or False, all_inside=all_inside
+    )
     if html:
         text.save_and_tell(verdict.report(), html)
     text.print_verdict(verdict, as_json)

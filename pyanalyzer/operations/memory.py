@@ -54,6 +54,11 @@ def plan(state: GraphState, request: PlanRequest) -> MemoryPlan:
     return replace(found, protected=state.files())
 
 
+def with_stored_plan(state: GraphState, found: MemoryPlan) -> GraphState:
+    """Put the order and the offsets of a plan into its model, as a step that verification can replay."""
+    return edited(state, "plan", *found.edits)
+
+
 def reordered(state: GraphState, request: PlanRequest) -> GraphState:
     """Put the nodes in the order of the best plan. The same state is returned if that is their order."""
     return _in_order_of(state, _search(state, request))

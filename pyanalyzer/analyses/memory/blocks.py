@@ -127,5 +127,6 @@ def _union(blocks: list[Block]) -> Block:
         union.members.update(block.members)
         union.writers += block.writers
         union.users += block.users
+        union.is_there_before |= block.is_there_before
         union.lasts |= block.lasts
     return union

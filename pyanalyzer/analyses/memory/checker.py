@@ -10,7 +10,7 @@ from pyanalyzer.analyses.memory.checking.geometry import Geometry
 from pyanalyzer.analyses.memory.checking.plan_facts import with_plan
 from pyanalyzer.analyses.memory.messages import MemoryWording, Verdict
 from pyanalyzer.analyses.memory.plan_files import PlanFile
-from pyanalyzer.analyses.memory.request import ACCEPTS_UNLISTED_IN_PLACE, PlanRequest, kernel_rows
+from pyanalyzer.analyses.memory.request import ACCEPTS_UNLISTED_IN_PLACE, ALL_INSIDE, PlanRequest, kernel_rows
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.session import Computation
 from pyanalyzer.errors import InputError
@@ -35,32 +35,45 @@ def under_test(reasoner: Reasoner, plan: PlanFile | None, request: PlanRequest |
     """
     request = request or PlanRequest(in_place=())
     kernels = list(request.in_place)
-    alignment = request.alignment
+    alignment, all_inside = request.alignment, request.all_inside
+    accepts_unlisted = bool(request.in_place)
     if plan is None:
         _require_own_plan(reasoner)
+        accepts_unlisted |= stores_only_offsets(reasoner)
     else:
         reasoner = with_plan(reasoner, plan)
         kernels += plan.in_place_kernels
         alignment = alignment or plan.alignment
+        all_inside |= plan.all_inside
+    settings = []
+    if accepts_unlisted:
+        settings.append((ACCEPTS_UNLISTED_IN_PLACE,))
+    if all_inside:
+        settings.append((ALL_INSIDE,))
+    # A model's own plan may come with kernels that were declared when it was made.
+    declared = {*reasoner.rows("declared_in_place"), *kernel_rows(reasoner, kernels)["declared_in_place"]}
     arena_sizes = list(reasoner.rows("arena_size"))
     if request.capacity is not None:
         arena_sizes.append((request.capacity,))
     reasoner = reasoner.assuming(
-        arena_size=arena_sizes,
-        plan_setting=[(ACCEPTS_UNLISTED_IN_PLACE,)] if request.in_place else [],
-        **kernel_rows(reasoner, kernels),
+        arena_size=arena_sizes, plan_setting=settings, declared_in_place=sorted(declared)
     )
     return reasoner.with_provider(GEOMETRY.name, Geometry(reasoner, alignment or reasoner.model.alignment))
 
 
+def stores_only_offsets(reasoner: Reasoner) -> bool:
+    """Say whether the model's own plan shows what runs in place by nothing but equal offsets."""
+    return bool(reasoner.derive(*reads.OWN_PLAN)["stores_only_offsets"])
+
+
 def _require_own_plan(reasoner: Reasoner) -> None:
-    if reasoner.rows("placement"):
+    if reasoner.rows("placement") or reasoner.rows("malformed_plan"):
         return
     if reasoner.rows("buffer_life"):
         raise InputError("the list has no offsets; plan gives it some")
     raise InputError(
-        "the model has no memory plan; give one with --plan, or use a GE dump of the stage Build "
-        "with static shapes"
+        "the model has no memory plan; make one with plan, give one with --plan, "
+        "or use a GE dump of the stage Build with static shapes"
     )
 
 

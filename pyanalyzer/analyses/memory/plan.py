@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyanalyzer.analyses.memory import plan_writer
 from pyanalyzer.analyses.memory.plan_files import FORMAT, MAIN
-from pyanalyzer.core.edits import SetOffsets, SetOrder
+from pyanalyzer.analyses.memory.request import ELEMENTWISE
+from pyanalyzer.core.edits import Edit, SetOffsets, SetOrder
 from pyanalyzer.core.model import Model
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.arguments import checked
@@ -30,6 +31,17 @@ class Placed(NamedTuple):
     lower: int
     upper: int
     space: str = MAIN
+
+
+class RuntimeFigures(NamedTuple):
+    """What else to know of a plan for a runtime that has a planner of its own."""
+
+    own_planner_bytes: int
+    """The arena that the runtime would take with no plan, in the model's order."""
+    estimated_persistent_bytes: int
+    """What it needs beside the arena, for its records and the data of its kernels."""
+    unknown_kernels: Sequence[str]
+    """The operators whose scratch and persistent memory are not known, and so are not counted."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,6 +86,9 @@ class MemoryPlan:
     """The files that the model was read from, which `save` refuses to replace."""
     is_order_chosen: bool = False
     """False if the order was not the planner's to choose, so that the bound is for that order alone."""
+    all_inside: bool = False
+    """Whether the user asked for the inputs and the computed constants to lie in the arena."""
+    runtime: RuntimeFigures | None = None
 
     def __repr__(self) -> str:
         return f"<pyanalyzer plan: {len(self.tensors):,} tensors in {self.arena_bytes:,} bytes>"
@@ -110,7 +125,7 @@ class MemoryPlan:
         if not self.spaces:
             for tensor in tensors:
                 del tensor["space"]
-        return {
+        data = {
             "format": FORMAT,
             "arena_bytes": self.arena_bytes,
             "lower_bound_bytes": self.lower_bound_bytes,
@@ -125,6 +140,17 @@ class MemoryPlan:
             "in_place": [{"node": node, "name": name, "over": over} for node, name, over in self.in_place],
             "in_place_kernels": list(self.in_place_kernels),
         }
+        if self.all_inside:
+            data["all_inside"] = True
+        if self.runtime:
+            data["runtime"] = self.runtime._asdict()
+        return data
+
+    @property
+    def edits(self) -> list[Edit]:
+        """The edits that store the plan in its model."""
+        declared = [kernel for kernel in self.in_place_kernels if kernel != ELEMENTWISE]
+        return [SetOrder(self.new_order or ()), SetOffsets(self.offsets, self.sizes, declared)]
 
     @checked(InputError)
     def save(self, path: PathLike) -> None:
@@ -143,9 +169,7 @@ class MemoryPlan:
         elif suffix == ".h":
             text = plan_writer.as_c_header(self.data, title=name.stem)
         else:
-            self.model.edited([SetOrder(self.new_order or ()), SetOffsets(self.offsets, self.sizes)]).save(
-                path
-            )
+            self.model.edited(self.edits).save(path)
             return
         with new_file(path) as scratch:
             scratch.write_bytes(compressed(text.encode(), path))

@@ -31,6 +31,8 @@ _KEYS = (
     "optimal",
     "outside",
     "peak",
+    "all_inside",
+    "runtime",
 )
 _BUFFER_LIST_COLUMNS = ("lower", "upper", "alignment")
 
@@ -69,6 +71,8 @@ class PlanFile:
     views: Sequence[SharedPair] = ()
     in_place: Sequence[SharedPair] = ()
     in_place_kernels: Sequence[str] = ()
+    all_inside: bool = False
+    """Whether it covers the inputs, and what is computed from constants alone."""
     is_buffer_list: bool = False
     """Whether it is a CSV in MiniMalloc's form, which has lifetimes of its own."""
 
@@ -106,8 +110,11 @@ def _from_json(data: Any, source: str) -> PlanFile:
     )
     views = _entries(data, "views", place, required=("name", "of"))
     in_place = _entries(data, "in_place", place, required=("name", "over"), optional=("node",))
+    if not isinstance(all_inside := data.get("all_inside", False), bool):
+        raise place.error('"all_inside" must be true or false')
     return PlanFile(
         source=source,
+        all_inside=all_inside,
         tensors=[_tensor(entry, at) for at, entry in tensors],
         order=[whole_number(position, "position", place) for position in _list(data, "order", place)],
         arenas=_arenas(data, place),

@@ -12,11 +12,12 @@ ALIAS_LINKS = ("linked",)
 # Checking a plan.
 GEOMETRY = ("occupant",)
 NORMALISATIONS = ("op_normalises",)
+OWN_PLAN = ("stores_only_offsets",)
 TURNS = ("keeps_turn",)
 MOVED_EFFECTS = ("out_of_turn",)
 FAULTS = ("plan_fault", "total_fault")
 CLASHES = ("plan_clash", "in_the_way")
-CLASH_REASONS = ("clash_reason", "lasts", "unlisted_in_place")
+CLASH_REASONS = ("clash_reason", "lasts", "there_before", "unlisted_in_place")
 LAST_USES = ("needed_by",)
 CLASH_INTERVALS = ("runs_in_parallel", "lasts", "goes_round", *GEOMETRY, *LAST_USES)
 
@@ -33,6 +34,7 @@ PLANNER = (
     "plan_refused",
     "outside_arena",
     "is_window",
+    "arena_input",
 )
 IN_PLACE = ("may_run_in_place",)
 CLOCKS = ("starts_after", "ends_by", "on_chain", "takes_turns", *IN_PLACE)
@@ -43,6 +45,7 @@ LOOSE_VALUES = ("loosely_placed",)
 
 REUSE = (*REUSE_ALLOWED, *REUSE_OBSTACLES, *ALIAS_LINKS)
 CHECK = (
+    *OWN_PLAN,
     *NORMALISATIONS,
     *TURNS,
     *MOVED_EFFECTS,

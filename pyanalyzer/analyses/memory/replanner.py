@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyanalyzer.analyses.memory import reads
-from pyanalyzer.analyses.memory.checker import check
-from pyanalyzer.analyses.memory.request import PlanRequest
+from pyanalyzer.analyses.memory.checker import check, stores_only_offsets
+from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest
 from pyanalyzer.core.edits import SetOffsets, SetTypes, ValueType
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
@@ -56,7 +56,7 @@ def with_safe_plan(original: Model, edited: Model, reasoner_for: ReasonerFor) ->
 def _first_flaw(reasoner: Reasoner) -> str | None:
     """Describe the first thing that is wrong with the model's own plan, or return None if it is safe."""
     if not reasoner.rows("placement"):
-        return "no tensor has an offset" if reasoner.rows("reservation") else None
+        return "no tensor of the edited model has an offset" if reasoner.rows("reservation") else None
     verdict = check(reasoner)
     return None if verdict else verdict.problems[0]
 
@@ -93,6 +93,8 @@ def _with_new_plan(reasoner: Reasoner) -> tuple[Model, int]:
     # Imported late, since the search brings numpy and most edits need none.
     from pyanalyzer.analyses.memory.results import confirm, unchecked_plan
 
-    plan = unchecked_plan(reasoner, PlanRequest(in_place=(), keep_order=True), Schedule())
+    # Most models have no way to say that an operator runs in place.
+    kernels = [ELEMENTWISE] if stores_only_offsets(reasoner) else []
+    plan = unchecked_plan(reasoner, PlanRequest(in_place=kernels, keep_order=True), Schedule())
     confirm(reasoner, plan)
     return reasoner.model.edited([SetOffsets(plan.offsets, plan.sizes)]), plan.arena_bytes

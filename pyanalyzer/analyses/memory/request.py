@@ -22,6 +22,7 @@ MAKES_NEW_PLAN = "new plan"
 COPIES_VIEWS = "no views"
 RUNS_EVERY_NODE = "every node runs"
 ACCEPTS_UNLISTED_IN_PLACE = "unlisted in place"
+ALL_INSIDE = "all inside"
 
 _MOST_ALIGNMENT = 2**32
 
@@ -34,6 +35,8 @@ class PlanRequest:
     """The kernels that can run in place: operators, or groups of them."""
     views: bool = True
     """Whether the runtime can reshape a tensor without copying it."""
+    all_inside: bool = False
+    """Whether the inputs, and what is computed from constants alone, lie in the arena too."""
     keep_order: bool = False
     runs_dead_nodes: bool = False
     alignment: int | None = None

@@ -5,26 +5,77 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pyanalyzer.analyses.memory.checker import check
-from pyanalyzer.analyses.memory.plan import MemoryPlan
+from pyanalyzer.analyses.memory.plan import MemoryPlan, RuntimeFigures
 from pyanalyzer.analyses.memory.plan_files import read_plan
 from pyanalyzer.analyses.memory.planning.buffer_lists import plan_buffer_list
 from pyanalyzer.analyses.memory.planning.naming import named_plan
 from pyanalyzer.analyses.memory.planning.planner import MemoryPlanner
 from pyanalyzer.analyses.memory.request import PlanRequest
+from pyanalyzer.analyses.memory.schedule import main_graph_nodes
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
+from pyanalyzer.core.runtime import RuntimeArena
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
 
 
 def unchecked_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule) -> MemoryPlan:
-    """Search for a plan. Pass it to `confirm` before its offsets are given to a user."""
+    """Search for a plan. Pass it to `confirm` before its offsets are given to a user.
+
+    If the model's runtime has a planner of its own, the plan is never worse than that one's.
+    """
     if reasoner.model.buffers:
         return plan_buffer_list(reasoner, reasoner.model.buffers, request)
+    plan = _searched_plan(reasoner, request, schedule)
+    unaided = reasoner.model.runtime_arena({})
+    if unaided is None:
+        return plan
+    if plan.alignment != reasoner.model.block_alignment:
+        raise InputError(
+            f"this model's runtime aligns to {reasoner.model.block_alignment} bytes, and to nothing else"
+        )
+    figures = RuntimeFigures(unaided.bytes, unaided.persistent_bytes, list(unaided.unknown_kernels))
+    if schedule != Schedule():
+        return replace(plan, runtime=figures, new_order=_main_order(plan))
+    plan = _with_offsets(plan, reasoner.model.runtime_arena(plan.offsets, plan.new_order) or unaided)
+    if plan.arena_bytes > unaided.bytes:
+        # This plan has the lifetimes that the runtime's own offsets go with.
+        plain = PlanRequest(in_place=(), views=False, keep_order=True, capacity=request.capacity, seconds=0)
+        fallback = replace(
+            _searched_plan(reasoner, plain, schedule),
+            lower_bound_bytes=plan.lower_bound_bytes,
+            is_order_chosen=plan.is_order_chosen,
+            is_interrupted=plan.is_interrupted,
+        )
+        plan = _with_offsets(fallback, unaided)
+    return replace(plan, runtime=figures)
+
+
+def _searched_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule) -> MemoryPlan:
     planner = MemoryPlanner(reasoner, request, schedule)
     arrangement, packings = planner.search()
     return named_plan(planner, arrangement, packings)
+
+
+def _main_order(plan: MemoryPlan) -> list[int]:
+    main = set(main_graph_nodes(plan.model))
+    return [node for node in plan.steps if node in main]
+
+
+def _with_offsets(plan: MemoryPlan, arena: RuntimeArena) -> MemoryPlan:
+    """Restate a plan with the offsets that its runtime will really use."""
+    names = plan.model.names(VALUE)
+    offsets = {value: arena.offsets.get(value, offset) for value, offset in plan.offsets.items()}
+    by_name = {names[value]: offset for value, offset in offsets.items()}
+    return replace(
+        plan,
+        arena_bytes=arena.bytes,
+        lower_bound_bytes=min(plan.lower_bound_bytes, arena.bytes),
+        offsets=offsets,
+        tensors=[each._replace(offset=by_name[each.name]) for each in plan.tensors],
+        buffers=[each._replace(offset=by_name[each.name]) for each in plan.buffers],
+    )
 
 
 def confirm(reasoner: Reasoner, plan: MemoryPlan) -> None:

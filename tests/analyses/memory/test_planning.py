@@ -52,6 +52,33 @@ def test_random_models_run_in_their_arena(seed):
     assert all(agrees(proto, data, **inputs) for inputs in feeds())
 
 
+@pytest.mark.parametrize("seed", seeds(20, quick=2))
+def test_random_models_run_with_their_inputs_and_constants_in_the_arena(seed):
+    proto = random_model(Random(seed))
+    graph = pyanalyzer.load(proto, engine="clingo", schedule="any" if seed % 5 == 4 else None)
+    data = graph.plan(alignment=8, time_limit=0, all_inside=True).data
+    assert (data["outside"]["inputs"], data["outside"]["constants"]) == (0, 0)
+    assert all(agrees(proto, data, **inputs) for inputs in feeds())
+
+
+def test_a_plan_with_all_inside_is_checked_as_one(tmp_path):
+    text = "g (float[64] x, float[64] z) => (float[64] y) <float[1] w = {2}, int64[1] s = {64}> { c = Expand(w, s) a = Add(x, c) y = Add(a, z) }"
+    graph = pyanalyzer.load(model(text), engine="clingo")
+    usual, plan = graph.plan(), graph.plan(all_inside=True)
+    assert (usual.arena_bytes, plan.arena_bytes, plan.is_optimal) == (256, 768, True)
+    assert sorted(plan.peak["tensors"]) == ["c", "x", "z"] and "all_inside" not in usual.data
+    missing = graph.check(usual, all_inside=True).details["faults"]
+    assert {fault["tensor"] for fault in missing} == {"x", "z", "c"}
+    data = deepcopy(plan.data)
+    tensors = {each["name"]: each for each in data["tensors"]}
+    tensors["z"]["offset"] = tensors["x"]["offset"]
+    assert ("x", "z") in rows(graph.check(data), "plan_clash")
+    with pytest.raises(InputError, match="true or false"):
+        graph.check({**data, "all_inside": "yes"})
+    with pytest.raises(InputError, match="size of x is unknown"):
+        planned("g (float[n] x) => (float y) { y = ReduceSum <keepdims = 0> (x) }", all_inside=True)
+
+
 @pytest.mark.parametrize(("text", "moved", "onto"), [(WIDE, "b", "a"), (SWAP, "p/body/s", "p/body/u")])
 def test_one_wrong_offset_changes_the_outputs(engine, text, moved, onto):
     proto = model(text)

@@ -92,11 +92,14 @@ def describe_clashes(
     # The rows are reversed so that, of several reasons for a pair, the first in the model stays.
     reasons = {(row.earlier, row.later): row for row in sorted(found["clash_reason"], reverse=True)}
     lasting = {row.origin: row.what for row in sorted(found["lasts"])}
+    at_start = {row.origin for row in found["there_before"]}
     could_be_in_place = set(found["unlisted_in_place"])
 
     def cause(earlier: int, later: int) -> dict[str, Any]:
         if earlier in lasting:
             return {"why": f"{wording.value(earlier)} is {lasting[earlier]}"}
+        if later in at_start:
+            return {"why": "both hold data when the run starts"}
         if reasoner.model.buffers:
             return {"why": f"both are live at {reasoner.model.buffers.lower[later]}"}
         if (earlier, later) not in reasons:

@@ -37,6 +37,8 @@ def with_plan(reasoner: Reasoner, plan: PlanFile) -> Reasoner:
         "stated_total": (),
         "arena_region": (),
         "shifted_read": (),
+        "malformed_plan": (),
+        "declared_in_place": (),
     }
     return replace(reasoner, given=given)
 

@@ -50,6 +50,7 @@ def named_plan(
         in_place_kernels=list(planner.request.in_place),
         spaces={space: packing.arena for space, packing in packings.items() if space != MAIN},
         outside=_bytes_outside(planner),
+        all_inside=planner.request.all_inside,
         capacity=planner.request.capacity,
         is_interrupted=main.interrupted,
     )
@@ -107,7 +108,7 @@ def _peak(planner: MemoryPlanner, arrangement: Arrangement, tensors: Mapping[int
 def _occupants(planner: MemoryPlanner, arrangement: Arrangement, step: int) -> list[int]:
     """List the values that fill the main space at `step`. Of those that share bytes, the latest counts."""
     start, buffers = arrangement.timeline.start, arrangement.buffers[MAIN]
-    first_write: dict[int, int] = {}
+    first_write = {value: -1 for (value,) in planner.derived["arena_input"]}
     for origin, node in planner.derived["used_from"]:
         first_write[origin] = min(start[node], first_write.get(origin, start[node]))
     occupants: list[int] = []

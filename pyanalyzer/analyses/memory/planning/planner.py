@@ -17,6 +17,7 @@ from pyanalyzer.analyses.memory.planning.arrangement import Arrangement
 from pyanalyzer.analyses.memory.planning.clocks import VectorClocks, with_chains
 from pyanalyzer.analyses.memory.planning.plan_search import PlanSearch
 from pyanalyzer.analyses.memory.request import (
+    ALL_INSIDE,
     COPIES_VIEWS,
     MAKES_NEW_PLAN,
     RUNS_EVERY_NODE,
@@ -73,7 +74,8 @@ class MemoryPlanner:
         for (value,) in self.derived["is_window"]:
             sizes.pop(value, None)
         # Only values that are written need a size. A view of unknown size has the bytes of its base.
-        if unknown := {value for value, _ in self.derived["used_from"]} - sizes.keys():
+        written = {row[0] for row in (*self.derived["used_from"], *self.derived["arena_input"])}
+        if unknown := written - sizes.keys():
             raise _unknown_size_error(self.reasoner, unknown)
         return sizes
 
@@ -212,6 +214,8 @@ def _request_facts(reasoner: Reasoner, request: PlanRequest, schedule: Schedule)
     settings = [MAKES_NEW_PLAN]
     if not request.views:
         settings.append(COPIES_VIEWS)
+    if request.all_inside:
+        settings.append(ALL_INSIDE)
     if request.runs_dead_nodes or request.keep_order or schedule != Schedule():
         settings.append(RUNS_EVERY_NODE)
     reservations = reasoner.rows("reservation")

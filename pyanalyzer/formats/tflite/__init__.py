@@ -1,0 +1,1 @@
+"""TensorFlow Lite models, as TensorFlow Lite Micro runs them."""
