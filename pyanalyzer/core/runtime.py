@@ -1,4 +1,4 @@
-"""What a format provides so that its models can be run, and what it knows of its runtime's memory."""
+"""What a format provides so that its models can be run, which verification needs."""
 
 from __future__ import annotations
 
@@ -17,18 +17,6 @@ Values = Mapping[str, Any]
 
 Each is an array, a list for a sequence, a dict for a map, or None for an empty optional.
 """
-
-
-class RuntimeArena(NamedTuple):
-    """How a runtime that has a planner of its own lays out its arena."""
-
-    bytes: int
-    offsets: Mapping[int, int]
-    """The offset of each value, both those that a plan gave and those that the runtime chose."""
-    persistent_bytes: int
-    """An estimate of what it needs beside those bytes, for its records and the data of its kernels."""
-    unknown_kernels: Sequence[str]
-    """The operators whose scratch and persistent memory are not known, and so are not counted."""
 
 
 class RunError(Exception):

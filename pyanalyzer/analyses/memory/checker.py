@@ -36,17 +36,15 @@ def under_test(reasoner: Reasoner, plan: PlanFile | None, request: PlanRequest |
     request = request or PlanRequest(in_place=())
     kernels = list(request.in_place)
     alignment, all_inside = request.alignment, request.all_inside
-    accepts_unlisted = bool(request.in_place)
     if plan is None:
         _require_own_plan(reasoner)
-        accepts_unlisted |= stores_only_offsets(reasoner)
     else:
         reasoner = with_plan(reasoner, plan)
         kernels += plan.in_place_kernels
         alignment = alignment or plan.alignment
         all_inside |= plan.all_inside
     settings = []
-    if accepts_unlisted:
+    if request.in_place:
         settings.append((ACCEPTS_UNLISTED_IN_PLACE,))
     if all_inside:
         settings.append((ALL_INSIDE,))
@@ -59,11 +57,6 @@ def under_test(reasoner: Reasoner, plan: PlanFile | None, request: PlanRequest |
         arena_size=arena_sizes, plan_setting=settings, declared_in_place=sorted(declared)
     )
     return reasoner.with_provider(GEOMETRY.name, Geometry(reasoner, alignment or reasoner.model.alignment))
-
-
-def stores_only_offsets(reasoner: Reasoner) -> bool:
-    """Say whether the model's own plan shows what runs in place by nothing but equal offsets."""
-    return bool(reasoner.derive(*reads.OWN_PLAN)["stores_only_offsets"])
 
 
 def _require_own_plan(reasoner: Reasoner) -> None:

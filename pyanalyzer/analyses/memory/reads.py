@@ -12,7 +12,6 @@ ALIAS_LINKS = ("linked",)
 # Checking a plan.
 GEOMETRY = ("occupant",)
 NORMALISATIONS = ("op_normalises",)
-OWN_PLAN = ("stores_only_offsets",)
 TURNS = ("keeps_turn",)
 MOVED_EFFECTS = ("out_of_turn",)
 FAULTS = ("plan_fault", "total_fault")
@@ -41,11 +40,11 @@ CLOCKS = ("starts_after", "ends_by", "on_chain", "takes_turns", *IN_PLACE)
 TIED_WEIGHTS = ("tied_bytes",)
 
 # Keeping a model's own plan safe through an edit.
+OWN_PLAN = ("stores_only_offsets",)
 LOOSE_VALUES = ("loosely_placed",)
 
 REUSE = (*REUSE_ALLOWED, *REUSE_OBSTACLES, *ALIAS_LINKS)
 CHECK = (
-    *OWN_PLAN,
     *NORMALISATIONS,
     *TURNS,
     *MOVED_EFFECTS,
@@ -57,4 +56,4 @@ CHECK = (
     "value_most_bytes",  # given by shape inference, so it brings in the rules that inference reads
 )
 PLAN = (*CHECK, *PLANNER, *CLOCKS, *TIED_WEIGHTS)
-REPLAN = (*PLAN, *LOOSE_VALUES)
+REPLAN = (*PLAN, *OWN_PLAN, *LOOSE_VALUES)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyanalyzer.analyses.memory import reads
-from pyanalyzer.analyses.memory.checker import check, stores_only_offsets
+from pyanalyzer.analyses.memory.checker import check
 from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest
 from pyanalyzer.core.edits import SetOffsets, SetTypes, ValueType
 from pyanalyzer.core.model import Model
@@ -94,7 +94,7 @@ def _with_new_plan(reasoner: Reasoner) -> tuple[Model, int]:
     from pyanalyzer.analyses.memory.results import confirm, unchecked_plan
 
     # Most models have no way to say that an operator runs in place.
-    kernels = [ELEMENTWISE] if stores_only_offsets(reasoner) else []
+    kernels = [ELEMENTWISE] if reasoner.derive(*reads.OWN_PLAN)["stores_only_offsets"] else []
     plan = unchecked_plan(reasoner, PlanRequest(in_place=kernels, keep_order=True), Schedule())
     confirm(reasoner, plan)
     return reasoner.model.edited([SetOffsets(plan.offsets, plan.sizes)]), plan.arena_bytes

@@ -15,7 +15,7 @@ from pyanalyzer.analyses.memory.schedule import main_graph_nodes
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
-from pyanalyzer.core.runtime import RuntimeArena
+from pyanalyzer.core.runtime_arena import RuntimeArena
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pyanalyzer.core.edits import Edit, SetTypes, Tensor
 from pyanalyzer.core.model import Model
-from pyanalyzer.core.runtime import RuntimeArena
+from pyanalyzer.core.runtime_arena import RuntimeArena
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.tflite.draft import Assembly

@@ -50,6 +50,7 @@ def test_the_settings_that_python_gives_are_those_that_the_rules_test():
     atoms = [each for rule in load_rules("onnx").rules for each in rule.body if isinstance(each, Atom)]
     tested = {atom.args[0].value for atom in atoms if atom.relation == "plan_setting"}
     assert tested == {
+        request.ALL_INSIDE,
         request.MAKES_NEW_PLAN,
         request.COPIES_VIEWS,
         request.RUNS_EVERY_NODE,

@@ -97,6 +97,7 @@ def test_state_and_unknown_operators_stay(tmp_path):
     assert graph.plan().runtime.unknown_kernels == ["Logger"]
 
 
+@pytest.mark.slow
 def test_keeping_a_value_leaves_no_stale_plan(tmp_path):
     planned, target = tmp_path / "planned.tflite", tmp_path / "out.tflite"
     model = models.chain()

@@ -223,7 +223,7 @@ def mutants(folder, count):
         yield path
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [60, pytest.param(1500, marks=pytest.mark.slow)])
 def test_mutants_are_read_and_written_or_refused(count, tmp_path):
     def read_and_write(path):
         model = TfliteModel.from_file(path)

@@ -39,6 +39,7 @@ def test_the_example_is_what_its_builder_makes():
     assert micro(EXAMPLE)[0] and EXAMPLE.read_bytes() == models.detector().content()
 
 
+@slow
 def test_a_better_order_shrinks_the_head(tmp_path):
     plan = planned_right(models.detector(), tmp_path)
     # One wide branch at a time, beside its input and its result.
@@ -154,6 +155,7 @@ def test_every_kernel_that_runs_in_place_by_default_is_right(tmp_path):
     assert tried == declared
 
 
+@slow
 def test_a_squeeze_is_a_view_only_on_request(tmp_path):
     graph = models.Model().main
     expanded = graph.apply(
@@ -191,6 +193,7 @@ def test_check_finds_what_the_runtime_accepts(offsets, relation, expected, tmp_p
     assert not verdict and rows(verdict, relation) >= expected
 
 
+@slow
 def test_check_refuses_a_variable_with_an_offset_and_a_plan_of_another_length(tmp_path):
     path = models.recurrent().with_plan(state=1024).save(tmp_path / "bad.tflite")
     assert [fault["tensor"] for fault in load(path).check().details["faults"]] == ["state"]

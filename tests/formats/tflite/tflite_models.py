@@ -173,7 +173,7 @@ def detector():
     filtered = graph.convolve("filtered", wide, 16, stride=2, is_depthwise=True)
     narrow = graph.convolve("narrow", filtered, 8, size=1)
     left, right = graph.convolve("left", narrow, 96, size=1), graph.convolve("right", narrow, 96, size=1)
-    left, right = graph.convolve("left_out", left, 8, size=1), graph.convolve("right_out", right, 8, size=1)
+    left, right = graph.convolve("left_end", left, 8, size=1), graph.convolve("right_end", right, 8, size=1)
     features = graph.apply("features", "ADD", left, right, kind="AddOptions")
     axes = graph.constant("axes", [1, 2], "int32")
     scores = graph.apply("scores", "MEAN", features, axes, shape=(1, 8), kind="ReducerOptions")
