@@ -284,13 +284,16 @@ class Graph:
         alignment: int | None = None,
         capacity: int | str | None = None,
         in_place: bool | Names = False,
+        all_inside: bool = False,
     ) -> PlanVerdict:
         """Say whether the plan, or else the model's own, is safe. The verdict has a `reason`.
 
         `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
         """
         kernels = memory.in_place_kernels(in_place)
-        request = PlanRequest(in_place=kernels, alignment=alignment, capacity=_bytes_or_none(capacity))
+        request = PlanRequest(
+            in_place=kernels, alignment=alignment, capacity=_bytes_or_none(capacity), all_inside=all_inside
+        )
         return memory.check(self._state, plan, request)
 
     @checked(InputError)
@@ -300,6 +303,7 @@ class Graph:
         *,
         in_place: bool | Names = True,
         views: bool = True,
+        all_inside: bool = False,
         keep_order: bool = False,
         alignment: int | None = None,
         capacity: int | str | None = None,
@@ -310,11 +314,13 @@ class Graph:
 
         `in_place` may name more kernels than the elementwise ones: operators, or "norms". The search ends
         when it is known whether `capacity` is enough, or after `time_limit` seconds. `progress` is called
-        with the arena and its lower bound whenever one of them improves.
+        with the arena and its lower bound whenever one of them improves. With `all_inside`, the arena also
+        holds the inputs and what is computed from constants alone.
         """
         request = PlanRequest(
             in_place=memory.in_place_kernels(in_place),
             views=views,
+            all_inside=all_inside,
             keep_order=keep_order,
             alignment=alignment,
             capacity=_bytes_or_none(capacity),
@@ -353,6 +359,7 @@ class Graph:
         *,
         in_place: bool | Names = True,
         views: bool = True,
+        all_inside: bool = False,
         alignment: int | None = None,
         capacity: int | str | None = None,
         time_limit: float | None = None,
@@ -362,6 +369,7 @@ class Graph:
         request = PlanRequest(
             in_place=memory.in_place_kernels(in_place),
             views=views,
+            all_inside=all_inside,
             runs_dead_nodes=True,
             alignment=alignment,
             capacity=_bytes_or_none(capacity),
@@ -393,7 +401,7 @@ class Graph:
         from pyanalyzer.operations.fitting import fit  # this imports the planner, which is slow
 
         request = FitRequest(
-            capacity=None if capacity is None else parse_bytes(capacity),
+            capacity=_bytes_or_none(capacity),
             extra_arithmetic=extra_arithmetic,
             unroll=unroll,
             plan=PlanRequest(in_place=memory.in_place_kernels(in_place), views=views),

@@ -32,7 +32,9 @@ class ModelBuilder:
 
     def model(self, outputs):
         source = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, self.shapes["x"])
-        results = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None] * 4) for name in outputs]
+        results = [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None] * 4) for name in outputs
+        ]
         graph = helper.make_graph(self.nodes, "g", [source], results, self.weights)
         return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", self.opset)])
 
@@ -84,7 +86,9 @@ class ModelBuilder:
 
     def merge(self, x, shape):
         merged = self.node("Reshape", x, [-1, shape[3]])
-        return self.node("Reshape", self.node("MatMul", merged, self.weight(shape[3], shape[3])), shape), shape
+        return self.node(
+            "Reshape", self.node("MatMul", merged, self.weight(shape[3], shape[3])), shape
+        ), shape
 
     def window(self):
         kernel = self.pairs(1, 2, 3, 5)
@@ -111,7 +115,10 @@ class ModelBuilder:
 
     def transposed_convolution(self, x, shape):
         kernel, strides = self.pairs(2, 3, 4), self.pairs(1, 2, 2, 3)
-        pads, extra = self.pairs(0, 0, 1) + self.pairs(0, 0, 1), [self.random.randrange(each) for each in strides]
+        pads, extra = (
+            self.pairs(0, 0, 1) + self.pairs(0, 0, 1),
+            [self.random.randrange(each) for each in strides],
+        )
         weights = self.weight(shape[1], 2, *kernel)
         return self.node("ConvTranspose", x, weights, strides=strides, pads=pads, output_padding=extra), None
 
@@ -121,7 +128,9 @@ class ModelBuilder:
             return None
         attributes = {
             "mode": mode,
-            "coordinate_transformation_mode": self.random.choice(["asymmetric", "half_pixel", "align_corners"]),
+            "coordinate_transformation_mode": self.random.choice(
+                ["asymmetric", "half_pixel", "align_corners"]
+            ),
             "nearest_mode": self.random.choice(["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]),
         }
         new_shape = tuple(int(size) for size in np.multiply(shape, scales))
@@ -141,7 +150,17 @@ class ModelBuilder:
         return self.node("Concat", x, self.node("Abs", x), axis=1), None
 
 
-ANY_SIZE = ["activation", "residual", "transpose", "softmax", "centre", "projection", "attention", "mask", "heads"]
+ANY_SIZE = [
+    "activation",
+    "residual",
+    "transpose",
+    "softmax",
+    "centre",
+    "projection",
+    "attention",
+    "mask",
+    "heads",
+]
 WINDOWS = ["convolution", "convolution", "pool", "transposed_convolution", "resize", "pad", "blocks"]
 KINDS = {
     "open": ANY_SIZE,
@@ -153,14 +172,16 @@ KINDS = {
 def random_model(random, kind):
     """Build a model of one of KINDS. An open one has the dims `batch` and `rows`."""
     shape = {"open": ("batch", 2, "rows", 6), "fixed": (3, 2, 13, 6), "image": (2, 2, 23, 10)}[kind]
-    builder = ModelBuilder(random, shape, opset=random.choice([11, 17] if kind == "open" else [9, 11, 17, 17]))
+    builder = ModelBuilder(
+        random, shape, opset=random.choice([11, 17] if kind == "open" else [9, 11, 17, 17])
+    )
     x = "x"
     while len(builder.shapes) < 8:
         count = len(builder.nodes)
         result = getattr(builder, random.choice(KINDS[kind]))(x, builder.shapes[x])
         if result:
             name, shape = result[0], result[1] or builder.inferred_shape(result[0])
-            if kind != "image" or (5 <= min(shape[2:]) and np.prod(shape) < 30_000):
+            if kind != "image" or (min(shape[2:]) >= 5 and np.prod(shape) < 30_000):
                 builder.shapes[name], x = shape, name
                 continue
         del builder.nodes[count:]

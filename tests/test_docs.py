@@ -17,8 +17,8 @@ from support import ROOT, cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND_AND_OUTPUT = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-SLOW_PAGES = {"ge.md", "pruning.md"}
-"""Pages that start pyanalyzer from a shell, for a pipe or a list of commands."""
+SLOW_PAGES = {"ge.md", "pruning.md", "tflite.md"}
+"""Pages that start pyanalyzer from a shell, for a pipe or a list of commands, or that start an interpreter."""
 
 
 def needs_a_shell(command):
@@ -66,6 +66,8 @@ def pages_with_examples():
 def test_examples(page, tmp_path):
     if page.name == "torch.md":
         pytest.importorskip("executorch")
+    if page.name == "tflite.md":
+        pytest.importorskip("tflite_micro")
     (tmp_path / "facts").symlink_to(ROOT / "facts")
     for language, file, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if file:

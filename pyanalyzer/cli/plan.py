@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from pyanalyzer.cli.options import common
+from pyanalyzer.cli.options import common, edited_model
 from pyanalyzer.cli.options.destinations import check_model_destination, file_to_write
 from pyanalyzer.cli.options.model import on_model
 from pyanalyzer.cli.output import text
@@ -31,19 +31,23 @@ def plan(
     graph: "Graph",
     outputs: Annotated[
         list[Path] | None,
-        Option("-o", "--output", metavar="PLAN", help=".json, .csv, .h, or a GE dump; repeatable."),
+        Option("-o", "--output", metavar="PLAN", help=".json, .csv, .h, a GE dump or .tflite; repeatable."),
     ] = None,
     in_place: Annotated[
         common.Strings, Option(metavar="norms|OP", help="Your kernels can run this in place too.")
     ] = None,
     no_in_place: Annotated[bool, Option("--no-in-place", help="Your kernels run nothing in place.")] = False,
     no_views: Annotated[bool, Option("--no-views", help="Your runtime copies at each Reshape.")] = False,
+    all_inside: Annotated[
+        bool, Option("--all-inside", help="Put the inputs and computed constants into the arena too.")
+    ] = False,
     keep_order: Annotated[bool, Option("--keep-order", help="Run every node, in the model's order.")] = False,
     write_model: Annotated[
         Path | None, Option(metavar="OUT", help="Write the model in the best order, and plan for that file.")
     ] = None,
     alignment: Annotated[
-        int | None, Option(metavar="N", help="Of offsets: by default 64, 512 for GE and 1 for a CSV.")
+        int | None,
+        Option(metavar="N", help="Of offsets: by default 64, 512 for GE, 16 for TFLite and 1 for a CSV."),
     ] = None,
     capacity: common.Capacity = None,
     largest: Annotated[
@@ -52,6 +56,8 @@ def plan(
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Search this long; Ctrl-C keeps the best plan.")
     ] = None,
+    verify: edited_model.Verify = False,
+    inputs: edited_model.Inputs = None,
     as_json: common.Json = False,
 ) -> None:
     """Give each tensor an offset in the smallest safe arena."""
@@ -61,9 +67,11 @@ def plan(
         raise InputError("--largest needs --capacity, the memory that the size must fit into")
     plan_paths = outputs or []
     _check_destinations(graph, plan_paths, write_model)
+    verification = edited_model.plan_verification(graph, plan_paths, verify, inputs)
     request: dict[str, Any] = {
         "in_place": in_place or not no_in_place,
         "views": not no_views,
+        "all_inside": all_inside,
         "alignment": alignment,
         "capacity": capacity,
         "time_limit": time_limit,
@@ -81,6 +89,8 @@ def plan(
         graph, found = search.graph, search.plan
     else:
         graph, found = make_plan(graph)
+    if verification:
+        edited_model.verify_plan(graph, found, verification)
     if write_model:
         text.save_and_tell(graph, write_model)
     for path in plan_paths:
@@ -165,6 +175,11 @@ def plan_lines(plan: "MemoryPlan") -> Iterator[str]:
         order = "a new order" if plan.is_reordered else "the order is kept"
         yield f"Sharing    {counted(len(plan.views), 'view')}, {len(plan.in_place):,} in place; {order}"
         yield f"Outside    {_outside_text(plan.outside)}"
+    if runtime := plan.runtime:
+        yield f"Runtime    its own planner needs {runtime.own_planner_bytes:,} bytes"
+        yield f"Persistent an estimated {runtime.estimated_persistent_bytes:,} bytes, beside the arena"
+        if runtime.unknown_kernels:
+            yield f"Unknown    the scratch and persistent memory of {', '.join(runtime.unknown_kernels)}"
 
 
 def capacity_line(plan: "MemoryPlan") -> str:

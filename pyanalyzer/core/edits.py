@@ -72,8 +72,17 @@ class NewValue:
     The format gives it an unused name, made of `label` and the name of the existing value `named_after`.
     """
 
-    def __init__(self, label: str, named_after: int | None = None) -> None:
+    def __init__(
+        self,
+        label: str,
+        named_after: int | None = None,
+        *,
+        like: int | None = None,
+        shape: Sequence[int] | None = None,
+    ) -> None:
         self.label, self.named_after = label, named_after
+        self.like, self.shape = like, shape
+        """Where every value must be typed: one whose type and quantisation it has, and its own shape."""
 
 
 ValueRef = int | NewValue
@@ -109,6 +118,8 @@ class NewNode(NamedTuple):
     """Each is a number, a string, a list of those, or a `Tensor`."""
     template: NodeTemplate | None = None
     """The node to copy, in place of building one from `op` and `attributes`."""
+    like: int | None = None
+    """A node of the model whose attributes it has, apart from those in `attributes`."""
 
 
 # --- The operations ---
@@ -361,6 +372,8 @@ class SetOffsets(BulkEdit):
     offsets: Mapping[int, int]
     sizes: Mapping[int, int]
     """The bytes of the planned values, for those whose size the model does not state yet."""
+    in_place_kernels: Sequence[str] = ()
+    """The kernels that the user declared to run in place, which a later check must know of."""
 
 
 # --- Help for the formats that apply them ---

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pyanalyzer.core.edits import Edit, Tensor, ValueType
 from pyanalyzer.core.rulebook import NAME_RELATIONS, NODE, VALUE
+from pyanalyzer.core.runtime_arena import RuntimeArena
 from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import uncompressed_name
@@ -126,6 +127,15 @@ class Model(ABC):
     def data_files(self) -> list[Path]:
         """List the files, other than its own, that the model needs."""
         return []
+
+    def runtime_arena(
+        self, offsets: Mapping[int, int], order: Sequence[int] | None = None
+    ) -> RuntimeArena | None:
+        """Say how the runtime lays out its arena, or return None if it has no planner of its own.
+
+        It is given `offsets`, which may be none, and `order` for the main graph if that is not the model's.
+        """
+        return None
 
     def lifted(self, name: str) -> tuple[Model, str]:
         """Make a value of a subgraph visible in the main graph. Returns the new model and its name there."""

@@ -107,11 +107,11 @@ def with_inferred_shapes(state: GraphState) -> GraphState:
     return edited(state, "infer", SetTypes(shape_results.value_types(state.session)))
 
 
-def edited(state: GraphState, command: str, edit: Edit) -> GraphState:
-    """Apply an edit that neither adds nor removes a node. `command` names the method that asked for it."""
+def edited(state: GraphState, command: str, *edits: Edit) -> GraphState:
+    """Apply edits that neither add nor remove a node. `command` names the method that asked for them."""
 
     def apply(model: Model) -> Model:
-        return model.edited([edit])
+        return model.edited(edits)
 
     step = Step(command, [Round.of_one_edit(f"that of {command}()", apply)])
     return GraphState(state.session.on(apply(state.model)), state.source, (*state.history, step))

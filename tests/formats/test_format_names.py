@@ -10,7 +10,7 @@ from pyanalyzer.formats.registry import FORMATS
 
 PACKAGE = ROOT / "pyanalyzer"
 # Fact folders and lists of buffers have no operators of their own, and shared code may use them.
-GRAPH_FORMATS = [format for format in FORMATS if format.has_patterns]
+GRAPH_FORMATS = [format for format in FORMATS if format.has_patterns or format.common_operators]
 SUFFIXES = {suffix for format in GRAPH_FORMATS for suffix in format.suffixes} - {".txt"}  # any text has it
 FORMAT_WORDS = {format.name for format in GRAPH_FORMATS} | {suffix.removeprefix(".") for suffix in SUFFIXES}
 FORMAT_WORDS |= {"onnxruntime", "executorch"}

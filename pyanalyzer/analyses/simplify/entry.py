@@ -13,7 +13,7 @@ from pyanalyzer.core.analysis import (
     SummarySection,
     WrittenModel,
 )
-from pyanalyzer.core.edits import StoreConstant
+from pyanalyzer.core.edits import LiftConstants
 from pyanalyzer.core.metrics import operator_counts
 from pyanalyzer.core.session import Session
 from pyanalyzer.errors import AnalyzerError
@@ -22,7 +22,7 @@ from pyanalyzer.util.messages import counted
 
 def _figures(session: Session) -> Figures:
     """Simplify a copy of the model, and count what goes. There are no figures if its format cannot be."""
-    if StoreConstant not in session.model.supported_edits:
+    if LiftConstants not in session.model.supported_edits:
         return {}
     from pyanalyzer.analyses.simplify.simplifier import simplified  # this imports numpy, which is slow
 
@@ -46,7 +46,7 @@ def _lines(figures: Figures) -> Iterator[SummaryLine]:
 
 
 def _simplified(given: AnalysisInput) -> Any:
-    if StoreConstant not in given.session.model.supported_edits:
+    if LiftConstants not in given.session.model.supported_edits:
         return given.graph
     return given.graph.simplify()
 

@@ -14,7 +14,7 @@ from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.analyses.simplify.provider import evidence_of
 from pyanalyzer.analyses.simplify.report import DiscardedResult, NodeNote, Simplifications
 from pyanalyzer.analyses.simplify.rounds import NodeReason, SimplifyRound
-from pyanalyzer.core.edits import Edit, SetTypes, StoreConstant
+from pyanalyzer.core.edits import Edit, LiftConstants, SetTypes
 from pyanalyzer.core.every_size import for_every_size
 from pyanalyzer.core.history import Round
 from pyanalyzer.core.model import Model
@@ -36,7 +36,7 @@ class SimplifiedModel(NamedTuple):
 
 def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
     """Simplify a model. With `fix_dims`, the sizes of the session first go into its inputs."""
-    if StoreConstant not in session.model.supported_edits:
+    if LiftConstants not in session.model.supported_edits:
         raise InputError(f"cannot simplify {session.model.description}; query answers what would go")
     start = _Simplifier(for_every_size(session, ignores_declarations=True))
     bytes_before = start.file_bytes()

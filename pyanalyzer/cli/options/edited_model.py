@@ -1,5 +1,6 @@
 """The options of a command that edits a model: where the result goes, and how it is verified."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,13 +10,15 @@ from pyanalyzer.analyses.verify.options import VerifyOptions
 from pyanalyzer.cli.options.destinations import check_model_destination
 from pyanalyzer.cli.output import text
 from pyanalyzer.errors import InputError
+from pyanalyzer.util.files import refuse_to_replace
 
 if TYPE_CHECKING:
+    from pyanalyzer.analyses.memory.plan import MemoryPlan
     from pyanalyzer.graph import Graph
 
 Output = Annotated[Path | None, Option("-o", "--output", metavar="OUT", help="Where to write the model.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and write nothing.")]
-Verify = Annotated[bool, Option("--verify", help="First run both models in onnxruntime and compare.")]
+Verify = Annotated[bool, Option("--verify", help="First run both models in their runtime and compare.")]
 Inputs = Annotated[
     Path | None,
     Option("--inputs", metavar="FILE.npz|DIR", help="Verify on these inputs, not generated ones."),
@@ -60,3 +63,29 @@ def verify_and_write(graph: "Graph", path: Path | None, verification: VerifyOpti
             text.tell_saved(path, result.notes)
     elif path:
         text.save_and_tell(graph, path)
+
+
+def plan_verification(
+    graph: "Graph", outputs: Sequence[Path], verify: bool, inputs: Path | None
+) -> VerifyOptions | None:
+    """Gather the options for verifying a plan, and refuse before the search if no runtime can run one."""
+    from pyanalyzer.graph import state_of
+
+    options, state = verify_options(verify, inputs=inputs, rtol=None, atol=None), state_of(graph)
+    if options:
+        if not state.model.plan_suffixes:
+            raise InputError(
+                f"--verify runs a model with the plan in it, and {state.model.description} holds none"
+            )
+        state.session.format.runtime(state.model)
+        for path in outputs:
+            refuse_to_replace(path, options.files())
+    return options
+
+
+def verify_plan(graph: "Graph", plan: "MemoryPlan", verification: VerifyOptions) -> None:
+    """Run the model with the plan in it, and compare it with the model as it was loaded."""
+    from pyanalyzer.graph import Graph, state_of
+    from pyanalyzer.operations.memory import with_stored_plan
+
+    verify_and_write(Graph(with_stored_plan(state_of(graph), plan)), None, verification)

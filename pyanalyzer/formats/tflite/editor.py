@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pyanalyzer.core.edits import (
+    AddInputs,
     AddNode,
     Edit,
     NewNode,
@@ -36,6 +37,7 @@ from pyanalyzer.formats.tflite.tables import Table, members
 from pyanalyzer.util.names import fresh_name
 
 SUPPORTED_EDITS = (
+    AddInputs,
     AddNode,
     RemoveFunctions,
     RemoveInitializers,
@@ -81,6 +83,7 @@ class _Editor:
         self._remove()
         for constant in of_kind(edits, StoreConstant):
             self._store(constant)
+        self._add_inputs()
         self._change_operators()
         self._arrange()
         for outputs in of_kind(edits, SetOutputs):
@@ -108,6 +111,24 @@ class _Editor:
         draft.removed_graphs = {
             graph for graph, name in enumerate(self.facts.names[GRAPH], 1) if name in names
         }
+
+    def _add_inputs(self) -> None:
+        """Make tensors inputs. A producer that stays writes to a new tensor, which nothing reads."""
+        draft = self.draft
+        tensors = [
+            self._tensor(value, MAIN_GRAPH) for edit in of_kind(self.edits, AddInputs) for value in edit.types
+        ]
+        for tensor in tensors:
+            draft.inputs[MAIN_GRAPH] += (tensor,)
+            self.unproduced.discard(tensor)
+            draft.tensors[tensor] = draft.tensors[tensor].replaced(
+                buffer=draft.empty_buffer(), is_variable=None, sparsity=None, external_buffer=None
+            )
+            for number, old in self.operators.items():
+                if tensor in old.outputs:
+                    spare = self._tensor(NewValue("unused", tensor, like=tensor), MAIN_GRAPH)
+                    outputs = _with_item(old.outputs, old.outputs.index(tensor), spare)
+                    self.operators[number] = old._replace(outputs=outputs)
 
     def _number_of(self, node: int) -> int:
         """Return the number of the operator that a node stands for."""

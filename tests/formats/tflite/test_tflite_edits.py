@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tflite_models as models
 from support import cli, rows
-from tflite_runs import litert, load, micro
+from tflite_runs import inputs_for, litert, load, micro
 
 import pyanalyzer
 from pyanalyzer import InputError
@@ -111,6 +111,18 @@ def test_keeping_a_value_leaves_no_stale_plan(tmp_path):
     assert load(target).check() and micro(target)[1] == 128
     outputs = {name: np.frombuffer(data, np.float32) for name, data in litert(target).items()}
     assert np.array_equal(outputs["tensor_3"], -outputs["tensor_4"])
+
+
+def test_inner_values_and_weights_can_become_inputs(tmp_path):
+    graph = models.Model().main
+    x, axis = graph.input("x", (2, 4)), graph.constant("axis", 0, "int32")
+    halves = [graph.tensor(name, (1, 4)) for name in ("top", "bottom")]
+    graph.add("SPLIT", [axis, x], halves, kind="SplitOptions", numSplits=2)
+    total = graph.apply("y", "ADD_N", *halves, graph.random("weight", (1, 4)))
+    source, target = graph.returns(total).save(tmp_path / "in.tflite"), tmp_path / "out.tflite"
+    assert cli("prune", source, "--input", "top", "--input", "weight", "-o", target).returncode == 0
+    x, top, weight = inputs_for(TfliteModel.from_file(target), seed=0)
+    assert np.allclose(np.frombuffer(micro(target, [0])[0][0], np.float32), top + x[1] + weight)
 
 
 def test_a_convolution_can_be_rewritten_as_stripes(tmp_path):
