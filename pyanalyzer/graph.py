@@ -239,7 +239,8 @@ class Graph:
         output differs, and UnverifiedError if one cannot be compared.
         """
         options = VerifyOptions(inputs=inputs, rtol=rtol, atol=atol)
-        return saving.verify_and_save(self._state, options, path=None).summary
+        result = saving.verify_and_save(self._state, options, path=None)
+        return "; ".join([result.summary, *result.measurements])
 
     # Shapes
 
@@ -390,13 +391,14 @@ class Graph:
         unroll: bool = False,
         in_place: bool | Names = True,
         views: bool = True,
+        all_inside: bool = False,
         progress: Callable[[int], None] | None = None,
     ) -> Graph:
         """Return the graph simplified, and with the regions around its peak rewritten to work in parts.
 
         It slices until `capacity` is met, or else until nothing more is gained, and `fitting` says how that
         went. The arithmetic grows by at most the share `extra_arithmetic`. With `unroll` there are no loops.
-        `in_place` and `views` are as for `plan`. `progress` is called with each lower estimate of the bytes.
+        `in_place`, `views` and `all_inside` are as for `plan`. `progress` gets each lower estimate in bytes.
         """
         from pyanalyzer.operations.fitting import fit  # this imports the planner, which is slow
 
@@ -404,7 +406,7 @@ class Graph:
             capacity=_bytes_or_none(capacity),
             extra_arithmetic=extra_arithmetic,
             unroll=unroll,
-            plan=PlanRequest(in_place=memory.in_place_kernels(in_place), views=views),
+            plan=PlanRequest(in_place=memory.in_place_kernels(in_place), views=views, all_inside=all_inside),
             progress=progress,
         )
         return Graph(fit(self._state, request))
@@ -414,6 +416,12 @@ class Graph:
         """What `fit` did to make this graph."""
         fitting: Fitting = self._state.report_of("fit")
         return fitting
+
+    def fit_report(self) -> Page:
+        """Show `fitting` on a page, with the live bytes before and after."""
+        from pyanalyzer.report.fit import fit_html
+
+        return Page(fit_html(self._state.title, self.fitting), self._state.files())
 
     @property
     def plan_note(self) -> str | None:

@@ -10,6 +10,7 @@ from pyanalyzer.cli.audit import audit
 from pyanalyzer.cli.batch import batch
 from pyanalyzer.cli.check import check
 from pyanalyzer.cli.facts import facts
+from pyanalyzer.cli.fit import fit
 from pyanalyzer.cli.infer import infer
 from pyanalyzer.cli.match import match
 from pyanalyzer.cli.output import text
@@ -38,6 +39,7 @@ _COMMANDS = (
     reuse,
     plan,
     check,
+    fit,
     match,
     rewrite,
     batch,

@@ -7,7 +7,7 @@ from typer import Option
 
 from pyanalyzer.analyses.slicing.report import Fitting
 from pyanalyzer.analyses.slicing.request import EXTRA_ARITHMETIC
-from pyanalyzer.cli.options import common, edited_model
+from pyanalyzer.cli.options import common, edited_model, kernels
 from pyanalyzer.cli.options.model import on_model
 from pyanalyzer.cli.output import text
 from pyanalyzer.cli.output.status import exit_with_answer
@@ -26,10 +26,10 @@ def fit(
         float, Option(metavar="PERCENT", help="How much more arithmetic the result may have.")
     ] = 100 * EXTRA_ARITHMETIC,
     unroll: Annotated[bool, Option("--unroll", help="Write no loops; copy the nodes for each part.")] = False,
-    in_place: common.InPlace = None,
-    no_in_place: common.NoInPlace = False,
-    no_views: common.NoViews = False,
-    all_inside: common.AllInside = False,
+    in_place: kernels.InPlace = None,
+    no_in_place: kernels.NoInPlace = False,
+    no_views: kernels.NoViews = False,
+    all_inside: kernels.AllInside = False,
     dry_run: edited_model.DryRun = False,
     verify: edited_model.Verify = False,
     inputs: edited_model.Inputs = None,
@@ -46,12 +46,12 @@ def fit(
     if html:
         refuse_to_replace(html, state_of(graph).files())
         refuse_shared_outputs([html, path] if path else [html])
-    tell_progress = text.progress_teller(delay=2.0)
+    tell_progress = text.progress_teller(after_seconds=3.0)
     result = graph.fit(
         capacity,
         extra_arithmetic=extra_arithmetic / 100,
         unroll=unroll,
-        in_place=common.in_place_argument(in_place, no_in_place),
+        in_place=kernels.in_place_argument(in_place, no_in_place),
         views=not no_views,
         all_inside=all_inside,
         progress=lambda size: tell_progress(f"about {size:,} bytes"),

@@ -13,7 +13,7 @@ from pyanalyzer.util.files import refuse_lfs_pointer, uncompressed_name
 
 if TYPE_CHECKING:  # the command line lists the formats before it loads anything heavy
     from pyanalyzer.core.model import Model
-    from pyanalyzer.core.parts import RuntimeCosts
+    from pyanalyzer.core.parts import PartSupport
     from pyanalyzer.core.pattern import Pattern
     from pyanalyzer.core.runtime import Runtime
     from pyanalyzer.datalog.syntax import Rows
@@ -91,11 +91,11 @@ class Format(ABC):
         """Return what runs this model and those made from it, for verification."""
         raise InputError(f"there is no runtime here that can run {model.description} to verify it")
 
-    def runtime_costs(self, model: Any) -> RuntimeCosts:
-        """Return what the parts of a sliced model cost on this format's runtime."""
-        from pyanalyzer.core.parts import RuntimeCosts
+    def part_support(self, model: Any) -> PartSupport:
+        """Say how this format's runtime runs the parts of a sliced model, and what they cost."""
+        from pyanalyzer.core.parts import PartSupport
 
-        return RuntimeCosts()
+        return PartSupport()
 
     def lists_operator(self, op: str) -> bool:
         """Say whether the tables would list `op` if it existed, so that an unlisted one is a misspelling."""

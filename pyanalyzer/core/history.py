@@ -49,6 +49,8 @@ class Step:
     """The files that the step read, which no output may replace."""
     fixed_dims: Mapping[str, int | str] = field(default_factory=dict)
     """The sizes that the step wrote into the inputs, at which the original must be run to compare."""
+    is_measured: bool = False
+    """Whether the step is meant to save memory. Verification then runs at the bounds, and measures that."""
 
 
 def edits_in(history: Sequence[Step]) -> list[Suspect]:

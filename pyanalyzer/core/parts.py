@@ -11,7 +11,6 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pyanalyzer.core.edits import Edit
-from pyanalyzer.core.model import Model
 
 
 class Storage(Enum):
@@ -204,8 +203,8 @@ class RunInParts(Edit):
     main: StepList
 
 
-class RuntimeCosts:
-    """What the steps cost on a format's runtime. Times are rough, in units of one multiply-add.
+class PartSupport:
+    """How a format's runtime runs parts, and what they cost there. Times are rough, in multiply-adds.
 
     These figures are for a processor with vector units, where moving a byte takes as long as a few of those.
     """
@@ -217,12 +216,14 @@ class RuntimeCosts:
     weight_time = 2.5
     """The time to read a byte of weights, which are seldom in the cache."""
     copy_time = 10.0
-    """The time to cut or join a byte of a stripe. A runtime may have to change its layout for that, and back."""
+    """The time to cut or join a byte of a stripe. A runtime may change its layout for that, and back."""
+    is_exact = False
+    """Whether a part is rounded exactly as it would be within the whole."""
 
     def lasting_bytes(self, step: Step) -> int:
         """Return the bytes that the runtime keeps for a step and its outputs, for as long as it is loaded."""
         return 0
 
-    def model_bytes(self, model: Model) -> int:
-        """Return the bytes that the runtime keeps for a whole model, apart from its computed constants."""
-        return 0
+    def supported_steps(self, steps: Sequence[Step]) -> list[Step]:
+        """Rewrite the stripes of a region as steps that the runtime has. Those may be the format's own."""
+        return list(steps)

@@ -23,6 +23,15 @@ class RunError(Exception):
     """The runtime could not load a model, or could not run it on some inputs."""
 
 
+class Measurement(NamedTuple):
+    """What the runs of a model really took."""
+
+    peak_bytes: int | None
+    """How far the runs raised the memory in use, or None if this system does not tell."""
+    seconds: float | None
+    """The time of the quickest run, or None if that would say nothing about the real device."""
+
+
 class Input(NamedTuple):
     """An input of a model. A dim is a size, a name, or None if it is neither."""
 
@@ -75,3 +84,7 @@ class Runtime(ABC):
     @abstractmethod
     def open_file(self, model: Model, path: Path) -> LoadedModel:
         """Load the file that `write` made of `model`, as a user would. Raises RunError."""
+
+    def measure(self, model: Model, inputs: Values) -> Measurement | None:
+        """Run a model with the runtime's default options, or return None if this runtime cannot measure."""
+        return None

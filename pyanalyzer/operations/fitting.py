@@ -9,7 +9,9 @@ from pyanalyzer.analyses.slicing import floor
 from pyanalyzer.analyses.slicing.report import Fitting, Footprint
 from pyanalyzer.analyses.slicing.request import FitRequest
 from pyanalyzer.analyses.slicing.slicer import SlicedModel, Slicer, footprint_of
+from pyanalyzer.core.edits import LiftConstants
 from pyanalyzer.core.history import Round, Step
+from pyanalyzer.core.model import Model
 from pyanalyzer.core.parts import RunInParts
 from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.schedule import Schedule
@@ -28,7 +30,7 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
     prepared = _simplified(state)
     slicer = _run_slicer(prepared, request)
     # Each call of a function has its own shapes, so it can be sliced only once it is written out.
-    if state.model.rows("function_graph") and not _is_settled(slicer, request):
+    if _calls_functions(prepared) and not _is_settled(slicer, request):
         inlined = _simplified(_with_functions_inlined(state))
         other = _run_slicer(inlined, request)
         if other.best.regions and other.best.footprint.bytes < slicer.best.footprint.bytes:
@@ -36,11 +38,24 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
     best = slicer.best
     confirm(best.session.safe_reasoner, best.footprint.plan)
     report = _report(before, prepared, slicer, request)
-    step = Step("fit", best.rounds, is_exact=False, report=lambda: report)
-    return GraphState(best.session, state.source, (*prepared.history, step))
+    session, rounds = best.session, list(best.rounds)
+    if best.footprint.plan.runtime:  # such a runtime takes the plan from the file
+        planned = session.model.edited(best.footprint.plan.edits)
+        session = session.on(planned)
+        rounds.append(Round.of_one_edit("the plan that fit stored", lambda _: planned))
+    is_exact = session.format.part_support(state.model).is_exact
+    step = Step("fit", rounds, is_exact=is_exact, report=lambda: report, is_measured=True)
+    return GraphState(session, state.source, (*prepared.history, step))
+
+
+def _calls_functions(state: GraphState) -> bool:
+    owned = {graph for _, _, graph in state.model.rows("subgraph")}
+    return any(graph in owned for graph, _ in state.model.rows("function_graph"))
 
 
 def _simplified(state: GraphState) -> GraphState:
+    if LiftConstants not in state.model.supported_edits:  # such a format can only be pruned
+        return editing.prune(state, keep=(), drop=(), start=(), must_delete=False)
     return editing.simplify(state, fix_dims=bool(state.settings.dims or state.settings.shapes))
 
 
@@ -61,6 +76,10 @@ def _is_settled(slicer: Slicer, request: FitRequest) -> bool:
     return fits or slicer.is_interrupted
 
 
+def _operators(model: Model) -> set[str]:
+    return {op for _, op in model.rows("node_op")}
+
+
 def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: FitRequest) -> Fitting:
     best: SlicedModel = slicer.best
     plan = best.footprint.plan
@@ -73,6 +92,7 @@ def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: Fi
         before=before,
         after=best.footprint,
         regions=best.regions,
+        new_operators=sorted(_operators(plan.model) - _operators(before.plan.model)),
         peak_node=plan.peak["node"],
         peak_tensors=tensors,
         advice=advice,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.analyses.slicing.report import Fitting
 from pyanalyzer.analyses.slicing.report_lines import summary_lines
+from pyanalyzer.report.page import rendered
 
 _COLUMNS, _HEIGHT = 1000, 100
 
@@ -21,21 +22,23 @@ class Chart(NamedTuple):
     steps: int
 
 
-def fit_content(fitting: Fitting) -> dict[str, object]:
-    """Return the variables of the template fit.html."""
+def fit_html(title: str, fitting: Fitting) -> str:
+    """Render the page."""
     curves = {"Before": _live_bytes(fitting.before.plan), "After": _live_bytes(fitting.after.plan)}
     top = max(1, *(size for live in curves.values() for size in live))
     capacity_y = None
     if fitting.capacity is not None:
         room = fitting.capacity - fitting.after.lasting_bytes
         capacity_y = round(_HEIGHT * (1 - room / top), 2) if 0 <= room <= top else None
-    return {
-        "fitting": fitting,
-        "lines": list(summary_lines(fitting)),
-        "charts": [Chart(name, _points(live, top), max(live), len(live)) for name, live in curves.items()],
-        "view_box": f"0 0 {_COLUMNS} {_HEIGHT}",
-        "capacity_y": capacity_y,
-    }
+    return rendered(
+        "fit.html",
+        title=title,
+        fitting=fitting,
+        lines=list(summary_lines(fitting)),
+        charts=[Chart(name, _points(live, top), max(live), len(live)) for name, live in curves.items()],
+        view_box=f"0 0 {_COLUMNS} {_HEIGHT}",
+        capacity_y=capacity_y,
+    )
 
 
 def _live_bytes(plan: MemoryPlan) -> list[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pyanalyzer.core.parts import Repeat, RunNode, RuntimeCosts, Step, Storage, TakePart
+from pyanalyzer.core.parts import PartSupport, Repeat, RunNode, Step, Storage, TakePart
 
 
 class Expense(NamedTuple):
@@ -26,40 +26,41 @@ class Expense(NamedTuple):
         )
 
 
-def expense_of(steps: Iterable[Step], costs: RuntimeCosts) -> Expense:
+def expense_of(steps: Iterable[Step], support: PartSupport) -> Expense:
     """Add up the costs of some steps."""
     operations = time = 0.0
     lasting_bytes = 0
     for step in steps:
-        lasting_bytes += costs.lasting_bytes(step)
+        lasting_bytes += support.lasting_bytes(step)
         written = sum(piece.bytes for piece in step.writes)
-        inner = _inner_expense(step, costs)
+        inner = _inner_expense(step, support)
         if inner:
             operations += inner.operations
             time += inner.time
             lasting_bytes += inner.lasting_bytes
         if isinstance(step, RunNode) and step.traits.is_view:
-            time += costs.node_time
+            time += support.node_time
             continue
         own_operations = _operations(step, written)
         operations += own_operations
         if step.writes and step.writes[0].storage is Storage.PRECOMPUTED:
             lasting_bytes += written
             continue
-        time += own_operations + costs.node_time + _traffic_time(step, written, costs)
+        time += own_operations + support.node_time + _traffic_time(step, written, support)
     return Expense(operations, time, lasting_bytes)
 
 
-def _traffic_time(step: Step, written: int, costs: RuntimeCosts) -> float:
+def _traffic_time(step: Step, written: int, support: PartSupport) -> float:
     """Estimate the time that a step takes to read and write."""
     if isinstance(step, TakePart | Repeat):
-        return 2 * written * costs.byte_time
+        return 2 * written * support.byte_time
     if not isinstance(step, RunNode):
-        return written * costs.copy_time
-    time = written * costs.byte_time
+        return written * support.copy_time
+    time = written * support.byte_time
     if step.traits.operations:  # a node that only moves data reads no more than it writes
         for piece in step.reads:
-            time += piece.bytes * (costs.weight_time if piece.storage is Storage.WEIGHTS else costs.byte_time)
+            is_weight = piece.storage is Storage.WEIGHTS
+            time += piece.bytes * (support.weight_time if is_weight else support.byte_time)
     return time
 
 
@@ -71,11 +72,11 @@ def _operations(step: Step, written: int) -> float:
     return 0
 
 
-def _inner_expense(step: Step, costs: RuntimeCosts) -> Expense | None:
+def _inner_expense(step: Step, support: PartSupport) -> Expense | None:
     if isinstance(step, Repeat):
-        once = expense_of(step.body.steps, costs)
+        once = expense_of(step.body.steps, support)
         total = Expense().plus(once, times=step.parts)
         return total if step.is_unrolled else total._replace(lasting_bytes=once.lasting_bytes)
     if isinstance(step, RunNode) and step.bodies:
-        return expense_of((each for body in step.bodies for each in body.steps), costs)
+        return expense_of((each for body in step.bodies for each in body.steps), support)
     return None

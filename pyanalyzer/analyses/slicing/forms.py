@@ -8,7 +8,7 @@ from enum import Enum
 from pyanalyzer.analyses.slicing.regions import Region
 from pyanalyzer.analyses.slicing.repeats import repeated
 from pyanalyzer.analyses.slicing.stripes import striped
-from pyanalyzer.core.parts import Step
+from pyanalyzer.core.parts import PartSupport, Step
 
 _PART_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 _FEW_COPIES, _MOST_COPIES = 16, 64
@@ -34,6 +34,7 @@ class FormChoice:
     may_loop: bool
     unroll: bool
     folds_constants: bool
+    support: PartSupport
 
     @property
     def slices_constants(self) -> bool:
@@ -55,6 +56,7 @@ class FormChoice:
         else:
             keeps_halos = form is Form.KEPT_HALOS
             in_parts = striped(region, parts, keeps_halos=keeps_halos, folds_constants=self.folds_constants)
+            in_parts = self.support.supported_steps(in_parts)
         return [*region.whole_steps, *in_parts]
 
 

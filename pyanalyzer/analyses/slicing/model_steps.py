@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from math import prod
 
@@ -39,6 +39,9 @@ class ModelSteps:
         scopes: dict[int, int] = dict(session.rows("node_scope"))
         for node in plan.steps:
             self._nodes_by_graph[scopes.get(node)].append(node)
+        self._scratch_bytes: Counter[int] = Counter()
+        for node, value in session.rows("workspace"):
+            self._scratch_bytes[node] += self._pieces[value].bytes
         self.may_loop = bool(self._rows["parts_may_loop"])
         self.folds_constants = not self._rows["folds_no_constants"]
         self.recomputable = {value for (value,) in self._rows["may_recompute"]}
@@ -161,7 +164,7 @@ class ModelSteps:
             inputs=inputs,
             outputs=outputs,
             bodies=bodies,
-            inner_bytes=max(map(peak_of, bodies), default=0),
+            inner_bytes=max(map(peak_of, bodies), default=0) + self._scratch_bytes[node],
         )
 
 

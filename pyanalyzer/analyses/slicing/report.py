@@ -28,11 +28,21 @@ class Footprint(NamedTuple):
     """What one model needs."""
 
     plan: MemoryPlan
-    lasting_bytes: int
-    """The constants that are computed at run time, and what the runtime is estimated to keep for each node."""
+    constant_bytes: int
+    """The constants that are computed at run time, outside the arena."""
     operations: int
     """Those of the nodes whose arithmetic is known."""
     nodes: int
+
+    @property
+    def persistent_bytes(self) -> int:
+        """An estimate of what the runtime keeps for the nodes, where its format gives one."""
+        return self.plan.runtime.estimated_persistent_bytes if self.plan.runtime else 0
+
+    @property
+    def lasting_bytes(self) -> int:
+        """All that is needed beside the arena."""
+        return self.constant_bytes + self.persistent_bytes
 
     @property
     def bytes(self) -> int:
@@ -45,7 +55,8 @@ class Footprint(NamedTuple):
         return {
             "bytes": self.bytes,
             "arena_bytes": self.plan.arena_bytes,
-            "lasting_bytes": self.lasting_bytes,
+            "constant_bytes": self.constant_bytes,
+            "persistent_bytes": self.persistent_bytes,
             "operations": self.operations,
             "nodes": self.nodes,
         }
@@ -70,6 +81,8 @@ class Fitting:
     before: Footprint
     after: Footprint
     regions: Sequence[SlicedRegion]
+    new_operators: Sequence[str]
+    """The operators that the result has, and the original had not."""
     peak_node: str | None
     peak_tensors: Sequence[PeakTensor]
     advice: Sequence[str]
@@ -82,7 +95,7 @@ class Fitting:
 
     @property
     def fits(self) -> bool | None:
-        """True if the result fits the capacity, False if no plan of it can, and None if that is not settled."""
+        """True if the result fits the capacity, False if no plan of it can, and None if that is open."""
         if self.capacity is None or self.after.bytes <= self.capacity:
             return True
         if (
@@ -99,6 +112,7 @@ class Fitting:
             "before": self.before.data,
             "after": self.after.data,
             "regions": [region._asdict() for region in self.regions],
+            "new_operators": list(self.new_operators),
             "peak": {"node": self.peak_node, "tensors": [tensor._asdict() for tensor in self.peak_tensors]},
             "advice": list(self.advice),
             "capacity": self.capacity,

@@ -14,10 +14,8 @@ _MOST_PEAK_TENSORS = 5
 def region_lines(fitting: Fitting) -> Iterator[Line]:
     """Yield a line for each region, with those inside it indented. Equal regions share their lines."""
     if not fitting.regions:
-        yield (
-            "Regions",
-            "none: the model fits as it is" if _fits_capacity(fitting) else "none: slicing gains nothing",
-        )
+        reason = "the model fits without slicing" if _fits_capacity(fitting) else "slicing gains nothing"
+        yield "Regions", f"none, since {reason}"
     yield from _grouped_lines(fitting.regions, depth=0)
 
 

@@ -210,14 +210,14 @@ class GraphSearch:
             if usage.born[base] < start and usage.last_use[base] < end:
                 given[piece] = base
         kept = [piece for step in steps for piece in step.writes if last_read.get(piece, 0) >= end]
-        return Span(given, kept, expense_of(steps, self.state.bench.costs))
+        return Span(given, kept, expense_of(steps, self.state.bench.forms.support))
 
     def _solver_for(self, body: StepList) -> Solver:
         return GraphSearch(body, self.state, self.depth + 1).solve
 
 
 def _outline(region: Region) -> Hashable:
-    """Return what is the same for two regions that are equally good, as are the two axes of a square image."""
+    """Return what is the same for two equally good regions, such as the two axes of a square image."""
     return tuple(
         (member.step, member.length, member.cut.window, tuple(member.cut.inputs)) for member in region.members
     )

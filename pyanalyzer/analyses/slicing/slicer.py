@@ -22,6 +22,8 @@ from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.session import Session
 from pyanalyzer.errors import InputError
 
+_LEAST_GAIN = 0.01
+"""A smaller share of the memory is not worth more nodes, unless it meets the capacity."""
 _MOST_ATTEMPTS = 4
 """How often the search aims lower because a plan needed more than was estimated."""
 
@@ -43,7 +45,7 @@ def footprint_of(session: Session, request: FitRequest) -> Footprint:
         raise InputError("the size of a constant that is computed at run time is unknown; infer says why")
     return Footprint(
         plan=plan,
-        lasting_bytes=constants + session.format.runtime_costs(session.model).model_bytes(session.model),
+        constant_bytes=constants,
         operations=sum(operations for _, operations in session.rows("node_arithmetic")),
         nodes=session.model.count(NODE),
     )
@@ -65,8 +67,8 @@ class Slicer:
         if self.is_interrupted or (capacity is not None and unsliced.bytes <= capacity):
             return
         steps = ModelSteps(self._session, unsliced.plan, self._request.plan)
-        costs = self._session.format.runtime_costs(self._session.model)
-        search = TargetSearch(steps, costs, self._request)
+        support = self._session.format.part_support(self._session.model)
+        search = TargetSearch(steps, support, self._request)
         # The estimates leave out whatever slicing does not change.
         unchanging = unsliced.lasting_bytes - search.unsliced.expense.lasting_bytes
         target = None if capacity is None else min(capacity - unchanging, search.unsliced.bytes - 1)
@@ -95,9 +97,12 @@ class Slicer:
             self.is_interrupted = True
             sliced = self._planned(search, candidate)
         self.is_interrupted |= sliced.footprint.plan.is_interrupted
-        if sliced.footprint.bytes < self.best.footprint.bytes:
+        size, capacity = sliced.footprint.bytes, self._request.capacity
+        if size < self.best.footprint.bytes * (1 - _LEAST_GAIN) or (
+            capacity is not None and size <= capacity
+        ):
             self.best = sliced
-        return sliced.footprint.bytes
+        return size
 
     def _planned(self, search: TargetSearch, candidate: Candidate) -> SlicedModel:
         model, request = self._session.model, self._request

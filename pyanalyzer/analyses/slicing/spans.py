@@ -11,7 +11,7 @@ from pyanalyzer.analyses.slicing.expense import Expense, expense_of
 from pyanalyzer.analyses.slicing.forms import Form, FormChoice
 from pyanalyzer.analyses.slicing.regions import Region
 from pyanalyzer.analyses.slicing.usage import Usage
-from pyanalyzer.core.parts import Piece, Repeat, RuntimeCosts, StepList
+from pyanalyzer.core.parts import Piece, Repeat, StepList
 
 
 class Goal(NamedTuple):
@@ -65,7 +65,6 @@ class Workbench:
     """What is needed to write and to measure a region, and how much of that has been done."""
 
     forms: FormChoice
-    costs: RuntimeCosts
     measured_steps: int = 0
 
 
@@ -121,7 +120,7 @@ class Variant:
             steps = self._bench.forms.steps(self._region, recipe.form, recipe.parts)
             self._bench.measured_steps += len(steps) + len(self._region.members)
             peak = Usage(steps, self._span.given, self._span.kept).peak
-            extra = expense_of(steps, self._bench.costs).plus(self._span.expense, times=-1)
+            extra = expense_of(steps, self._bench.forms.support).plus(self._span.expense, times=-1)
             self._measured[index] = Solution((Choice(0, 0, recipe),), peak, extra)
         return self._measured[index]
 

@@ -41,13 +41,13 @@ class SpanDescriber:
 def _kind_of(step: Step) -> Hashable:
     """Return what is the same for steps that differ only in which pieces they read and write."""
     if not isinstance(step, RunNode):
-        return type(step), step.inner_bytes, tuple(map(_type_of, (*step.reads, *step.writes)))
+        return type(step).__name__, step.inner_bytes, tuple(map(_type_of, (*step.reads, *step.writes)))
     traits = step.traits
     if step.bodies:
         return traits
     cuts = tuple((axis, tuple(cut.inputs.items()), cut.window) for axis, cut in traits.cuts.items())
     types = tuple(piece and _type_of(piece) for piece in (*step.inputs, *step.outputs))
-    costs = traits.is_view, traits.in_place_slots, traits.operations, traits.output_bytes
+    costs = traits.is_view, traits.in_place_slots, traits.operations, traits.output_bytes, step.inner_bytes
     return traits.op, cuts, step.cut_axes, types, costs
 
 

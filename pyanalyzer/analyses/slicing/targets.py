@@ -13,7 +13,7 @@ from pyanalyzer.analyses.slicing.recomputing import with_copies
 from pyanalyzer.analyses.slicing.request import FitRequest
 from pyanalyzer.analyses.slicing.search import GraphSearch, SearchState
 from pyanalyzer.analyses.slicing.spans import Choice, Goal, Workbench
-from pyanalyzer.core.parts import RuntimeCosts, StepList
+from pyanalyzer.core.parts import PartSupport, StepList
 
 _EXTRA_TIME, _NEGLIGIBLE_TIME = 0.2, 1e8
 """With no capacity, the estimated time may grow by this share, or else by a few milliseconds."""
@@ -48,15 +48,15 @@ class _Start(NamedTuple):
 class TargetSearch:
     """Finds candidates for one model. `found` has all so far, so an interrupted search loses nothing."""
 
-    def __init__(self, steps: ModelSteps, costs: RuntimeCosts, request: FitRequest) -> None:
-        self.forms = FormChoice(steps.may_loop, request.unroll, steps.folds_constants)
+    def __init__(self, steps: ModelSteps, support: PartSupport, request: FitRequest) -> None:
+        self.forms = FormChoice(steps.may_loop, request.unroll, steps.folds_constants, support)
         self._request = request
-        state = SearchState(Workbench(self.forms, costs))
-        plain = _Start(GraphSearch(steps.main, state), expense_of(steps.main.steps, costs))
+        state = SearchState(Workbench(self.forms))
+        plain = _Start(GraphSearch(steps.main, state), expense_of(steps.main.steps, support))
         self._starts = [plain]
         least_bytes = plain.search.usage.peak // _LARGE_SHARE
         if copied := with_copies(steps.main, steps.recomputable, least_bytes):
-            self._starts.insert(0, _Start(GraphSearch(copied, state), expense_of(copied.steps, costs)))
+            self._starts.insert(0, _Start(GraphSearch(copied, state), expense_of(copied.steps, support)))
         self.unsliced = Candidate(steps.main, (), plain.search.usage.peak, plain.expense)
         self.found = [self.unsliced]
         self.least_over_budget: float = inf

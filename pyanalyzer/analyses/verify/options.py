@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ class Verification(NamedTuple):
     """A sentence that says what was compared."""
     notes: list[str]
     """What the user should be told about the saved file."""
+    measurements: Sequence[str] = ()
+    """Sentences on the memory and the time that the two models took."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from pyanalyzer.analyses.verify.comparison import has_comparable_elements, is_float
@@ -37,6 +39,24 @@ def generated_trials(original: LoadedModel, inputs: Sequence[Input], settings: S
     for index, size_class in enumerate(SizeClass):
         trials += _trials_at(size_class, original, required, settings, first_run=index * len(Style))
     return [*trials, *_with_other_defaults(original, inputs, trials[0])]
+
+
+def trials_near_bounds(original: LoadedModel, inputs: Sequence[Input], settings: Settings) -> list[Trial]:
+    """Run the original with each bounded dim at its bound, and at an odd size below that if it takes one."""
+    names = {dim for each in inputs for dim in each.shape or ()} - settings.dims.keys()
+    bounds = {name: bound for name, bound in settings.bounds.items() if name in names}
+    if not bounds:
+        return []
+    required = [each for each in inputs if each.default is None]
+
+    def trials_with(dims: Mapping[str, int]) -> list[Trial]:
+        sized = replace(settings, dims={**settings.dims, **dims})
+        return _trials_at(SizeClass.LARGE, original, required, sized, first_run=0)
+
+    trials = trials_with(bounds)
+    with suppress(InputError):
+        trials += trials_with({name: min(bound * 2 // 3 | 1, bound) for name, bound in bounds.items()})
+    return trials
 
 
 def _trials_at(

@@ -9,15 +9,20 @@ from pathlib import Path
 from pyanalyzer.analyses.verify.blame import Blame
 from pyanalyzer.analyses.verify.comparison import Tolerance, difference, has_comparable_elements
 from pyanalyzer.analyses.verify.given_inputs import read_input_sets
+from pyanalyzer.analyses.verify.measurements import measured_change
 from pyanalyzer.analyses.verify.options import Verification, VerifyOptions
-from pyanalyzer.analyses.verify.trials import Trial, generated_trials, given_trials
+from pyanalyzer.analyses.verify.trials import Trial, generated_trials, given_trials, trials_near_bounds
 from pyanalyzer.core.history import Step
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import VALUE
-from pyanalyzer.core.runtime import LoadedModel, RunError, Runtime
+from pyanalyzer.core.runtime import LoadedModel, RunError, Runtime, Values
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError, RewriteError, UnverifiedError
 from pyanalyzer.util.messages import counted
+
+
+def _element_count(inputs: Values) -> int:
+    return sum(getattr(value, "size", 0) for value in inputs.values())
 
 
 class Verifier:
@@ -41,6 +46,7 @@ class Verifier:
         self.history = history
         self.edited = edited
         is_exact = all(step.is_exact for step in history)
+        self.is_measured = any(step.is_measured for step in history)
         self.tolerance = Tolerance(is_exact=is_exact, rtol=options.rtol, atol=options.atol)
         names = edited.names(VALUE)
         self.outputs = list(dict.fromkeys(names[value] for (value,) in edited.rows("model_output")))
@@ -53,6 +59,8 @@ class Verifier:
             fixed_dims = {name: size for step in history for name, size in step.fixed_dims.items()}
             settings = replace(settings, dims={**settings.dims, **fixed_dims})
             self.trials = generated_trials(self.loaded_original, runtime.inputs(), settings)
+            if self.is_measured:
+                self.trials += trials_near_bounds(self.loaded_original, runtime.inputs(), settings)
         self.trials = list(map(self._with_fed_values, self.trials))
 
     def _new_inputs(self) -> list[str]:
@@ -76,7 +84,12 @@ class Verifier:
         conditions = dict.fromkeys(trial.description for trial in self.trials if trial.description)
         if conditions:
             summary += f", with {' and with '.join(conditions)}"
-        return Verification(summary, notes)
+        if not self.is_measured:
+            return Verification(summary, notes)
+        largest = max((trial.inputs for trial in self.trials), key=_element_count)
+        return Verification(
+            summary, notes, measured_change(self.runtime, self.original, self.edited, largest)
+        )
 
     def _open_original(self) -> LoadedModel:
         known = set(self.original.names(VALUE))

@@ -59,6 +59,8 @@ def verify_and_write(graph: "Graph", path: Path | None, verification: VerifyOpti
     if verification:
         result = verify_and_save(state_of(graph), verification, path)
         text.tell(f"verified: {result.summary}")
+        for sentence in result.measurements:
+            text.tell(sentence)
         if path:
             text.tell_saved(path, result.notes)
     elif path:

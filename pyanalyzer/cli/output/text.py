@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -53,6 +54,22 @@ def print_verdict(verdict: "Verdict", as_json: bool) -> None:
 def tell(message: str) -> None:
     """Print a message that is no result, on standard error."""
     print(printable(message), file=sys.stderr)
+
+
+def progress_teller(after_seconds: float = 0.0) -> Callable[[str], None]:
+    """Make a function that tells a message with the time so far, but not too soon and not too often."""
+    least_interval = 0.2 if sys.stderr.isatty() else 1.0
+    start = time.monotonic()
+    next_time = after_seconds
+
+    def tell_progress(message: str) -> None:
+        nonlocal next_time
+        elapsed = time.monotonic() - start
+        if elapsed >= next_time:
+            next_time = elapsed + least_interval
+            tell(f"{elapsed:6.1f} s  {message}")
+
+    return tell_progress
 
 
 def tell_saved(path: Path, notes: Iterable[str] = ()) -> None:

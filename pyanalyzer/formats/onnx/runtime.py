@@ -18,11 +18,12 @@ from onnx import helper, numpy_helper
 
 from pyanalyzer.core.model import Model, data_file
 from pyanalyzer.core.rulebook import VALUE
-from pyanalyzer.core.runtime import Input, LoadedModel, RunError, Runtime, Values
+from pyanalyzer.core.runtime import Input, LoadedModel, Measurement, RunError, Runtime, Values
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx import codec, seeds, weights, writer
 from pyanalyzer.formats.onnx.bodies import Bodies
 from pyanalyzer.formats.onnx.editor import replace_outputs
+from pyanalyzer.formats.onnx.measuring import measure_file
 from pyanalyzer.formats.onnx.model import OnnxModel
 from pyanalyzer.formats.onnx.outputs import declared_outputs
 from pyanalyzer.formats.onnx.protos import ModelProto, TensorProto, ValueInfoProto
@@ -95,6 +96,11 @@ class OnnxRuntime(Runtime):
             return session
         # The file loads. Its random nodes need seeds, which do not belong in it.
         return self._from_memory(codec.read_proto(path), path)
+
+    def measure(self, model: Model, inputs: Values) -> Measurement:
+        measurements = []
+        self.write(model, None, lambda path: measurements.append(measure_file(path, inputs)))
+        return measurements[0]
 
     def _from_memory(self, proto: ModelProto, source: Path | None) -> LoadedModel:
         """Load a model from memory. `proto` is changed: it gets seeds, and real paths of its weights."""

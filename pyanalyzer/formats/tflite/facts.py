@@ -20,6 +20,7 @@ from pyanalyzer.datalog.syntax import Row, Rows
 from pyanalyzer.formats.tflite.head import Head, padded
 from pyanalyzer.formats.tflite.network import EMPTY, GRAPH_ROLES, MAIN_GRAPH, NPU_OPERATOR, Network
 from pyanalyzer.formats.tflite.offline_plan import OfflinePlan, shadowing_entries
+from pyanalyzer.formats.tflite.operands import Operands
 from pyanalyzer.formats.tflite.schema import ENUMS
 from pyanalyzer.formats.tflite.tables import Field, Form, Table, fields_of, member_name, text_of
 from pyanalyzer.formats.tflite.variables import variable_order
@@ -95,6 +96,12 @@ class TfliteFacts:
             return ()
         owner = self.network.operators[self.network.owners[graph]]
         return owner.inputs[1:] if owner.op == "IF" else owner.inputs
+
+    def operands(self, node: int) -> Operands:
+        """Return the operands of a node that stands for an operator of the file."""
+        number = self.nodes[node].operator
+        assert number is not None
+        return Operands(self.network, self.network.operators[number])
 
     @cached_property
     def node_of(self) -> list[int]:

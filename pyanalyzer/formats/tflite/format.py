@@ -11,6 +11,7 @@ from pyanalyzer.errors import InputError
 
 if TYPE_CHECKING:
     from pyanalyzer.core.model import Model
+    from pyanalyzer.core.parts import PartSupport
     from pyanalyzer.core.runtime import Runtime
 
 
@@ -31,6 +32,16 @@ class TfliteFormat(Format):
 
     def preload(self) -> None:
         import_module("pyanalyzer.formats.tflite.model")
+
+    def shape_functions(self, model: Any) -> Any:
+        from pyanalyzer.formats.tflite.splits import TfliteShapeFunctions
+
+        return TfliteShapeFunctions(model, model.facts)
+
+    def part_support(self, model: Any) -> PartSupport:
+        from pyanalyzer.formats.tflite.part_support import MicroPartSupport
+
+        return MicroPartSupport(model.facts)
 
     def runtime(self, model: Any) -> Runtime:
         if find_spec("tflite_micro") is None:

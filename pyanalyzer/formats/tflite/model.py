@@ -8,10 +8,11 @@ from pathlib import Path
 
 from pyanalyzer.core.edits import Edit, SetTypes, Tensor
 from pyanalyzer.core.model import Model
+from pyanalyzer.core.parts import RunInParts
 from pyanalyzer.core.runtime_arena import RuntimeArena
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.tflite.draft import Assembly
+from pyanalyzer.formats.tflite.draft import Assembly, Draft
 from pyanalyzer.formats.tflite.editor import SUPPORTED_EDITS, edited_draft
 from pyanalyzer.formats.tflite.facts import TfliteFacts, tensor_names
 from pyanalyzer.formats.tflite.head import ALIGNMENT, Head
@@ -34,7 +35,7 @@ class TfliteModel(Model):
 
     format_name = operators = "tflite"
     description = "a TensorFlow Lite model"
-    supported_edits = SUPPORTED_EDITS
+    supported_edits = (*SUPPORTED_EDITS, RunInParts)
     alignment = block_alignment = ALIGNMENT
     plan_suffixes = (_SUFFIX,)
 
@@ -90,11 +91,24 @@ class TfliteModel(Model):
         return tail_bytes(self.head)
 
     def apply_edits(self, edits: Sequence[Edit]) -> TfliteModel:
+        if edits and isinstance(edits[0], RunInParts):
+            return self._in_parts(edits[0])
         return self.assembled(edits) if edits else self
+
+    def _in_parts(self, edit: RunInParts) -> TfliteModel:
+        from pyanalyzer.formats.tflite.part_edits import edits_for  # this imports numpy
+
+        draft = edited_draft(self.facts, edits_for(self.facts, edit.main))
+        # Stripes are for the sizes that the file states, so an input can no longer be resized.
+        for tensor in draft.inputs[MAIN_GRAPH]:
+            draft.tensors[tensor] = draft.tensors[tensor].replaced(shape_signature=None)
+        return self._from_draft(draft)
 
     def assembled(self, edits: Sequence[Edit]) -> TfliteModel:
         """Apply edits. Even with none, the result has no offline plan unless that is Vela's."""
-        draft = edited_draft(self.facts, edits)
+        return self._from_draft(edited_draft(self.facts, edits))
+
+    def _from_draft(self, draft: Draft) -> TfliteModel:
         assembly = Assembly(draft, keeps_buffer_indices=self.source.has_unknown_fields)
         return TfliteModel(self.source, assembly.root(), assembly.tensor_names)
 

@@ -13,7 +13,7 @@ import numpy as np
 from pyanalyzer.core.edits import SetOutputs
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.rulebook import VALUE
-from pyanalyzer.core.runtime import Input, LoadedModel, RunError, Runtime, Values
+from pyanalyzer.core.runtime import Input, LoadedModel, Measurement, RunError, Runtime, Values
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.worker import Pool
 from pyanalyzer.errors import EngineError, InputError, LimitError, UnverifiedError
@@ -94,6 +94,16 @@ class MicroRuntime(Runtime):
         names = model.names(VALUE)[: len(model.network.tensors)]
         return _LoadedModel(self, TfliteModel(source, source.root, names), is_original=False)
 
+    def measure(self, model: Model, inputs: Values) -> Measurement:
+        assert isinstance(model, TfliteModel)
+        outcome = interpret(model, [_arrays(model, inputs)], ORIGINAL_SECONDS)
+        return Measurement(peak_bytes=outcome.head_bytes + outcome.tail_bytes, seconds=None)
+
+
+def _arrays(model: TfliteModel, inputs: Values) -> list[Any]:
+    names = model.names(VALUE)
+    return [np.array(inputs[names[tensor]], order="C") for tensor in model.network.inputs[MAIN_GRAPH]]
+
 
 class _LoadedModel(LoadedModel):
     """Each run starts from the first state. A model with state is invoked several times, to show it."""
@@ -108,7 +118,7 @@ class _LoadedModel(LoadedModel):
 
     def run(self, inputs: Values) -> Values:
         network, names, runtime = self.model.network, self.model.names(VALUE), self.runtime
-        arrays = [np.array(inputs[names[tensor]], order="C") for tensor in network.inputs[MAIN_GRAPH]]
+        arrays = _arrays(self.model, inputs)
         seconds = (
             ORIGINAL_SECONDS if self.is_original else LEAST_SECONDS + _MOST_SLOWDOWN * runtime.slowest_run
         )

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable
 from math import prod
 
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.tflite.network import EMPTY, Network, Operator
-from pyanalyzer.util.dtypes import element_bits
+from pyanalyzer.formats.tflite.network import Network, Operator
+from pyanalyzer.formats.tflite.operands import Operands
 
 STOCK_CUSTOM_OPERATORS = frozenset(
     {
@@ -34,44 +33,6 @@ STOCK_CUSTOM_OPERATORS = frozenset(
 _INT, _POINTER = 4, 8
 _LSTM_CELL_STATE = 19
 _MOST_BYTES = 2**52
-
-
-class Operands:
-    """The shapes, types and options of one operator. Asking for one that it lacks raises LookupError."""
-
-    def __init__(self, network: Network, operator: Operator) -> None:
-        self.network, self.operator = network, operator
-
-    def has(self, slot: int) -> bool:
-        return slot < len(self.operator.inputs) and self.operator.inputs[slot] != EMPTY
-
-    def tensor(self, slot: int) -> int:
-        if not self.has(slot):
-            raise LookupError(slot)
-        return self.operator.inputs[slot]
-
-    def shape(self, slot: int) -> tuple[int, ...]:
-        return self.network.shape(self.tensor(slot))
-
-    def dtype(self, slot: int) -> str:
-        return self.network.dtype(self.tensor(slot))
-
-    def width(self, slot: int) -> int:
-        """Return the bytes of one element of an input."""
-        return (element_bits(self.dtype(slot)) or 0) // 8
-
-    @property
-    def output_shape(self) -> tuple[int, ...]:
-        return self.network.shape(self.operator.outputs[0])
-
-    def custom_option(self, key: str) -> int:
-        """Read a number from the FlexBuffers map that a stock custom operator has as its options."""
-        from flatbuffers import flexbuffers  # it imports numpy
-
-        try:
-            return int(flexbuffers.GetRoot(bytes(self.operator.table["custom_options"])).AsMap[key].AsInt)
-        except (ValueError, TypeError, OverflowError, struct.error) as error:
-            raise LookupError(key) from error
 
 
 def scratch_sizes(network: Network, operator: Operator) -> list[int]:

@@ -11,7 +11,7 @@ from math import prod
 
 from pyanalyzer.formats.tflite.head import Head, padded
 from pyanalyzer.formats.tflite.network import MAIN_GRAPH, Network
-from pyanalyzer.formats.tflite.scratch import Operands
+from pyanalyzer.formats.tflite.operands import Operands
 from pyanalyzer.formats.tflite.variables import variable_name
 
 TENSOR_BYTES = 24

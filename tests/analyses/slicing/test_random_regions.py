@@ -14,7 +14,7 @@ from pyanalyzer.analyses.memory.request import PlanRequest
 from pyanalyzer.analyses.slicing.assembly import Assembler
 from pyanalyzer.analyses.slicing.forms import FormChoice
 from pyanalyzer.analyses.slicing.model_steps import ModelSteps
-from pyanalyzer.core.parts import RunInParts
+from pyanalyzer.core.parts import PartSupport, RunInParts
 from pyanalyzer.graph import state_of
 
 BOUNDS = {"batch": 5, "rows": 11}
@@ -35,7 +35,7 @@ def test_random_regions_give_the_same_outputs(seed, kind):
     expected = [run(proto, x=x) for x in feeds]
     region_count = 0
     for unroll in (False, False, False, True):
-        forms = FormChoice(steps.may_loop, unroll, steps.folds_constants)
+        forms = FormChoice(steps.may_loop, unroll, steps.folds_constants, PartSupport())
         assembler = Assembler(session.model, forms)
         edit = RunInParts(assembler.sliced(steps.main, random_choices(chance, steps.main, forms)))
         sliced = session.model.edited([edit]).proto

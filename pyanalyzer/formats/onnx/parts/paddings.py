@@ -41,8 +41,8 @@ def _set_pads_of_window(node: NodeProto, step: RunNode) -> None:
         value = helper.get_attribute_value(attribute)
         attributes[attribute.name] = text(value) if isinstance(value, bytes) else value
     slot = weight_slot(node.op_type)
-    weights = step.inputs[slot] if slot < len(step.inputs) else None
-    windows = axis_windows(node.op_type, attributes, weights and weights.shape, step.traits.input_shape)
+    weights = step.reads[slot].shape if slot < len(step.reads) else None
+    windows = axis_windows(node.op_type, attributes, weights, step.traits.input_shape)
     assert windows, "a node with no windows has no parts along its spatial axes"
     before, after = [each.pad_before for each in windows], [each.pad_after for each in windows]
     for padding in step.paddings:

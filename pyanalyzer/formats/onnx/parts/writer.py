@@ -1,4 +1,4 @@
-"""Turn steps into ONNX nodes. A `Repeat` becomes a Scan over the numbers of the parts, or copies of its body."""
+"""Turn steps into ONNX nodes. A `Repeat` becomes a Scan over the parts' numbers, or copies of its body."""
 
 from __future__ import annotations
 

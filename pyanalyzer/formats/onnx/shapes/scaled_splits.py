@@ -5,46 +5,29 @@ Each finder takes the node, the shape of its first input, and the shape of its f
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from pyanalyzer.analyses.shapes.dims import Dim, product
+from pyanalyzer.analyses.shapes.common_splits import Shape, growing_split, reshaped_splits, shrinking_split
+from pyanalyzer.analyses.shapes.dims import Dim
 from pyanalyzer.analyses.shapes.functions import NodeView, Split
 from pyanalyzer.formats.onnx.shapes.operands import integer_operand, resize_scales, shape_at
 
-Shape = Sequence[Dim]
 _SHIFTABLE_COORDINATES = ("asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
 """In these modes of Resize, an output's place does not depend on the length of the axis."""
 _NEIGHBOURS = {"nearest": 1, "linear": 1, "cubic": 2}
 """How many inputs to either side an output can depend on."""
 
 
-def _scaled(
-    axis: int, input_axis: int, *, size: int = 1, stride: int = 1, pad: int = 0, factor: int = 1
-) -> Split:
-    return Split(axis, {0: input_axis}, window=(size, stride, pad), factor=factor)
-
-
 def reshaping(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
-    """Split each axis that has as many elements before it as one of the input, if one is a multiple of it."""
+    """Split the axes that an operator keeps, merges or divides."""
     if node.op == "Reshape" and node.input(1) is None:  # before opset 5, the shape was an attribute
         return
     target = node.input(1) if node.op == "Reshape" else None
     copying = {axis for axis, entry in enumerate((target and target.entries()) or ()) if entry == 0}
-    source_axes = {product(source[:axis]): axis for axis, dim in enumerate(source) if dim != 1}
-    for axis, dim in enumerate(output):
-        source_axis = source_axes.get(product(output[:axis]))
-        if source_axis is None or dim == 1:
-            continue
-        if source_axis != axis and not copying.isdisjoint((axis, source_axis)):
-            continue  # a length would be copied between the cut axis and another
-        source_dim = source[source_axis]
-        if source_dim == dim:
-            yield Split(axis, inputs={0: source_axis})
-        elif isinstance(dim, int) and isinstance(source_dim, int) and dim and source_dim:
-            if source_dim % dim == 0:
-                yield _scaled(axis, source_axis, size=source_dim // dim, stride=source_dim // dim)
-            elif dim % source_dim == 0:
-                yield _scaled(axis, source_axis, factor=dim // source_dim)
+    for split in reshaped_splits(source, output):
+        # A 0 must not copy a length between the cut axis and another.
+        if split.axis == split.inputs[0] or copying.isdisjoint((split.axis, split.inputs[0])):
+            yield split
 
 
 def transposed_convolution(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
@@ -69,7 +52,7 @@ def transposed_convolution(node: NodeView, source: Shape, output: Shape) -> Iter
             if overlap == before == after == 0:
                 yield Split(index + 2, inputs={0: index + 2})
         elif 0 <= before <= overlap and after <= overlap:
-            yield _scaled(index + 2, index + 2, size=overlap + 1, pad=overlap - before, factor=stride)
+            yield growing_split(index + 2, index + 2, stride, size=overlap + 1, pad=overlap - before)
 
 
 def resizing(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
@@ -96,7 +79,7 @@ def resizing(node: NodeView, source: Shape, output: Shape) -> Iterator[Split]:
             if mode == "nearest" and factor.bit_count() > 1 and not only_repeats:
                 continue
             reach = 0 if only_repeats else _NEIGHBOURS[mode] * factor
-            yield _scaled(axis, axis, size=2 * reach + 1, pad=reach, factor=factor)
+            yield growing_split(axis, axis, factor, size=2 * reach + 1, pad=reach)
 
 
 def _whole_factor(length: Dim, new_length: Dim) -> int | None:
@@ -126,6 +109,6 @@ def moving_blocks(node: NodeView, source: Shape, output: Shape) -> Iterator[Spli
     block = node.attributes["blocksize"]
     for axis in (2, 3):
         if node.op == "DepthToSpace":
-            yield _scaled(axis, axis, factor=block)
+            yield growing_split(axis, axis, block)
         else:
-            yield _scaled(axis, axis, size=block, stride=block)
+            yield shrinking_split(axis, axis, block)

@@ -5,10 +5,10 @@ Each finder takes the node, the shape of its first input, and the shape of its f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from pyanalyzer.analyses.shapes.dims import Dim
+from pyanalyzer.analyses.shapes.common_splits import Shape, all_axes, broadcast_splits, reduced_splits
 from pyanalyzer.analyses.shapes.functions import NodeView, Split
 from pyanalyzer.formats.onnx.shapes import groups, scaled_splits
 from pyanalyzer.formats.onnx.shapes.node_reader import opset_of
@@ -20,7 +20,6 @@ from pyanalyzer.formats.onnx.shapes.operands import (
     weight_slot,
 )
 
-Shape = Sequence[Dim]
 Finder = Callable[[NodeView, Shape, Shape], Iterable[Split]]
 _BY_BATCH = Split(axis=0, inputs={0: 0})
 _BY_CHANNEL = Split(axis=1, inputs={0: 1})
@@ -53,57 +52,28 @@ def permutation(attributes: Mapping[str, Any], rank: int) -> Iterable[int]:
     return attributes.get("perm") or reversed(range(rank))
 
 
-def _broadcast_splits(
-    node: NodeView, output: Shape, slots: Iterable[int], axes: Iterable[int]
-) -> Iterator[Split]:
-    """Split `axes` of an output to which the inputs at `slots` broadcast.
-
-    An axis is left out if it is not known whether an input has its size or the size 1.
-    """
-    shapes = {}
-    for slot in slots:
-        if info := node.input(slot):
-            if info.shape is None:
-                return
-            shapes[slot] = info.shape
-    for axis in axes:
-        cuts = {}
-        for slot, shape in shapes.items():
-            input_axis = axis - len(output) + len(shape)
-            if input_axis >= 0 and shape[input_axis] != 1:
-                cuts[slot] = input_axis
-        if all(shapes[slot][input_axis] == output[axis] for slot, input_axis in cuts.items()):
-            yield Split(axis, cuts)
-
-
-def _all_axes(source: Shape, *, but: Iterable[int] = (), slots: Iterable[int] = (0,)) -> list[Split]:
-    """Split every axis but those given, and cut the inputs at `slots` along the same axis."""
-    whole = {axis % len(source) for axis in but}
-    return [Split(axis, dict.fromkeys(slots, axis)) for axis in range(len(source)) if axis not in whole]
-
-
 def _pointwise(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
-    return _all_axes(source)
+    return all_axes(source)
 
 
 def _broadcasting(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     if "axis" in node.attributes:  # before opset 7, this aligned the inputs in another way
         return ()
-    return _broadcast_splits(node, output, slots=range(len(node.inputs)), axes=range(len(output)))
+    return broadcast_splits(node, output, slots=range(len(node.inputs)), axes=range(len(output)))
 
 
 def _repeating(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
-    return _broadcast_splits(node, output, slots=[0], axes=range(len(output)))
+    return broadcast_splits(node, output, slots=[0], axes=range(len(output)))
 
 
 def _matmul(node: NodeView, left: Shape, output: Shape) -> Iterator[Split]:
     right = shape_at(node, 1)
     if right and len(left) > 1 and len(right) > 1:
-        yield from _broadcast_splits(node, output, slots=(0, 1), axes=range(len(output) - 2))
+        yield from broadcast_splits(node, output, slots=(0, 1), axes=range(len(output) - 2))
         yield Split(axis=len(output) - 2, inputs={0: len(left) - 2})
         yield Split(axis=len(output) - 1, inputs={1: len(right) - 1})
     elif right and len(right) == 1:
-        yield from _all_axes(left, but=[-1])
+        yield from all_axes(left, but=[-1])
 
 
 def _gemm(node: NodeView, left: Shape, output: Shape) -> Iterator[Split]:
@@ -111,7 +81,7 @@ def _gemm(node: NodeView, left: Shape, output: Shape) -> Iterator[Split]:
         return
     rows_of_left = {0: node.attributes.get("transA", 0)}
     columns_of_right = {1: 1 - node.attributes.get("transB", 0)}
-    for bias_split in _broadcast_splits(node, output, slots=[2], axes=(0, 1)):
+    for bias_split in broadcast_splits(node, output, slots=[2], axes=(0, 1)):
         factor_cut = rows_of_left if bias_split.axis == 0 else columns_of_right
         yield Split(bias_split.axis, {**factor_cut, **bias_split.inputs})
 
@@ -137,30 +107,27 @@ def _reducing(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     if axes is None:
         return ()
     if not axes:
-        return _all_axes(source) if node.attributes.get("noop_with_empty_axes") else ()
-    splits = _all_axes(source, but=axes)
-    if len(output) == len(source):
-        return splits
-    return [Split(axis, split.inputs) for axis, split in enumerate(splits)]
+        return all_axes(source) if node.attributes.get("noop_with_empty_axes") else ()
+    return reduced_splits(source, output, axes)
 
 
 def _softmax(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     if opset_of(node) < 13:  # it then flattens all axes from `axis` on
         first = node.attributes.get("axis", 1) % len(source)
-        return _all_axes(source, but=range(first, len(source)))
-    return _all_axes(source, but=[node.attributes.get("axis", -1)])
+        return all_axes(source, but=range(first, len(source)))
+    return all_axes(source, but=[node.attributes.get("axis", -1)])
 
 
 def _layer_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     first_normalized = node.attributes.get("axis", -1) % len(source)
-    return _broadcast_splits(node, output, slots=range(len(node.inputs)), axes=range(first_normalized))
+    return broadcast_splits(node, output, slots=range(len(node.inputs)), axes=range(first_normalized))
 
 
 def _batch_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     if node.output_count > 1 or node.attributes.get("training_mode") or not node.attributes.get("spatial", 1):
         return ()
     # The scale, the bias, the mean and the variance have one entry per channel.
-    return [*_all_axes(source, but=[1]), Split(axis=1, inputs={0: 1, 1: 0, 2: 0, 3: 0, 4: 0})]
+    return [*all_axes(source, but=[1]), Split(axis=1, inputs={0: 1, 1: 0, 2: 0, 3: 0, 4: 0})]
 
 
 def _instance_norm(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
@@ -194,11 +161,11 @@ def _slice(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     steps = integer_operand(node, 4)
     has_unit_steps = all(step == 1 for step in steps) if steps else node.input(4) is None
     changed = [axis for axis in axes or range(count) if not has_unit_steps or source[axis] != output[axis]]
-    return _all_axes(source, but=changed)
+    return all_axes(source, but=changed)
 
 
 def _concat(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
-    return _all_axes(source, but=[node.attributes.get("axis", 1)], slots=range(len(node.inputs)))
+    return all_axes(source, but=[node.attributes.get("axis", 1)], slots=range(len(node.inputs)))
 
 
 def _constant_of_shape(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
@@ -210,14 +177,14 @@ def _dropout(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     if opset_of(node) < 7 and not node.attributes.get("is_test"):
         return ()
     training_mode = node.input(2)
-    return _all_axes(source) if training_mode is None or training_mode.entries() == [False] else ()
+    return all_axes(source) if training_mode is None or training_mode.entries() == [False] else ()
 
 
 def _quantizing(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]:
     scale = node.input(1)
     if not scale or node.attributes.get("block_size"):
         return ()
-    return _all_axes(source, but=[] if scale.size == 1 else [node.attributes.get("axis", 1)])
+    return all_axes(source, but=[] if scale.size == 1 else [node.attributes.get("axis", 1)])
 
 
 _FINDERS: Mapping[str, Finder] = {
@@ -240,11 +207,11 @@ _FINDERS: Mapping[str, Finder] = {
     "Gemm": _gemm,
     "GroupNormalization": lambda *_: [_BY_BATCH],
     "InstanceNormalization": _instance_norm,
-    "LRN": lambda node, source, _: _all_axes(source, but=[1]),
-    "LpNormalization": lambda node, source, _: _all_axes(source, but=[node.attributes.get("axis", -1)]),
+    "LRN": lambda node, source, _: all_axes(source, but=[1]),
+    "LpNormalization": lambda node, source, _: all_axes(source, but=[node.attributes.get("axis", -1)]),
     "MatMul": _matmul,
     "Pad": scaled_splits.padding,
     "Slice": _slice,
-    "Split": lambda node, source, _: _all_axes(source, but=[node.attributes.get("axis", 0)]),
+    "Split": lambda node, source, _: all_axes(source, but=[node.attributes.get("axis", 0)]),
     "Transpose": _transpose,
 }
