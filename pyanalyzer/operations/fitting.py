@@ -18,7 +18,6 @@ from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
 from pyanalyzer.operations import editing
 from pyanalyzer.operations.state import GraphState
-from pyanalyzer.util.messages import size_text
 
 
 def fit(state: GraphState, request: FitRequest) -> GraphState:
@@ -84,10 +83,6 @@ def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: Fi
     best: SlicedModel = slicer.best
     plan = best.footprint.plan
     tensors = floor.peak_tensors(best.session, plan, whole_names=set(prepared.model.names(VALUE)))
-    advice = list(floor.advice(best.session, best.footprint, tensors))
-    if slicer.bytes_with_more_arithmetic:
-        reachable = size_text(slicer.bytes_with_more_arithmetic)
-        advice.insert(0, f"a higher --extra-arithmetic would reach about {reachable}")
     return Fitting(
         before=before,
         after=best.footprint,
@@ -95,7 +90,7 @@ def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: Fi
         new_operators=sorted(_operators(plan.model) - _operators(before.plan.model)),
         peak_node=plan.peak["node"],
         peak_tensors=tensors,
-        advice=advice,
+        advice=[*slicer.advice, *floor.advice(best.session, best.footprint, tensors)],
         capacity=request.capacity,
         is_interrupted=slicer.is_interrupted,
     )

@@ -33,9 +33,9 @@ def peak_tensors(session: Session, plan: MemoryPlan, whole_names: Container[str]
             return OUTPUT
         if name in inputs:
             return INPUT
-        if name in in_use:
-            return PART if session.model.is_inner(VALUE, session.model.id_of(VALUE, name)) else OPERAND
-        return SKIP if name in whole_names else PART
+        if name not in whole_names:
+            return PART
+        return OPERAND if name in in_use else SKIP
 
     return [PeakTensor(name, sizes[name], role(name)) for name in plan.peak["tensors"]]
 
@@ -63,21 +63,21 @@ def advice(session: Session, footprint: Footprint, tensors: Sequence[PeakTensor]
             )
         elif role == OPERAND:
             yield (
-                f"{size_text(size)}, such as {largest}, are read or written whole at the peak"
-                f"{_blockers(session, footprint.plan)}; smaller sizes, or a narrower type, would lower that"
+                f"operands such as {largest} hold {size_text(size)}, as a node or a region needs them whole; "
+                "smaller sizes, or a narrower type, would lower that"
             )
+    yield from _blockers(session, footprint.plan)
 
 
-def _blockers(session: Session, plan: MemoryPlan) -> str:
-    """Give the reasons of the rules against running the node at the peak in parts, if it lies in no loop."""
-    node = plan.steps[plan.peak["step"]]
-    if session.model.is_inner(NODE, node):
-        return ""
-    rows = session.safe_reasoner.read(*reads.BLOCKS)["part_blocked"]
+def _blockers(session: Session, plan: MemoryPlan) -> Iterator[str]:
+    """Give the reasons of the rules, if the node at the peak may run in parts along no axis at all."""
+    if not plan.steps:
+        return
+    node, rows = plan.steps[plan.peak["step"]], session.safe_reasoner.read(*reads.FLOOR)
+    if any(row.node == node for row in rows["may_run_in_parts"]):
+        return
     axes: dict[str, list[str]] = {}
-    for row in sorted(row for row in rows if row.node == node):
+    for row in sorted(row for row in rows["part_blocked"] if row.node == node):
         axes.setdefault(row.reason, []).append(str(row.axis))
-    name = session.model.names(NODE)[node]
-    return "".join(
-        f"; {name} has no parts along axis {' or '.join(each)}, since {why}" for why, each in axes.items()
-    )
+    for reason, listed in axes.items():
+        yield f"{session.model.names(NODE)[node]} has no parts along axis {' or '.join(listed)}, since {reason}"

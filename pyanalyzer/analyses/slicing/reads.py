@@ -15,7 +15,5 @@ STEPS = (
     "is_weight",
 )
 """All that the search needs."""
-BLOCKS = ("part_blocked",)
-"""Why the node at the new peak is not cut further."""
-FLOOR = ("outermost", "needed_by", "lasts")
-"""What the tensors at the new peak are for."""
+FLOOR = ("outermost", "needed_by", "lasts", "may_run_in_parts", "part_blocked")
+"""What the tensors at the new peak are for, and why its node is not cut."""

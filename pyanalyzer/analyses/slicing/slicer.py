@@ -21,9 +21,11 @@ from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.session import Session
 from pyanalyzer.errors import InputError
+from pyanalyzer.util.messages import size_text
 
 _LEAST_GAIN = 0.01
 """A smaller share of the memory is not worth more nodes, unless it meets the capacity."""
+_NOTABLE_GAIN = 0.05
 _MOST_ATTEMPTS = 4
 """How often the search aims lower because a plan needed more than was estimated."""
 
@@ -58,8 +60,8 @@ class Slicer:
         self._session, self._request = session, request
         self.best = SlicedModel(session, footprint)
         self.is_interrupted = footprint.plan.is_interrupted
-        self.bytes_with_more_arithmetic: int | None = None
-        """An estimate, if the limit on arithmetic kept the search from a smaller model."""
+        self.advice: list[str] = []
+        """Which of its limits kept the search from a smaller model."""
 
     def run(self) -> None:
         """Search and plan until the capacity is met, or nothing more is gained."""
@@ -86,8 +88,12 @@ class Slicer:
             if capacity is None or target is None or planned <= capacity or self.is_interrupted:
                 break
             target = min(target, candidate.bytes) - (planned - capacity)
-        if search.least_over_budget + unchanging < 0.95 * self.best.footprint.bytes:
-            self.bytes_with_more_arithmetic = int(search.least_over_budget) + unchanging
+        self._advise("a higher --extra-arithmetic", search.least_over_budget + unchanging)
+        self._advise("a --capacity, which lets the model run slower,", search.least_too_slow + unchanging)
+
+    def _advise(self, remedy: str, estimate: float) -> None:
+        if estimate < (1 - _NOTABLE_GAIN) * self.best.footprint.bytes:
+            self.advice.append(f"{remedy} would reach about {size_text(int(estimate))} or less")
 
     def _judge(self, search: TargetSearch, candidate: Candidate) -> int:
         """Write and plan a candidate, keep it if it is the best so far, and return its bytes."""

@@ -61,6 +61,8 @@ class TargetSearch:
         self.found = [self.unsliced]
         self.least_over_budget: float = inf
         """The fewest bytes of any choice that was refused for its arithmetic."""
+        self.least_too_slow: float = inf
+        """Likewise for its estimated time."""
         self._most_operations = plain.expense.operations * (1 + request.extra_arithmetic)
         self._spare_time = max(plain.expense.time * _EXTRA_TIME, _NEGLIGIBLE_TIME)
 
@@ -129,6 +131,8 @@ class TargetSearch:
             expense = start.expense.plus(solution.extra)
             candidate = Candidate(start.search.graph, solution.choices, solution.peak, expense)
             if expense.time > most_time:
+                if expense.operations <= self._most_operations:
+                    self.least_too_slow = min(self.least_too_slow, candidate.bytes)
                 return None
             if expense.operations <= self._most_operations:
                 self._keep(candidate)
