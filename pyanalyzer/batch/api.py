@@ -12,6 +12,7 @@ from pyanalyzer.batch.inputs import find_models
 from pyanalyzer.batch.request import BatchRequest, chosen_parts
 from pyanalyzer.batch.results import Run
 from pyanalyzer.batch.runner import Progress, run
+from pyanalyzer.batch.size_names import warn_of_unused_sizes
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.arguments import checked, listed
 from pyanalyzer.util.files import PathLike
@@ -21,9 +22,13 @@ Names = str | Iterable[str]
 
 
 @checked(InputError)
-def open_run(path: PathLike) -> Run:
-    """Open the folder of a finished batch run, to read and to query it."""
-    return Run(path)
+def open_run(path: PathLike, *, functions: Paths = ()) -> Run:
+    """Open the folder of a finished batch run, to read and to query it.
+
+    If the run was made with inference `functions`, a query that must infer shapes again needs their files.
+    """
+    files = listed(functions)
+    return Run(path, config=Config(None, {"functions": files} if files else {}))
 
 
 @checked(InputError)
@@ -60,6 +65,9 @@ def run_batch(
     request = BatchRequest(parts, rules=rules, patterns=patterns, profile=profile, engine=engine)
     models, model_options = find_models(listed(paths)), Config(config, options)
     model_options.warn_of_unused(models)
+    progress = progress or Progress()
     with start_workers(jobs, scheduler) as workers:
-        run(request, models, model_options, Path(output), workers, progress or Progress())
-    return Run(output)
+        run(request, models, model_options, Path(output), workers, progress)
+    if len(progress.failures) < len(models):
+        warn_of_unused_sizes(map(model_options.options, models), progress.size_names)
+    return Run(output, config=model_options)

@@ -45,7 +45,7 @@ class Config:
             raise InputError(
                 f'{path}: the options of some models go under a heading such as [models."*.onnx"]'
             )
-        self.common = _merged(
+        self.common = merged_options(
             _checked(table, "at the top", self.path), _checked(given, "among the arguments", path=None)
         )
         self.sections = {
@@ -55,11 +55,7 @@ class Config:
 
     def options(self, model: str) -> Options:
         """Return the options of one model."""
-        options = self.common
-        for glob, section in self.sections.items():
-            if _covers(glob, model):
-                options = _merged(options, section)
-        return options
+        return options_of(model, self.common, self.sections)
 
     def files(self) -> list[Path]:
         """List the TOML file, and the schedules and functions that any options name."""
@@ -71,8 +67,17 @@ class Config:
     def warn_of_unused(self, models: Sequence[str]) -> None:
         """Warn of each section that covers none of the models, since its glob is probably misspelt."""
         for glob in self.sections:
-            if not any(_covers(glob, model) for model in models):
+            if not any(covers(glob, model) for model in models):
                 warnings.warn(f'no model is covered by [models."{glob}"] in {self.path}', stacklevel=3)
+
+
+def options_of(model: str, common: Options, sections: Mapping[str, Options]) -> Options:
+    """Override the `common` options with those of each section whose glob covers a model."""
+    options = common
+    for glob, section in sections.items():
+        if covers(glob, model):
+            options = merged_options(options, section)
+    return options
 
 
 def named_files(options: Mapping[str, Any]) -> list[str]:
@@ -125,14 +130,14 @@ def _check_option(key: str, value: Any, where: str) -> None:
         option.check(value)
 
 
-def _covers(glob: str, model: str) -> bool:
-    """Say whether a section's glob fits the path of a model, or the end of that path."""
+def covers(glob: str, model: str) -> bool:
+    """Say whether a glob fits the path of a model, or the end of that path."""
     glob = glob.removeprefix("./")
     is_literal_end = f"/{model}".endswith(f"/{glob}")  # a file's name may hold [ or *
     return is_literal_end or fnmatchcase(model, glob) or fnmatchcase(model, f"*/{glob}")
 
 
-def _merged(earlier: Options, later: Options) -> Options:
+def merged_options(earlier: Options, later: Options) -> Options:
     """Override options with later ones. Tables, such as `dims`, are merged key by key."""
     merged = dict(earlier)
     for key, value in later.items():

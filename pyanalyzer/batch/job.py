@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.core.analysis import Columns
 from pyanalyzer.datalog.syntax import Rule
 
@@ -35,6 +36,19 @@ class BatchJob:
     """For each format, the rules of PROBE."""
     has_internal_names: bool
     """Whether relations are named as inside the program, and not as the user wrote them."""
+
+    @property
+    def judged(self) -> list[str]:
+        """The relations for which the run records whether they rest on an unknown size or type.
+
+        That takes a run of the engine, so it is left out for the parts of a whole analysis, whose columns in
+        the summary tell as much, and in an audit, which has no use for it.
+        """
+        if self.has_internal_names:
+            return []
+        choices = ANALYSES.batch_choices.values()
+        summarised = {part for parts in choices if self.data_sets.keys() >= set(parts) for part in parts}
+        return [part for part in self.data_sets if part not in summarised and part not in ANALYSES.data_sets]
 
     @property
     def parts(self) -> list[str]:

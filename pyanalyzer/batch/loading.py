@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.batch.size_names import SIZE_OPTIONS, SizeNames
 from pyanalyzer.core.analysis import AnalysisInput
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
@@ -28,6 +29,17 @@ def load_for_analyses(
     for_load |= _sizes_that_apply(model, options)
     graph = load(model, rules=rules, profile=profile, engine=engine, **for_load)
     return AnalysisInput(graph, state_of(graph).session, patterns, options)
+
+
+def size_names_of(model: Model, options: Mapping[str, Any]) -> SizeNames:
+    """Say which of the sizes in `options` apply to a model, and what else could have been given one."""
+    if not any(map(options.get, SIZE_OPTIONS)):
+        return SizeNames()
+    used = {(key, name) for key, sizes in _sizes_that_apply(model, options).items() for name in sizes}
+    known = set(model.dim_names())
+    if options.get("shapes"):
+        known.update(model.names(VALUE)[value] for (value,) in model.rows("model_input"))
+    return SizeNames(frozenset(used), frozenset(known))
 
 
 def reasoner_with_patterns(given: AnalysisInput) -> Reasoner:

@@ -18,6 +18,9 @@ from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import PathLike
 from pyanalyzer.util.messages import suggestion
 
+_OFTEN_ASKED = ("node_op",)
+"""A default run stores these too. They cost little, and save many queries from opening the models."""
+
 
 def chosen_parts(
     *,
@@ -35,8 +38,9 @@ def chosen_parts(
     for name in write:
         if written_models[name].needs_patterns and not patterns:
             raise InputError(f"writing {name} models needs a pattern")
+    also_stored: Sequence[str] = ()
     if not (analyses or relations or write or patterns):
-        analyses = list(choices)
+        analyses, also_stored = list(choices), _OFTEN_ASKED
 
     parts = list(relations or _users_relations(profile, rules))
     for name in parts:
@@ -48,7 +52,7 @@ def chosen_parts(
         parts += [name for name, data_set in ANALYSES.data_sets.items() if data_set.needs_patterns]
     for name in analyses:
         parts += choices[name]
-    return [*parts, *write]
+    return [*parts, *also_stored, *write]
 
 
 def _refuse_unknown(what: str, chosen: Sequence[str], known: Collection[str]) -> None:
@@ -74,6 +78,19 @@ def _users_relations(profile: str, paths: Sequence[PathLike]) -> list[str]:
         users_names = {internal: name for name, internal in program.aliases.items()}
         found += [users_names.get(name, name) for name in names]
     return found
+
+
+def table_formats() -> list[str]:
+    """List the formats that have operator tables, with the default one first."""
+    return sorted(operator_tables(), key=lambda name: name != FORMATS.default.name)
+
+
+def stored_columns(relation: Relation) -> Columns:
+    """Return the columns in which a run stores a relation."""
+    return [
+        (column_name(column.name), NUMBER if column.kind in (NUMBER, BYTES) else SYMBOL)
+        for column in relation.columns
+    ]
 
 
 class BatchRequest:
@@ -147,16 +164,12 @@ class BatchRequest:
     def _columns(self, part: str) -> Columns:
         if part in ANALYSES.data_sets:
             return ANALYSES.data_sets[part].columns
-        return [
-            (column_name(column.name), NUMBER if column.kind in (NUMBER, BYTES) else SYMBOL)
-            for column in self._relation(part).columns
-        ]
+        return stored_columns(self._relation(part))
 
     def _relation(self, part: str) -> Relation:
         """Find a relation in the rules of the first format that has it."""
-        formats = sorted(operator_tables(), key=lambda name: name != FORMATS.default.name)
         # Loading takes time, so built-in rules wait until they are needed. A user's may hold a mistake.
-        candidates: Iterable[Rules] = map(self.rules, formats)
+        candidates: Iterable[Rules] = map(self.rules, table_formats())
         if self._has_users_files:
             candidates = list(candidates)
         known = list(ANALYSES.data_sets)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,30 +12,51 @@ from typing import TYPE_CHECKING, Any
 
 from pyarrow import ArrowException, parquet
 
-from pyanalyzer.batch.folder import RELATIONS, SUMMARY, column_name, file_count, read_manifest, stem_of
+from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.batch.config import Config
+from pyanalyzer.batch.folder import RELATIONS, SUMMARY, file_count, read_manifest, stem_of
+from pyanalyzer.batch.questions import ask_models, parse_goal, warn_of_doubts, with_model_column
+from pyanalyzer.batch.request import table_formats
+from pyanalyzer.batch.runner import Progress
+from pyanalyzer.batch.sources import RuleSources, RunSources, needs_inference
+from pyanalyzer.batch.visits import Visitor
+from pyanalyzer.core.constants import misspellings, written_constants
 from pyanalyzer.core.reasoner import Answer
+from pyanalyzer.core.rulebook import load_rules
+from pyanalyzer.core.unknowns import gaps_behind
 from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.datalog.program import Program, assemble
+from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import NOWHERE, Column, Directive, Relation, Row, Rows
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.arguments import checked
-from pyanalyzer.util.files import PathLike
+from pyanalyzer.util.files import PathLike, refuse_to_replace
+from pyanalyzer.util.messages import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MODEL = Column("model", "symbol", "symbol")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-_RELATION_IN_GOAL = re.compile(r"\w+(?=\s*\()|^\w+$")
 _ROWS_AT_ONCE = 50_000
 
 
 class Run:
-    """The folder that `batch` wrote. Opening it checks that it is finished and whole."""
+    """The folder that `batch` wrote. Opening it checks that it is finished and whole.
 
-    def __init__(self, path: PathLike, solver: Solver | None = None) -> None:
+    A goal that needs more than it holds is put to its models, with `config` and `rules` on top of its own.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        solver: Solver | None = None,
+        *,
+        config: Config | None = None,
+        rules: RuleSources | None = None,
+    ) -> None:
         self.path, self.solver = Path(path), solver or Solver()
+        self._config, self._rules = config or Config(None, {}), rules or RuleSources()
         self.manifest: dict[str, Any] = read_manifest(self.path)
         if not self.manifest.get("finished"):
             raise InputError(f"the run in {path} is not finished; the same batch command finishes it")
@@ -70,22 +91,52 @@ class Run:
     @checked(InputError)
     def query(self, goal: str) -> pd.DataFrame:
         """Return all the rows of a relation or a rule body, with a column `model`."""
-        header, *pieces = self.answers(goal)
+        header, *pieces = self._all_answers(goal)
         return Answer(header.relation, [row for each in pieces for row in each.rows]).frame()
 
     @checked(InputError)
     def frames(self, goal: str) -> Iterator[pd.DataFrame]:
         """Yield the rows of `query` a piece at a time, so that they are never all in memory."""
-        return (each.frame() for each in self.answers(goal) if each.rows)
+        return (each.frame() for each in self._all_answers(goal) if each.rows)
 
-    def answers(self, goal: str) -> Iterator[Answer]:
+    def _all_answers(self, goal: str) -> Iterator[Answer]:
+        """Do as `answers`, and end with an InputError if a model could not answer."""
+        progress = Progress()
+        yield from self.answers(goal, progress)
+        if progress.failures:
+            model, error = min(progress.failures.items())
+            failed = counted(len(progress.failures), "model")
+            raise InputError(
+                f"the run lacks what this goal needs, and {failed} could not give it; {model}: {error}"
+            )
+
+    def answers(self, goal: str, progress: Progress, jobs: int | None = None) -> Iterator[Answer]:
         """Yield the rows of a goal in pieces. The first piece is empty, and gives the columns.
 
-        A rule body is solved on each model by itself.
+        A rule body is solved on each model by itself. `progress` gathers the models that could not answer.
         """
-        program, relation = self._parsed(goal)
-        columns = [each._replace(name=column_name(each.name)) for each in relation.columns]
-        shown = Relation(relation.name, (_MODEL, *columns))
+        parsed = None
+        if self._rules == RuleSources():
+            with suppress(InputError):  # the rules know more relations, and say what is wrong with the goal
+                parsed = with_goal(self._program, goal)
+        if parsed:
+            yield from self._stored_answers(*parsed)
+        else:
+            yield from self._fetched_answers(
+                goal, Visitor(progress=progress, engine=self.solver.engine, jobs=jobs)
+            )
+        if failed := len(self.manifest["inputs"]) - len(self.models):
+            warnings.warn(f"no rows for {counted(failed, 'model')} that failed in the run", stacklevel=2)
+
+    def refuse_output(self, output: Path) -> None:
+        """Refuse to write the rows of a query into the run, or over one of its inputs."""
+        if output.resolve().is_relative_to(self.path.resolve()):
+            raise InputError("a query of a run cannot be written into the run")
+        files = [*RunSources(self.path, self.manifest).files(), *self._config.files(), *self._rules.files()]
+        refuse_to_replace(output, files)
+
+    def _stored_answers(self, program: Program, relation: Relation) -> Iterator[Answer]:
+        shown = with_model_column(relation)
         yield Answer(shown, ())
         for model in self.models:
             stored = StoredRows(self, model)
@@ -96,16 +147,49 @@ class Run:
                 pieces = [sorted(self.solver.solve(program, stored, [relation.name])[relation.name])]
             for rows in pieces:
                 yield Answer(shown, [(model, *row) for row in rows])
+        self._warn_of_constants(program, relation)
+        doubts: dict[str, str] = {}
+        for name in sorted(reachable(program.uses, [relation.name]).intersection(self.relations)):
+            doubts = self._doubts_about(name) | doubts
+        warn_of_doubts(doubts)
 
-    def _parsed(self, goal: str) -> tuple[Program, Relation]:
-        try:
-            return with_goal(self._program, goal)
-        except InputError as error:
-            named = set(_RELATION_IN_GOAL.findall(_STRING.sub("", goal)))
-            if named.issubset(self.relations):
-                raise
-            stored = ", ".join(self.relations)
-            raise InputError(f"{error}; the run holds {stored}, and batch --relation adds more") from None
+    def _fetched_answers(self, text: str, visitor: Visitor) -> Iterator[Answer]:
+        sources = RunSources(self.path, self.manifest, self._rules)
+        stored = self.manifest["relations"]
+        # Rules give the same rows again if the options are known. No rule gives the rows of a data set.
+        if sources.is_recorded:
+            stored = {name: stored[name] for name in stored if name in ANALYSES.data_sets and name in text}
+        goal = parse_goal(text, sources.rules(), stored)
+        infers = needs_inference(goal.program, goal.operators, [goal.relation.name])
+        models = sources.models(self.models, self._config, needs_inference=infers)
+        return ask_models(goal, models, visitor, lambda model, name: StoredRows(self, model).rows(name))
+
+    def _warn_of_constants(self, program: Program, goal: Relation) -> None:
+        constants = written_constants(program, [goal.name])
+        formats = [FORMATS.named(name) for name in self.manifest.get("formats", table_formats())]
+        found = misspellings(constants, formats, model_operators=())
+        if found and "node_op" in self.relations:  # only now is it worth reading every model's operators
+            operators = {op for model in self.models for _, op in StoredRows(self, model).rows("node_op")}
+            found = misspellings(constants, formats, operators)
+        for each in found:
+            warnings.warn(str(each), stacklevel=2)
+
+    def _doubts_about(self, relation: str) -> dict[str, str]:
+        """Return, for each model whose rows of a stored relation may not be all, the cause."""
+        recorded: dict[str, dict[str, str]] = self.manifest.get("doubts", {})
+        if relation in recorded:
+            return recorded[relation]
+        if relation == "planned_tensor":
+            return {
+                model: reason for model, reason in self.summary_rows("model", "no_arena_reason") if reason
+            }
+        if not gaps_behind(load_rules(FORMATS.default.name), [relation]):
+            return {}
+        return {
+            model: "not all shapes are known; infer says why"
+            for model, status, coverage in self.summary_rows("model", "status", "shape_coverage")
+            if status == "ok" and coverage != 1
+        }
 
     @cached_property
     def models(self) -> list[str]:

@@ -21,6 +21,8 @@ from pyanalyzer.batch.fingerprints import files_of, key_of, stamp, stamps_of
 from pyanalyzer.batch.job import Task
 from pyanalyzer.batch.ledger import Entry, Ledger
 from pyanalyzer.batch.request import BatchRequest
+from pyanalyzer.batch.size_names import SizeNames
+from pyanalyzer.batch.sources import recorded_request
 from pyanalyzer.batch.summary import write_schema_files, write_summary
 from pyanalyzer.batch.worker_pool import run_task, side_files_of
 from pyanalyzer.errors import AnalyzerError, InputError
@@ -36,6 +38,8 @@ class Progress:
     done: int = 0
     worked_on: int = 0
     failures: dict[str, str] = field(default_factory=dict)
+    size_names: SizeNames = field(default_factory=SizeNames)
+    """What the models so far have made of the sizes that they were given."""
 
     def count(self, *, worked: bool) -> None:
         """Count one more model as done. `worked` is False if it was up to date."""
@@ -104,6 +108,7 @@ class _Runner:
         self.pending: dict[Future[dict[str, Any]], _PendingModel] = {}
         self.formats: set[str] = set()
         self.side_files: set[Path] = set()
+        self.doubts: dict[str, dict[str, str]] = {part: {} for part in self.job.judged}
 
     def run(self, models: Sequence[str]) -> None:
         self.ledger.inventory.take_over(models, self.job.parts)
@@ -135,6 +140,9 @@ class _Runner:
             files={name: layout.file_count(self.folder, name) for name in self.job.data_sets},
             rules={part: self.request.digest_over_formats(part, self.formats) for part in self.job.parts},
             inputs=inputs,
+            formats=sorted(self.formats),
+            doubts={part: dict(sorted(doubts.items())) for part, doubts in self.doubts.items()},
+            request=recorded_request(self.request, self.config, self.folder),
         )
 
     def _clear_staging(self) -> None:
@@ -174,7 +182,7 @@ class _Runner:
         unwanted = entry["parts"].keys() - self.job.parts
         entry = ledger.forget(model, entry, {*stale, *unwanted})
         if not stale:
-            self._count_success(entry, worked=False)
+            self._count_success(model, entry, worked=False)
             return None
         task = Task(
             job=self.job,
@@ -195,10 +203,15 @@ class _Runner:
             record is not None
             and record["key"] == key
             and record["rules"] == self.request.digest(entry["operators"], part)
+            and ("doubt" in record or part not in self.doubts)
             and record["has_file"] == self.ledger.has_files(model, part)
         )
 
-    def _count_success(self, entry: Entry, *, worked: bool) -> None:
+    def _count_success(self, model: str, entry: Entry, *, worked: bool) -> None:
+        for part, doubts in self.doubts.items():
+            if doubt := entry["parts"][part]["doubt"]:
+                doubts[layout.storable(model)] = doubt
+        self.progress.size_names = self.progress.size_names.joined(SizeNames.from_json(entry["size_names"]))
         self.formats.add(entry["operators"])
         self.side_files.update(map(Path, entry["weights"]))
         self.progress.count(worked=worked)
@@ -232,7 +245,7 @@ class _Runner:
             return
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        self._count_success(entry, worked=True)
+        self._count_success(task.model, entry, worked=True)
 
     def _refuse_other_inputs(self, task: Task, outcome: Entry) -> None:
         """Raise InputError unless the results come from the model and the rules that this process sees."""

@@ -15,7 +15,8 @@ from pyanalyzer.batch.digests import code_digest, rules_for
 from pyanalyzer.batch.fingerprints import content_of, hashed, key_of, stamp, stamps_of
 from pyanalyzer.batch.folder import storable
 from pyanalyzer.batch.job import Task
-from pyanalyzer.batch.loading import load_for_analyses, reasoner_with_patterns
+from pyanalyzer.batch.loading import load_for_analyses, reasoner_with_patterns, size_names_of
+from pyanalyzer.core.queries import doubt_about
 from pyanalyzer.core.reasoner import Answer
 from pyanalyzer.core.rulebook import NODE, load_rules
 from pyanalyzer.datalog.syntax import SYMBOL, Column, Relation, Row
@@ -95,6 +96,7 @@ class _ModelWork:
             "nodes": self.model.count(NODE),
             "operators": self.model.operators,
             "weights": {str(path): stamp(path) for path in set(self.model.data_files())},
+            "size_names": size_names_of(self.model, self.task.options).as_json(),
             "parts": records,
         }
 
@@ -112,9 +114,11 @@ class _ModelWork:
     def _save_relation(self, part: str) -> PartRecord:
         relation = self.rules.program.relations.get(self._internal_name(part))
         if relation is None:  # only another format has it
-            return self._save_rows(part, ())
+            return {**self._save_rows(part, ()), "doubt": ""}
         rows = self.reasoner.derive(relation.name)[relation.name]
         record = self._save_rows(part, self.reasoner.named(relation, rows).rows)
+        if part in self.task.job.judged:
+            record["doubt"] = doubt_about(self.reasoner, part)
         for analysis in ANALYSES:
             for figures in analysis.relation_figures:
                 if figures.relation == relation.name:

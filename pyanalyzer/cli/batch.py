@@ -1,15 +1,14 @@
 """The `batch` command."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from pyanalyzer.cli.options import common
+from pyanalyzer.cli.options import common, many_models
 from pyanalyzer.cli.options.destinations import folder_to_write
-from pyanalyzer.cli.options.parsers import parse_sizes
+from pyanalyzer.cli.options.model import FunctionFiles, InputShapes, ScheduleFile
 from pyanalyzer.cli.output import text
 from pyanalyzer.cli.output.progress import show_count
 from pyanalyzer.cli.output.status import exit_with_answer
@@ -46,33 +45,36 @@ def batch(
     ] = None,
     config: common.ConfigFile = None,
     dims: common.Dims = None,
+    shapes: InputShapes = None,
     bounds: common.Bounds = None,
+    functions: FunctionFiles = None,
     keep_going: common.KeepGoing = False,
+    schedule: ScheduleFile = None,
     opset: common.Opset = None,
     jobs: common.Jobs = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    scheduler: many_models.Scheduler = None,
     profile: common.Profile = "default",
     engine: common.Engine = "auto",
-    max_seconds: Annotated[float | None, Option(metavar="N", help="Per model: 600 by default.")] = None,
-    max_memory: Annotated[int | None, Option(metavar="MB", help="Per process: 4096 by default.")] = None,
+    max_seconds: many_models.SecondsPerModel = None,
+    max_memory: many_models.MemoryPerProcess = None,
     as_json: common.Json = False,
 ) -> None:
     """Analyse many models into Parquet files. Run it again to finish, or to redo what has changed."""
     from pyanalyzer.batch.api import run_batch
     from pyanalyzer.batch.runner import Progress
 
-    # An option that is left out here is taken from the config file.
-    model_options: dict[str, Any] = {
-        "opset": opset,
-        "max_seconds": max_seconds,
-        "max_memory": max_memory,
-        "keep_going": keep_going or None,
-        "dims": parse_sizes(dims, "--dim") or None,
-        "bounds": parse_sizes(bounds, "--bound") or None,
-    }
-    given_options = {name: value for name, value in model_options.items() if value is not None}
-    if scheduler:
-        logging.disable()  # Dask logs a traceback for each broken connection; our error says it in one line
+    given_options = many_models.model_options(
+        dims=dims,
+        shapes=shapes,
+        bounds=bounds,
+        functions=functions,
+        keep_going=keep_going,
+        schedule=schedule,
+        opset=opset,
+        max_seconds=max_seconds,
+        max_memory=max_memory,
+    )
+    many_models.silence_cluster(scheduler)
     progress = Progress(show_count)
     run = run_batch(
         paths,

@@ -1,6 +1,7 @@
 """Read CSV files as people save them, and write CSV files that are safe to open in a spreadsheet.
 
 A file may have a header or none, in upper or lower case, and commas, semicolons or tabs between its cells.
+Its first line may state the delimiter, as in `sep=;`.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from pyanalyzer.datalog.syntax import MOST_BYTES, Place
 from pyanalyzer.datalog.tables import quoted_records
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import read_text
+from pyanalyzer.util.separator_line import split_separator_line
 
 _SYNONYMS = ({"size", "bytes"}, {"name", "tensor", "id"})
 """Groups of headings that mean the same column."""
@@ -31,12 +33,13 @@ _ESCAPING_APOSTROPHE = re.compile(f"{_CELL_START}'{_BEFORE_FORMULA}")
 
 
 def read_sheet(
-    path: Path, columns: Sequence[str], required: int, by_position: int
+    path: Path, columns: Sequence[str], required: int, by_position: int, *, may_have_no_rows: bool = False
 ) -> Iterator[tuple[Place, dict[str, str]]]:
     """Yield the place of each row of a CSV file, and its cells by column.
 
     The first `required` of the `columns` must be filled in every row, and the very first holds a name.
     A file with no header is taken to have the first `by_position` of them, in that order.
+    If that is 0, the file needs a header.
     """
     records = _records(path)
     first = next(records, None)
@@ -44,10 +47,14 @@ def read_sheet(
         raise InputError(f"{path} is empty")
     required_columns = columns[:required]
     headings = _header(*first, columns, required_columns)
+    if headings is None and not by_position:
+        raise first[0].error(f"expected a header, with columns among {', '.join(columns)}")
     if headings is None:
         headings = list(columns[:by_position])
     else:
         first = next(records, None)
+        if first is None and may_have_no_rows:
+            return
         if first is None:
             raise InputError(f"{path} has a header and no rows")
     name_column = columns[0]
@@ -55,7 +62,7 @@ def read_sheet(
     for place, cells in chain([first], records):
         row = dict(zip(headings, cells, strict=False))
         if any(cells[len(headings) :]) or not all(map(row.get, required_columns)):
-            raise place.error(f"expected the columns {', '.join(columns[:by_position])}")
+            raise place.error(f"expected the columns {', '.join(columns[:by_position] or headings)}")
         for name in unknown_headings:
             # Notes are harmless, but a number may be a size or an order under another name.
             if row.get(name, "").isdecimal():
@@ -66,11 +73,11 @@ def read_sheet(
 
 
 def _records(path: Path) -> Iterator[tuple[Place, list[str]]]:
-    """Yield the cells of each line that has any. The delimiter is the commonest one on the first line."""
-    text = read_text(path)
+    """Yield the cells of each line that has any. The delimiter is stated, or the first line's commonest."""
+    stated_delimiter, text = split_separator_line(read_text(path))
     found = re.search(r".*[^\s,;].*", text)
     first_line = found[0] if found else ""
-    delimiter = max("\t;,", key=first_line.count)
+    delimiter = stated_delimiter or max("\t;,", key=first_line.count)
     file = str(path)
     for line, raw_cells in quoted_records(text, path, delimiter, skipinitialspace=True):
         cells = [cell.strip() for cell in raw_cells]
@@ -86,6 +93,7 @@ def _header(
     for synonyms in _SYNONYMS:
         for column in synonyms.intersection(columns):
             column_of.update(dict.fromkeys(synonyms, column))
+    column_of.update((column, column) for column in columns)
     headings = [column_of.get(cell.lower(), cell.lower()) for cell in cells]
     if not set(required_columns) <= set(headings):
         return None

@@ -130,7 +130,7 @@ class Reasoner:
     @property
     def subject(self) -> Subject:
         """What the code that explains needs of this reasoner: its rules, facts, engine and names."""
-        wording = ProofWording(self.program, lambda kind, id: self.model.names(kind)[id])
+        wording = ProofWording(self.program, lambda kind, id: self.names(kind)[id])
         return Subject(self.program, self, self.solver.solve, wording)
 
     def named(self, relation: Relation, rows: Rows) -> Answer:
@@ -140,7 +140,7 @@ class Reasoner:
         columns: list[Iterable[Any]] = list(zip(*sorted(rows), strict=True))
         for position, kind in enumerate(relation.kinds):
             if kind in NAME_RELATIONS:
-                columns[position] = map(self.model.names(kind).__getitem__, columns[position])
+                columns[position] = map(self.names(kind).__getitem__, columns[position])
         return Answer(relation, list(zip(*columns, strict=True)))
 
     def rows(self, relation: str) -> Rows:
@@ -153,6 +153,10 @@ class Reasoner:
         # A fact folder or a rule test can also state what a request or a computation would give.
         return self.providers.get(provider, self.model).rows(relation)
 
+    def names(self, kind: str) -> Sequence[str]:
+        """List the name of each node, value or graph, by id."""
+        return self.model.names(kind)
+
     def id_of(self, kind: str, name: str) -> int:
         """Return the id of the node, value or graph that has this name."""
         return self.model.id_of(kind, name)
@@ -164,9 +168,10 @@ class Reasoner:
         for directive in self.program.directives:
             if directive.action == "input" and directive.relation == name:
                 rows += read_input(directive, relation, Path(directive.place.file).parent)
-        return [self._with_ids(row, relation) for row in rows]
+        return [self.with_ids(row, relation) for row in rows]
 
-    def _with_ids(self, row: Row, relation: Relation) -> Row:
+    def with_ids(self, row: Row, relation: Relation) -> Row:
+        """Put ids in place of the names in a row."""
         return tuple(
             self.id_of(kind, cell) if kind in NAME_RELATIONS else cell
             for cell, kind in zip(row, relation.kinds, strict=True)

@@ -1,0 +1,1 @@
+"""Check models against a policy: a file of rules whose `violation_*` relations must have no rows."""
