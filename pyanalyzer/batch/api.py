@@ -70,4 +70,4 @@ def run_batch(
         run(request, models, model_options, Path(output), workers, progress)
     if len(progress.failures) < len(models):
         warn_of_unused_sizes(map(model_options.options, models), progress.size_names)
-    return Run(output, config=model_options)
+    return Run(output, config=model_options.of_functions())

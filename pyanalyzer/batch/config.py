@@ -57,6 +57,16 @@ class Config:
         """Return the options of one model."""
         return options_of(model, self.common, self.sections)
 
+    def of_functions(self) -> Config:
+        """Return the options that name files of functions, and no others."""
+
+        def functions_in(options: Options) -> Options:
+            return {key: value for key, value in options.items() if key == "functions"}
+
+        config = Config(None, functions_in(self.common))
+        config.sections = {glob: functions_in(section) for glob, section in self.sections.items()}
+        return config
+
     def files(self) -> list[Path]:
         """List the TOML file, and the schedules and functions that any options name."""
         files = [self.path] if self.path else []

@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.folder import column_name, storable
 from pyanalyzer.batch.request import stored_columns, table_formats
 from pyanalyzer.batch.sources import ModelSource, RuleSources, models_at, refuse_output
 from pyanalyzer.batch.spelling import ModelSpelling, SpellingCheck, spelling_in
 from pyanalyzer.batch.visits import Question, Visitor
-from pyanalyzer.core.queries import doubt_about
+from pyanalyzer.core.queries import doubt_about, warn_of_doubt
 from pyanalyzer.core.reasoner import Answer, Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.goals import with_goal
@@ -73,10 +72,11 @@ def with_model_column(relation: Relation) -> Relation:
 
 
 def ask_folder(
-    goal: str, path: Path, config: Config, rules: RuleSources, visitor: Visitor, output: Path | None
+    goal: str, path: Path, rules: RuleSources, visitor: Visitor, output: Path | None
 ) -> Iterator[Answer]:
     """Answer a goal on the models of a folder or a glob. `output` is where the caller will write the rows."""
     parsed = parse_goal(goal, rules, stored={})
+    config = visitor.config
     models = models_at([path], config, rules)
     config.warn_of_unused([model.name for model in models])
     if output:
@@ -115,7 +115,7 @@ def warn_of_doubts(doubts: Mapping[str, str]) -> None:
     if doubts:
         model, cause = next(iter(doubts.items()))
         others = f" and {counted(len(doubts) - 1, 'more model')}" if len(doubts) > 1 else ""
-        warnings.warn(f"rows may be missing or wrong for {model}{others}, since {cause}", stacklevel=3)
+        warn_of_doubt(cause, f" for {model}{others}")
 
 
 def _answer(goal: str, stored: StoredColumns, rows: Mapping[str, Rows], reasoner: Reasoner) -> _ModelAnswer:

@@ -123,7 +123,7 @@ class Run:
             yield from self._stored_answers(*parsed)
         else:
             yield from self._fetched_answers(
-                goal, Visitor(progress=progress, engine=self.solver.engine, jobs=jobs)
+                goal, Visitor(progress=progress, config=self._config, engine=self.solver.engine, jobs=jobs)
             )
         if failed := len(self.manifest["inputs"]) - len(self.models):
             warnings.warn(f"no rows for {counted(failed, 'model')} that failed in the run", stacklevel=2)
@@ -186,7 +186,7 @@ class Run:
         if not gaps_behind(load_rules(FORMATS.default.name), [relation]):
             return {}
         return {
-            model: "not all shapes are known; infer says why"
+            model: "the run has shapes that are not fully known, and infer says why"
             for model, status, coverage in self.summary_rows("model", "status", "shape_coverage")
             if status == "ok" and coverage != 1
         }

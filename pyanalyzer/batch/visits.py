@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pyanalyzer.batch.cluster import SchedulerError
+from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.digests import code_digest
 from pyanalyzer.batch.executors import start_workers
 from pyanalyzer.batch.runner import Progress
@@ -36,6 +37,8 @@ class Visitor:
     """Says where and how models are asked. `progress` counts them, and gathers those that fail."""
 
     progress: Progress
+    config: Config
+    """The options that the user gives for this question. Those of a run are not among them."""
     engine: str = "auto"
     jobs: int | None = None
     scheduler: str | None = None
@@ -54,7 +57,7 @@ class Visitor:
                 size_names = size_names.joined(visit.size_names)
                 yield model, visit.result
         if len(self.progress.failures) < len(models):
-            warn_of_unused_sizes((model.options for model in models), size_names)
+            warn_of_unused_sizes((self.config.options(model.name) for model in models), size_names)
 
     def _visits(
         self, models: Iterable[ModelSource], question_for: Callable[[ModelSource], Question]

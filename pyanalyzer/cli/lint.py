@@ -37,7 +37,7 @@ def lint(
     waivers: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Accept these rows, each for a reason.")
     ] = None,
-    why: Annotated[bool, Option("--why", help="Prove each violation, and list each undecided row.")] = False,
+    why: Annotated[bool, Option("--why", help="Prove the violations, and list each undecided row.")] = False,
     format: Annotated[LintFormat | None, Option(help="By default text.")] = None,
     example: Annotated[
         str | None,

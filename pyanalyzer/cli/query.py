@@ -125,8 +125,8 @@ def _ask_many(source: _Source, request: _Request, progress: "Progress") -> Itera
         options["max_memory"] = limits.megabytes
     config = Config(request.config, options)
     if not is_run(source.path):
-        visitor = Visitor(progress=progress, engine=solver.engine, jobs=request.jobs)
-        return ask_folder(request.goal, source.path, config, rules, visitor, request.output)
+        visitor = Visitor(progress=progress, config=config, engine=solver.engine, jobs=request.jobs)
+        return ask_folder(request.goal, source.path, rules, visitor, request.output)
     if changes_sizes or rules.profile != "default":
         raise InputError("a run is queried with its own sizes and profile; give others to batch")
     run = Run(source.path, solver, config=config, rules=rules)

@@ -19,8 +19,14 @@ def ask_with_notes(reasoner: Reasoner, formats: FormatRegistry, goal: str) -> An
     answer = reasoner.ask(goal)
     warn_of_constants(reasoner, formats, goal)
     if doubt := doubt_about(reasoner, goal):
-        warnings.warn(f"rows may be missing or wrong, since {doubt}", stacklevel=2)
+        warn_of_doubt(doubt)
     return answer
+
+
+def warn_of_doubt(cause: str, where: str = "") -> None:
+    """Warn that an answer rests on something unknown."""
+    message = f"note: rows may be missing or wrong{where}, since a size or a type is unknown: {cause}"
+    warnings.warn(message, stacklevel=3)
 
 
 def warn_of_constants(reasoner: Reasoner, formats: FormatRegistry, goal: str) -> None:
@@ -41,5 +47,5 @@ def doubt_about(reasoner: Reasoner, goal: str) -> str:
         causes = causes_of_doubt(replace(reasoner, program=program), relation.name)
         advice = advice_for(reasoner) if causes else {}
     except AnalyzerError as error:  # a note must not cost the user the answer
-        return f"the check for unknown sizes and types failed: {one_line(error)}"
+        return f"it could not be checked whether the goal needs it ({one_line(error)})"
     return first_of_causes([with_advice(cause, advice) for cause in causes]) if causes else ""

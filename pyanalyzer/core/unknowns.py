@@ -95,13 +95,17 @@ def _gap(program: Program, name: str, gap: str) -> Gap:
     listing = program.relation(gap)
     columns = program.relations[name].columns
     given = [(each.name, each.kind) for each in listing.columns[:-1]]
-    known = tuple(position for position, each in enumerate(columns) if (each.name, each.kind) in given)
-    if [(columns[i].name, columns[i].kind) for i in known] != given or listing.kinds[-1:] != (SYMBOL,):
+    cells = {(each.name, each.kind): position for position, each in enumerate(columns)}
+    bounds = {(f"most_{column}", kind): position for (column, kind), position in cells.items()}
+    expected = [column for column in (*cells, *bounds) if column in given]
+    if given != expected or listing.kinds[-1:] != (SYMBOL,):
         raise InputError(
             f"{listing.place}: {gap} lists the rows that {name} lacks, so it needs some columns of "
             "that relation, in their order, and then a symbol for the cause"
         )
-    return Gap(listing.name, DoubtTable(name, known))
+    known = tuple(cells[column] for column in given if column in cells)
+    bounded = tuple(bounds[column] for column in given if column not in cells)
+    return Gap(listing.name, DoubtTable(name, known, bounded))
 
 
 def _doubting_reasoner(reasoner: Reasoner, relations: Sequence[str]) -> tuple[Reasoner, list[DoubtTable]]:
@@ -128,7 +132,7 @@ def _undecided_rows(
     causes: dict[Row, list[str]] = defaultdict(list)
     for table in tables:
         width = len(program.relations[table.relation].columns)
-        for *known_cells, cause in sorted(rows[table.name]):
-            cells = dict(zip(table.known, known_cells, strict=True))
+        for *cells_and_bounds, cause in sorted(rows[table.name]):
+            cells = dict(zip(table.known, cells_and_bounds, strict=False))
             causes[tuple(map(cells.get, range(width)))].append(cause)
-    return dict(causes)
+    return {row: list(dict.fromkeys(found)) for row, found in causes.items()}

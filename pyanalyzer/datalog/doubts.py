@@ -15,8 +15,8 @@ become
     doubt_small(V, Cause) :- value(V), !big(V), doubt_big(V, Cause), !small(V).
 
 So each relation keeps the rows that hold whatever the unknown cells are. A condition on an unknown cell is
-left out, since it may hold, and all other conditions still apply. Every row that could hold is therefore sure
-or doubtful, and a row that known conditions rule out is neither.
+left out, since it may hold, unless an upper bound on the cell decides it. All other conditions still apply.
+Every row that could hold is therefore sure or doubtful, and one that known conditions rule out is neither.
 """
 
 from __future__ import annotations
@@ -57,18 +57,23 @@ _MOST_COMBINATIONS = 256
 
 
 class DoubtTable(NamedTuple):
-    """The doubtful rows of `relation` in which just the columns at the positions `known` are known."""
+    """The doubtful rows of `relation` in which just the columns at the positions `known` are known.
+
+    A row has those cells, then an upper bound for each of the columns `bounded`, and then the cause.
+    """
 
     relation: str
     known: tuple[int, ...]
+    bounded: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"#doubt {self.relation} {'_'.join(map(str, self.known))}"
+        return f"#doubt {self.relation} {'_'.join(map(str, self.known))} {'_'.join(map(str, self.bounded))}"
 
-    def atom(self, whole: Atom, cause: Term, *, negated: bool = False) -> Atom:
+    def atom(self, whole: Atom, cause: Term, bounds: Sequence[Term] = ()) -> Atom:
         """Return the atom that matches the doubtful rows which `whole` could match."""
-        return Atom(self.name, (*(whole.args[i] for i in self.known), cause), negated, whole.place)
+        bounds = bounds or [Wildcard()] * len(self.bounded)
+        return Atom(self.name, (*(whole.args[i] for i in self.known), *bounds, cause), place=whole.place)
 
 
 class DoubtingProgram(NamedTuple):
@@ -163,7 +168,8 @@ class _Rewriter:
 
     def _declaration(self, table: DoubtTable) -> Relation:
         whole = self.relations[table.relation]
-        columns = (*(whole.columns[i] for i in table.known), Column(_CAUSE.name, SYMBOL, SYMBOL))
+        cells = [whole.columns[i] for i in (*table.known, *table.bounded)]
+        columns = (*cells, Column(_CAUSE.name, SYMBOL, SYMBOL))
         return replace(whole, name=table.name, columns=columns)
 
     def _split(self, written: Rule) -> _SplitRule:
@@ -200,7 +206,8 @@ class _Rewriter:
 
     def _no_doubt(self, condition: _Condition) -> list[Literal]:
         """Return the literals which say that no doubtful row bears on a condition."""
-        return [table.atom(condition.atom, Wildcard(), negated=True) for table in self._tables_for(condition)]
+        tables = self._tables_for(condition)
+        return [replace(table.atom(condition.atom, Wildcard()), negated=True) for table in tables]
 
     def _sure_rule(self, split: _SplitRule) -> Rule:
         guards: list[Literal] = []
@@ -245,22 +252,62 @@ class _Rewriter:
         return _Choice(condition, [condition.literal, *guards])
 
     def _doubt_rule(self, split: _SplitRule, choices: Iterable[_Choice]) -> tuple[DoubtTable, Rule]:
-        rule = split.rule
-        doubtful: list[Literal] = []
-        others = list(split.certain)
+        body = _DoubtfulBody(split.certain, split.rule.kinds)
         for choice in choices:
-            others += choice.literals
+            body.others += choice.literals
             if choice.table:
-                # The first doubtful row gives the cause.
-                doubtful.append(choice.table.atom(choice.condition.atom, Wildcard() if doubtful else _CAUSE))
-        bound = bound_by([*doubtful, *others])
-        body = [*doubtful, *(literal for literal in others if needs(literal) <= bound)]
-        known = tuple(position for position, arg in enumerate(rule.head.args) if needs(arg) <= bound)
-        if len(known) == len(rule.head.args) and rule.head.relation in self.program.relations:
-            body.append(replace(rule.head, negated=True))  # a row that is also sure is in no doubt
-        table = DoubtTable(rule.head.relation, known)
-        kinds = {**rule.kinds, _CAUSE.name: SYMBOL}
-        return table, replace(rule, head=table.atom(rule.head, _CAUSE), body=tuple(body), kinds=kinds)
+                body.add_doubtful_row(
+                    choice.table, choice.condition.atom, self.relations[choice.table.relation]
+                )
+        bound = bound_by([*body.doubtful, *body.others])
+        literals = body.literals(bound)
+        head = split.rule.head
+        known = tuple(position for position, arg in enumerate(head.args) if needs(arg) <= bound)
+        bounded = tuple(i for i, arg in enumerate(head.args) if i not in known and arg in body.upper_bounds)
+        if len(known) == len(head.args) and head.relation in self.program.relations:
+            literals.append(replace(head, negated=True))  # a row that is also sure is in no doubt
+        table = DoubtTable(head.relation, known, bounded)
+        doubtful_head = table.atom(head, _CAUSE, [body.upper_bounds[head.args[i]] for i in bounded])
+        return table, replace(split.rule, head=doubtful_head, body=tuple(literals), kinds=body.kinds)
+
+
+class _DoubtfulBody:
+    """The body of a rule for doubtful rows, while it is put together."""
+
+    def __init__(self, certain: Iterable[Literal], kinds: Mapping[str, str]) -> None:
+        self.doubtful: list[Literal] = []
+        self.others = list(certain)
+        self.kinds = {**kinds, _CAUSE.name: SYMBOL}
+        self.upper_bounds: dict[Term, Term] = {}
+
+    def add_doubtful_row(self, table: DoubtTable, whole: Atom, relation: Relation) -> None:
+        """Meet the atom `whole` by a row of `table`. The first such row gives the cause."""
+        bounds: list[Term] = []
+        for position in table.bounded:
+            cell, kind = whole.args[position], relation.kinds[position]
+            # The guard of a negation ignores bounds, so its doubt must too, or a row would be lost.
+            if whole.negated or cell == Wildcard():
+                bounds.append(Wildcard())
+                continue
+            most = Variable(f"_#most{len(self.kinds)}")
+            self.kinds[most.name] = kind
+            self.upper_bounds[cell] = most
+            self.others.append(Comparison("<=", cell, most, kind, whole.place))
+            bounds.append(most)
+        self.doubtful.append(table.atom(whole, Wildcard() if self.doubtful else _CAUSE, bounds))
+
+    def literals(self, bound: set[str]) -> list[Literal]:
+        """Return the literals that can be tested with the `bound` variables."""
+        weakened = (each if needs(each) <= bound else self._with_upper_bound(each) for each in self.others)
+        return [*self.doubtful, *(each for each in weakened if needs(each) <= bound)]
+
+    def _with_upper_bound(self, literal: Literal) -> Literal:
+        """Put a bound in place of an unknown cell that must be the larger side of a comparison."""
+        if isinstance(literal, Comparison) and literal.op in (">", ">="):
+            return replace(literal, left=self.upper_bounds.get(literal.left, literal.left))
+        if isinstance(literal, Comparison) and literal.op in ("<", "<="):
+            return replace(literal, right=self.upper_bounds.get(literal.right, literal.right))
+        return literal
 
 
 def _negated_or_aggregated(rules: Iterable[Rule]) -> Iterator[str]:

@@ -24,7 +24,7 @@ from pyanalyzer.lint.findings import Finding, lint_model
 from pyanalyzer.lint.messages import markdown_lines, text_lines
 from pyanalyzer.lint.outcome import Outcome, UnusedWaiver, WaivedFinding
 from pyanalyzer.lint.policy import Policy, load_policy
-from pyanalyzer.lint.waivers import Waiver, read_waivers
+from pyanalyzer.lint.waivers import Waiver, is_unwaived, read_waivers
 from pyanalyzer.util.arguments import checked, listed
 from pyanalyzer.util.files import PathLike
 from pyanalyzer.util.messages import paragraph
@@ -65,7 +65,7 @@ def lint_models(
 ) -> LintReport:
     """Check files, folders, globs and batch runs of models against the policy in the files `rules`.
 
-    With `why`, each violation has its proof. `config` and `options` are as for `run_batch`.
+    With `why`, violations have proofs. `config` and `options` are as for `run_batch`.
     """
     Solver(engine)  # refuses an unknown engine
     own_rules = RuleSources(tuple(map(str, listed(rules))), profile=profile)
@@ -75,9 +75,12 @@ def lint_models(
     all_waivers = read_waivers(Path(waivers), policy.relations) if waivers is not None else []
 
     def question_for(model: ModelSource) -> Question:
-        return partial(lint_model, model.name, list(policy.relations), why)
+        wants_proof = partial(is_unwaived, all_waivers) if why else None
+        return partial(lint_model, model.name, list(policy.relations), wants_proof)
 
-    visitor = Visitor(progress=progress or Progress(), engine=engine, jobs=jobs, scheduler=scheduler)
+    visitor = Visitor(
+        progress=progress or Progress(), config=model_options, engine=engine, jobs=jobs, scheduler=scheduler
+    )
     findings: list[Finding] = []
     spelling = SpellingCheck()
     for _, found in visitor.results(models, question_for):

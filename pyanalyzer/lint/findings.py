@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from pyanalyzer.batch.spelling import ModelSpelling, spelling_in
@@ -12,9 +13,12 @@ from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.unknowns import Decision, advice_for, decide, with_advice
 from pyanalyzer.datalog.explain.explanation import Explanation
 from pyanalyzer.datalog.explain.proofs import prove
+from pyanalyzer.datalog.explain.steps import ProofWording
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.datalog.syntax import Relation, Row, Rows
 
+MOST_PROOFS = 20
+"""For each rule and model. A proof can be as long as the model, so one for each node would be too much."""
 _COLUMN_IN_COMMENT = re.compile(r"`(\w+)`")
 
 
@@ -43,28 +47,33 @@ class ModelFindings(NamedTuple):
     spelling: ModelSpelling
 
 
-def lint_model(model: str, rules: Sequence[str], with_proofs: bool, reasoner: Reasoner) -> ModelFindings:
+def lint_model(
+    model: str, rules: Sequence[str], wants_proof: Callable[[Finding], bool] | None, reasoner: Reasoner
+) -> ModelFindings:
     """List the rows of the relations `rules` that hold or are undecided, for the model of that name."""
     relations = {rule: reasoner.program.relation(rule) for rule in rules}
     names = [relation.name for relation in relations.values()]
     decisions = decide(reasoner, names)
-    proofs = _proofs(reasoner, {name: decisions[name].sure for name in names}) if with_proofs else {}
+    names_of = cache(reasoner.names)
+    wording = ProofWording(reasoner.program, lambda kind, id: names_of(kind)[id])
+
+    def finding(rule: str, row: Row, causes: Sequence[str] = ()) -> Finding:
+        relation = relations[rule]
+        columns = (column.name for column in relation.columns)
+        cells = dict(zip(columns, wording.row((relation.name, row)), strict=True))
+        return Finding(model, rule, cells, _message(relation, cells), causes)
+
     findings: list[Finding] = []
     for rule, relation in relations.items():
         decision = decisions[relation.name]
-        for row in sorted(decision.sure):
-            cells = _cells(reasoner, relation, row)
-            text, steps = proofs.get((relation.name, row), (None, ()))
-            findings.append(Finding(model, rule, cells, _message(relation, cells), (), text, steps))
-        for row, causes in _undecided(reasoner, decision):
-            cells = _cells(reasoner, relation, row)
-            findings.append(Finding(model, rule, cells, _message(relation, cells), causes))
+        sure = {row: finding(rule, row) for row in sorted(decision.sure)}
+        if wants_proof:
+            to_prove = [row for row in sure if wants_proof(sure[row])][:MOST_PROOFS]
+            for row, proof in _proofs(reasoner, relation, to_prove):
+                sure[row] = replace(sure[row], proof=proof.text(), proof_steps=proof.data()["steps"])
+        findings += sure.values()
+        findings += (finding(rule, row, causes) for row, causes in _undecided(reasoner, decision))
     return ModelFindings(findings, spelling_in(reasoner, names))
-
-
-def _cells(reasoner: Reasoner, relation: Relation, row: Row) -> dict[str, Any]:
-    named = reasoner.subject.wording.row((relation.name, row))
-    return {column.name: cell for column, cell in zip(relation.columns, named, strict=True)}
 
 
 def _undecided(reasoner: Reasoner, decision: Decision) -> Iterator[tuple[Row, list[str]]]:
@@ -74,19 +83,12 @@ def _undecided(reasoner: Reasoner, decision: Decision) -> Iterator[tuple[Row, li
             yield row, [with_advice(cause, advice) for cause in causes]
 
 
-def _proofs(reasoner: Reasoner, rows: Mapping[str, Rows]) -> dict[tuple[str, Row], tuple[str, Any]]:
-    """Prove every row, as text and as data. One run of the engine lists what all the proofs need."""
-    violated = [name for name in rows if rows[name]]
-    if not violated:
-        return {}
-    any_rows = [(name, (None,) * len(rows[name][0])) for name in violated]
-    proofs = {}
-    for name, first in zip(violated, prove(reasoner.subject, any_rows), strict=True):
-        assert first is not None  # a sure row also follows from the rules as they are written
-        for row in rows[name]:
-            explanation = Explanation(first.derivations.proof((name, row)))
-            proofs[name, row] = explanation.text(), explanation.data()["steps"]
-    return proofs
+def _proofs(reasoner: Reasoner, relation: Relation, rows: Rows) -> Iterator[tuple[Row, Explanation]]:
+    if rows:
+        proofs = prove(reasoner.subject, [(relation.name, row) for row in rows])
+        for row, proof in zip(rows, proofs, strict=True):
+            assert proof is not None  # a sure row also follows from the rules as they are written
+            yield row, Explanation(proof)
 
 
 def _message(relation: Relation, cells: Mapping[str, Any]) -> str:

@@ -80,7 +80,7 @@ def _doubt(findings: Sequence[Finding]) -> str:
     if len(findings) > 1:
         subject += f" and {len(findings) - 1:,} more"
     causes = Counter(cause for finding in findings for cause in finding.causes)
-    return f"{subject}, since {first_of_causes([cause for cause, _ in causes.most_common()])}"
+    return f"{subject}: {first_of_causes([cause for cause, _ in causes.most_common()])}"
 
 
 def _used_waivers(outcome: Outcome) -> list[tuple[str, str, int, str]]:

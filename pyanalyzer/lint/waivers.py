@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -58,6 +58,11 @@ class Waiver:
             for column, pattern in self._patterns.items()
         )
         return cells_fit and self.is_for(finding.model)
+
+
+def is_unwaived(waivers: Sequence[Waiver], finding: Finding) -> bool:
+    """Say whether no waiver accepts a row."""
+    return not any(waiver.accepts(finding) for waiver in waivers)
 
 
 def read_waivers(path: Path, relations: Mapping[str, Relation]) -> list[Waiver]:

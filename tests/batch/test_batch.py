@@ -117,7 +117,6 @@ def test_a_goal_is_asked_of_each_model_by_itself(zoo):
     ]
     assert "wrote 7 rows" in cli("query", "run", "dead_node", "-o", "out.parquet").stderr
     assert pd.read_parquet("out.parquet").equals(run["dead_node"])
-    assert "the run holds node_op, dead_node" in cli("query", "run", "live_node").stderr
 
 
 def test_patterns_and_written_models(zoo):
