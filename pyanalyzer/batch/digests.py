@@ -14,6 +14,7 @@ from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.batch.job import PROBE
 from pyanalyzer.core.analysis import PatternRules
 from pyanalyzer.core.rulebook import load_rules, providers_of, schema
+from pyanalyzer.core.unknowns import gaps_behind
 from pyanalyzer.datalog.printer import show_rule, signature
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.datalog.syntax import NUMBER, Column, Relation, Rule
@@ -110,6 +111,11 @@ class Rules:
         """Return what the program calls the relation that a user means by `name`."""
         return self.program.aliases.get(name, name)
 
+    def relations_behind(self, part: str) -> set[str]:
+        """List the relations that a part depends on, and those that say whether it rests on unknowns."""
+        gaps = [gap.relation for gap in gaps_behind(self.program, [part])]
+        return reachable(self.uses, [part, *gaps])
+
     def digest(self, part: str) -> str:
         """Return a digest of the rules, patterns and tables that a part depends on, given its internal name.
 
@@ -119,14 +125,14 @@ class Rules:
             self._program_digests[part] = self._program_digest(part)
         digests = [self._program_digests[part]]
         if self.users_inputs:  # these files can change while the program stays the same
-            needed = reachable(self.uses, [part])
+            needed = self.relations_behind(part)
             digests += [file_digest(path) for relation, path in self.users_inputs if relation in needed]
         if self._without_profile and _uses_default_profile(part):
             digests.append(self._without_profile.digest(part))
         return digest(digests)
 
     def _program_digest(self, part: str) -> str:
-        program, needed = self.program, reachable(self.uses, [part])
+        program, needed = self.program, self.relations_behind(part)
         rules = sorted(show_rule(rule, str) for rule in program.rules if rule.head.relation in needed)
         relations = [signature(program.relations[name]) for name in sorted(needed & program.relations.keys())]
         inputs = sorted(

@@ -84,7 +84,8 @@ def written_constants(program: Program, relations: Sequence[str]) -> list[Writte
             flow.add_rule(rule)
     found = flow.constants()
     for directive in program.directives:
-        if directive.action == "input" and directive.relation in needed and is_users(directive.place):
+        reads_file = directive.action == "input" and "provider" not in directive.options
+        if reads_file and directive.relation in needed and is_users(directive.place):
             found += flow.constants_in_file(directive)
     return list(dict.fromkeys(found))
 
