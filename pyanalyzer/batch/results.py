@@ -20,7 +20,8 @@ from pyanalyzer.batch.request import table_formats
 from pyanalyzer.batch.runner import Progress
 from pyanalyzer.batch.sources import RuleSources, RunSources, needs_inference
 from pyanalyzer.batch.visits import Visitor
-from pyanalyzer.core.constants import misspellings, written_constants
+from pyanalyzer.core.constants import written_constants
+from pyanalyzer.core.misspellings import misspellings
 from pyanalyzer.core.reasoner import Answer
 from pyanalyzer.core.rulebook import load_rules
 from pyanalyzer.core.unknowns import gaps_behind
@@ -148,10 +149,7 @@ class Run:
             for rows in pieces:
                 yield Answer(shown, [(model, *row) for row in rows])
         self._warn_of_constants(program, relation)
-        doubts: dict[str, str] = {}
-        for name in sorted(reachable(program.uses, [relation.name]).intersection(self.relations)):
-            doubts = self._doubts_about(name) | doubts
-        warn_of_doubts(doubts)
+        self._warn_of_doubts(reachable(program.uses, [relation.name]))
 
     def _fetched_answers(self, text: str, visitor: Visitor) -> Iterator[Answer]:
         sources = RunSources(self.path, self.manifest, self._rules)
@@ -162,7 +160,14 @@ class Run:
         goal = parse_goal(text, sources.rules(), stored)
         infers = needs_inference(goal.program, goal.operators, [goal.relation.name])
         models = sources.models(self.models, self._config, needs_inference=infers)
-        return ask_models(goal, models, visitor, lambda model, name: StoredRows(self, model).rows(name))
+        yield from ask_models(goal, models, visitor, lambda model, name: StoredRows(self, model).rows(name))
+        self._warn_of_doubts(reachable(goal.program.uses, [goal.relation.name]) & ANALYSES.data_sets.keys())
+
+    def _warn_of_doubts(self, relations: set[str]) -> None:
+        doubts: dict[str, str] = {}
+        for name in sorted(relations.intersection(self.relations)):
+            doubts = self._doubts_about(name) | doubts
+        warn_of_doubts(doubts)
 
     def _warn_of_constants(self, program: Program, goal: Relation) -> None:
         constants = written_constants(program, [goal.name])

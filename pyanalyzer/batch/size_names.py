@@ -33,7 +33,16 @@ class SizeNames(NamedTuple):
 
 def warn_of_unused_sizes(all_options: Iterable[Mapping[str, Any]], names: SizeNames) -> None:
     """Warn of each size that applied to no model, since its name is probably misspelt."""
-    given = {(key, name) for options in all_options for key in SIZE_OPTIONS for name in options.get(key, ())}
-    for key, name in sorted(given - names.used):
-        hint = suggestion(name, sorted(names.known - {name}))
-        warnings.warn(f"no model has {SIZE_OPTIONS[key]} called {name!r}{hint}", stacklevel=3)
+    given = {
+        (key, name): size
+        for options in all_options
+        for key in SIZE_OPTIONS
+        for name, size in options.get(key, {}).items()
+    }
+    for key, name in sorted(given.keys() - names.used):
+        if isinstance(given[key, name], str):
+            message = f"no model has all the dims of {name}={given[key, name]}"
+        else:
+            hint = suggestion(name, sorted(names.known - {name}))
+            message = f"no model has {SIZE_OPTIONS[key]} called {name!r}{hint}"
+        warnings.warn(message, stacklevel=3)

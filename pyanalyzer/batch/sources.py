@@ -146,7 +146,7 @@ class RunSources:
                 )
         return RuleSources(
             rules=tuple(str(self._located(each)) for each in self._request.get("rules", ())),
-            patterns=tuple(self._request.get("patterns", ())),
+            patterns=tuple(map(self._located_pattern, self._request.get("patterns", ()))),
             profile=self.manifest.get("profile", "default"),
         )
 
@@ -190,6 +190,10 @@ class RunSources:
     def files(self) -> list[Path]:
         """List the models and the other files that the run was made from."""
         return list(map(self._located, [*self.manifest["inputs"], *self._request.get("files", ())]))
+
+    def _located_pattern(self, source: str) -> str:
+        """Find a file or a folder of patterns. A name from the library stays as it is."""
+        return str(self._located(source)) if Path(source).is_absolute() else source
 
     def _located(self, name: str) -> Path:
         """Find a file where it was, or as far from the run as it was, or else from the current folder."""

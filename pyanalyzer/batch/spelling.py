@@ -6,14 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pyanalyzer.core.constants import (
-    Misspelling,
-    WrittenConstant,
-    misspellings,
-    operators_in,
-    written_constants,
-    written_names,
-)
+from pyanalyzer.core.constants import WrittenConstant, written_constants, written_names
+from pyanalyzer.core.misspellings import Misspelling, misspellings, operators_in
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.registry import FORMATS

@@ -35,11 +35,15 @@ def why(
     as_json: common.Json = False,
 ) -> None:
     """Print a shortest proof of a row, or why it has none."""
+    from pyanalyzer.core.queries import warn_of_constants
     from pyanalyzer.datalog.explain.explanation import DEPTH
     from pyanalyzer.graph import state_of
 
     chosen = chosen_format(format, as_json)
-    explanation = state_of(graph).with_patterns(patterns or ()).why(atom, depth or DEPTH)
+    state = state_of(graph)
+    reasoner = state.with_patterns(patterns or ())
+    explanation = reasoner.why(atom, depth or DEPTH)
+    warn_of_constants(reasoner, state.session.formats, atom)
     if chosen == ProofFormat.JSON:
         text.print_json(explanation.data())
     elif chosen == ProofFormat.DOT:

@@ -1,24 +1,21 @@
-"""Find the constants of a goal or of a user's rules that cannot be meant, such as "Matmul" and "double".
+"""Find the operators, types and names that are written out in a goal or in a user's rules.
 
-Such a constant matches no row, so without this check the mistake would look like an empty answer. A constant
-is taken for an operator or a type if it stands in a built-in column called `op` or `dtype`, or reaches one
-through variables and the user's own relations.
+A string is taken for an operator or a type if it is compared with what comes from a built-in column called
+`op` or `dtype`, however many of the user's own relations lie between.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
-from pyanalyzer.core.format import Format
-from pyanalyzer.core.model import Model
-from pyanalyzer.core.rulebook import HOME, load_rules
+from pyanalyzer.core.rulebook import HOME
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import reachable
-from pyanalyzer.datalog.strings import quote
 from pyanalyzer.datalog.syntax import (
     NOWHERE,
     SYMBOL,
@@ -34,8 +31,6 @@ from pyanalyzer.datalog.syntax import (
     walk,
 )
 from pyanalyzer.datalog.tables import read_input
-from pyanalyzer.util.dtype_names import DTYPE_NAMES, element_of, standard_name
-from pyanalyzer.util.messages import suggestion
 
 OPERATOR, DTYPE = "op", "dtype"
 
@@ -47,18 +42,6 @@ class WrittenConstant(NamedTuple):
     """OPERATOR, DTYPE, or the kind of the id that it names."""
     text: str
     place: Place
-
-
-class Misspelling(NamedTuple):
-    """A constant that names nothing."""
-
-    place: Place
-    message: str
-    is_certain: bool
-    """Whether it is another spelling of a known name. Otherwise it may name something that is new to us."""
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.message}"
 
 
 def is_users(place: Place) -> bool:
@@ -78,16 +61,27 @@ def _built_in_files() -> frozenset[str]:
 def written_constants(program: Program, relations: Sequence[str]) -> list[WrittenConstant]:
     """List the operators and types that the user's rules behind `relations` name."""
     needed = reachable(program.uses, relations)
-    flow = _ConstantFlow(program)
+    flow = _TextFlow(program)
     for rule in program.rules:
         if rule.head.relation in needed and is_users(rule.place):
             flow.add_rule(rule)
-    found = flow.constants()
-    for directive in program.directives:
-        reads_file = directive.action == "input" and "provider" not in directive.options
-        if reads_file and directive.relation in needed and is_users(directive.place):
-            found += flow.constants_in_file(directive)
-    return list(dict.fromkeys(found))
+    tables = [
+        each
+        for each in program.directives
+        if each.action == "input"
+        and each.relation in needed
+        and is_users(each.place)
+        and "provider" not in each.options
+    ]
+    found = set()
+    for role in (OPERATOR, DTYPE):
+        vertices = flow.vertices_with(role)
+        found.update(each._replace(role=role) for each in vertices if isinstance(each, WrittenConstant))
+        for table in tables:
+            found.update(
+                WrittenConstant(role, text, table.place) for text in flow.cells_in_file(table, vertices)
+            )
+    return sorted(found, key=lambda each: (each.place, each.text))
 
 
 def written_names(program: Program, relations: Sequence[str]) -> list[WrittenConstant]:
@@ -101,117 +95,45 @@ def written_names(program: Program, relations: Sequence[str]) -> list[WrittenCon
     ]
 
 
-def operators_in(model: Model) -> set[str]:
-    """List the operators of a model's nodes."""
-    return {op for _, op in model.rows("node_op")}
-
-
-def misspellings(
-    constants: Iterable[WrittenConstant],
-    formats: Collection[Format],
-    model_operators: Collection[str],
-    other_formats: Collection[str] = (),
-) -> list[Misspelling]:
-    """Check constants against the operator tables of the models' formats, and the operators that they have.
-
-    An operator that one of the `other_formats` lists is taken to be meant for the models of that format.
-    """
-    found = []
-    all_formats = [*(format.name for format in formats), *other_formats]
-    for constant in constants:
-        if constant.role == DTYPE:
-            found.append(_misspelt_dtype(constant))
-        elif constant.text not in model_operators and not _is_listed(constant.text, all_formats):
-            found.append(_misspelt_operator(constant, formats, model_operators))
-    return [each for each in found if each]
-
-
-def _misspelt_dtype(constant: WrittenConstant) -> Misspelling | None:
-    element = element_of(constant.text)
-    if element in DTYPE_NAMES:
-        return None
-    message = f"no type is called {quote(constant.text)}"
-    if meant := standard_name(constant.text):
-        return Misspelling(constant.place, f"{message} (did you mean {meant!r}?)", is_certain=True)
-    hint = suggestion(element, DTYPE_NAMES) or "; types have names such as float32"
-    return Misspelling(constant.place, message + hint, is_certain=False)
-
-
-def _misspelt_operator(
-    constant: WrittenConstant, formats: Collection[Format], model_operators: Collection[str]
-) -> Misspelling | None:
-    op = constant.text
-    listed = [each for format in formats for each in listed_operators(format.name) if not each.endswith("*")]
-    known = sorted({*model_operators, *listed})
-    message = f"no operator is called {quote(op)}"
-    if meant := [other for other in known if _plain(op) in _short_forms(other)]:
-        meant.sort(key=lambda other: other not in model_operators)
-        return Misspelling(constant.place, f"{message} (did you mean {meant[0]!r}?)", is_certain=True)
-    if formats and all(format.lists_operator(op) for format in formats):
-        return Misspelling(constant.place, message + suggestion(op, known), is_certain=False)
-    # Where the tables are not complete, Conv3D is no slip for Conv2D, but Covn2D is.
-    if hint := suggestion(op, [other for other in known if _is_slip(op, other)]):
-        return Misspelling(constant.place, message + hint, is_certain=False)
-    return None
-
-
-def _is_listed(op: str, formats: Iterable[str]) -> bool:
-    overloads = f"{op.rpartition('.')[0]}.*"
-    return any(not listed_operators(name).isdisjoint((op, overloads)) for name in formats)
-
-
-def _plain(op: str) -> str:
-    return op.strip().lower()
-
-
-def _short_forms(op: str) -> set[str]:
-    """List how people write an operator: in any case, and a.b.c also without its overload c."""
-    whole = _plain(op)
-    forms = {whole}
-    if whole.count(".") > 1:
-        forms.add(whole.rpartition(".")[0])
-    return forms
-
-
-def _is_slip(op: str, other: str) -> bool:
-    """Say whether `op` is `other` with its letters mixed up, with one left out, or without its domain."""
-    op, other = _plain(op), _plain(other)
-    shortened = (other[:i] + other[i + 1 :] for i in range(len(other)) if other[i].isalpha())
-    return sorted(op) == sorted(other) or op in other.split(".") or op in shortened
-
-
-@cache
-def listed_operators(operators: str) -> frozenset[str]:
-    """List the operators that the built-in tables of a format name. a.b.* stands for all overloads of a.b."""
-    program = load_rules(operators)
-    return frozenset(
-        row[position]
-        for name, rows in program.facts.items()
-        for position, column in enumerate(program.relations[name].columns)
-        if column.name == OPERATOR
-        for row in rows
-    )
-
-
-class _ConstantFlow:
-    """An undirected graph that links the columns, variables and constants which must hold the same text."""
+class _TextFlow:
+    """How text moves through some rules. The vertices are columns, variables and constants."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.links: dict[Hashable, set[Hashable]] = defaultdict(set)
+        self.targets: dict[Hashable, set[Hashable]] = defaultdict(set)
+        self.sources: dict[Hashable, set[Hashable]] = defaultdict(set)
+        self.compared: set[tuple[Hashable, Hashable]] = set()
 
     def add_rule(self, rule: Rule) -> None:
-        for item in walk([rule.head, *rule.body]):
-            if isinstance(item, Atom):
-                for position, arg in enumerate(item.args):
-                    self._link(self._column(item.relation, position), self._term(rule, arg, item.place))
-            elif isinstance(item, Comparison) and item.op in ("=", "!="):
-                self._link(self._term(rule, item.left, item.place), self._term(rule, item.right, item.place))
+        columns_of: dict[Hashable, list[Hashable]] = defaultdict(list)
+        for item in walk(rule.body):
+            if isinstance(item, Comparison) and item.op in ("=", "!="):
+                sides = [self._term(rule, side, item.place) for side in (item.left, item.right)]
+                for one, other in permutations(sides):
+                    self.compared.add((one, other))
+                    if item.op == "=":
+                        self._add_flow(one, other)
+            elif isinstance(item, Atom):
+                for column, term in self._arguments(rule, item):
+                    if isinstance(term, WrittenConstant):
+                        self.compared.add((column, term))
+                    elif term is not None:
+                        columns_of[term].append(column)
+                        if not item.negated:
+                            self._add_flow(column, term)
+        for joined in columns_of.values():
+            self.compared.update((one, other) for one, other in permutations(joined, 2) if one != other)
+        for column, term in self._arguments(rule, rule.head):
+            self._add_flow(term, column)
 
-    def _link(self, one: Hashable, other: Hashable) -> None:
-        if one is not None and other is not None:
-            self.links[one].add(other)
-            self.links[other].add(one)
+    def _add_flow(self, source: Hashable, target: Hashable) -> None:
+        if source is not None and target is not None and not isinstance(target, WrittenConstant):
+            self.targets[source].add(target)
+            self.sources[target].add(source)
+
+    def _arguments(self, rule: Rule, atom: Atom) -> Iterator[tuple[Hashable, Hashable]]:
+        for position, arg in enumerate(atom.args):
+            yield self._column(atom.relation, position), self._term(rule, arg, atom.place)
 
     def _column(self, name: str, position: int) -> Hashable:
         """Return the vertex of a column. That of a built-in one is its role, if it has any."""
@@ -228,25 +150,22 @@ class _ConstantFlow:
             return WrittenConstant("", str(term.value), place)
         return None
 
-    def _roles(self) -> dict[str, set[Hashable]]:
-        """Return the vertices of each role, less those that have both, such as a column of messages."""
-        operators, dtypes = reachable(self.links, [OPERATOR]), reachable(self.links, [DTYPE])
-        return {OPERATOR: operators - dtypes, DTYPE: dtypes - operators}
+    def vertices_with(self, role: str) -> set[Hashable]:
+        """Return the vertices whose text is compared with an operator or a type, or is stated to be one."""
+        carriers = reachable(self.targets, [role])
+        ends = [other for one, other in self.compared if one in carriers and not self._can_hold(one, other)]
+        return reachable(self.sources, [role, *ends])
 
-    def constants(self) -> list[WrittenConstant]:
-        found = [
-            vertex._replace(role=role)
-            for role, vertices in self._roles().items()
-            for vertex in vertices
-            if isinstance(vertex, WrittenConstant)
-        ]
-        return sorted(found, key=lambda each: (each.place, each.text))
+    def _can_hold(self, vertex: Hashable, other: Hashable) -> bool:
+        """Say whether another rule puts the constant `other` into a vertex, as into a column of messages."""
+        return isinstance(other, WrittenConstant) and any(
+            isinstance(source, WrittenConstant) and source != other and source.text == other.text
+            for source in reachable(self.sources, [vertex])
+        )
 
-    def constants_in_file(self, directive: Directive) -> Iterator[WrittenConstant]:
-        """Yield the operators and types in the table that an `.input` line reads."""
+    def cells_in_file(self, directive: Directive, vertices: set[Hashable]) -> Iterator[str]:
+        """Yield what the table of an `.input` line has in those of its columns that are among `vertices`."""
         relation, folder = self.program.relations[directive.relation], Path(directive.place.file).parent
-        for role, vertices in self._roles().items():
-            for position in range(len(relation.columns)):
-                if self._column(relation.name, position) in vertices:
-                    for row in read_input(directive, relation, folder):
-                        yield WrittenConstant(role, row[position], directive.place)
+        for position in range(len(relation.columns)):
+            if (relation.name, position) in vertices:
+                yield from (row[position] for row in read_input(directive, relation, folder))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 
-from pyanalyzer.core.constants import misspellings, operators_in, written_constants
+from pyanalyzer.core.constants import written_constants
 from pyanalyzer.core.format import FormatRegistry
+from pyanalyzer.core.misspellings import misspellings, operators_in
 from pyanalyzer.core.reasoner import Answer, Reasoner
 from pyanalyzer.core.unknowns import advice_for, causes_of_doubt, first_of_causes, gaps_behind, with_advice
 from pyanalyzer.datalog.goals import with_goal

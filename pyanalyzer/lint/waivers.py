@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from pyanalyzer.batch.config import covers
-from pyanalyzer.core.csv_files import read_sheet
-from pyanalyzer.datalog.syntax import Place, Relation
+from pyanalyzer.core.csv_files import read_sheet, whole_number
+from pyanalyzer.datalog.syntax import BYTES, MOST_BYTES, NUMBER, Place, Relation
 from pyanalyzer.lint.findings import Finding
 from pyanalyzer.lint.policy import PREFIX
 from pyanalyzer.util.messages import one_line, suggestion
@@ -87,7 +87,7 @@ def _waiver(place: Place, row: Mapping[str, str], relations: Mapping[str, Relati
         raise place.error(f"the policy has no relation {rule}{suggestion(rule, relations)}")
     if not row.get("reason"):
         raise place.error("a waiver needs a reason, in the column reason")
-    column_of = {_heading(column.name): column.name for column in relations[rule].columns}
+    column_of = {_heading(column.name): column for column in relations[rule].columns}
     cells = {}
     for heading, text in row.items():
         if heading in _OWN_COLUMNS or not text:
@@ -96,6 +96,10 @@ def _waiver(place: Place, row: Mapping[str, str], relations: Mapping[str, Relati
         if heading not in column_of:
             hint = suggestion(heading, [*column_of, *_OWN_COLUMNS])
             known = f"its columns are {', '.join(column_of)}" if column_of else "it has none"
-            raise place.error(f"{rule} has no column {heading!r}{hint}; {known}")
-        cells[column_of[heading]] = text
+            raise place.error(
+                f"{rule} has no column {heading!r}{hint}; {known}, and notes go into the reason"
+            )
+        column = column_of[heading]
+        is_number = column.kind in (NUMBER, BYTES) and text != "*"
+        cells[column.name] = str(whole_number(text, heading, place, -MOST_BYTES)) if is_number else text
     return Waiver(place, rule, one_line(row["reason"], limit=len(row["reason"])), row.get("model", ""), cells)

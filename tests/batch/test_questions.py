@@ -42,6 +42,7 @@ def test_a_default_run_holds_the_operators_and_fetches_the_rest_with_its_options
     assert len(run.query('node_op(N, "Softmax")')) == 2
 
 
+@pytest.mark.slow
 def test_a_run_finds_its_models_and_rules_after_a_move_and_refuses_changed_ones():
     Path("my.dl").write_text('.decl last(node: Node) magic\nlast(N) :- node_output(N, _, "v2").')
     batch(rules="my.dl", analyses="liveness")
@@ -69,6 +70,7 @@ def test_a_run_of_the_release_fetches_what_it_lacks_and_keeps_its_own_rows():
     assert "does not record its options" in message
 
 
+@pytest.mark.slow
 def test_code_that_a_run_names_is_run_only_when_the_user_names_it_too():
     Path("f.py").write_text(
         'import pyanalyzer\n@pyanalyzer.infers("vendor.Op")\ndef f(node): return "int8", [7]'
@@ -83,6 +85,7 @@ def test_code_that_a_run_names_is_run_only_when_the_user_names_it_too():
     assert query("run", DOWNSTREAM)[0] == 0
 
 
+@pytest.mark.slow
 def test_a_stored_answer_has_the_notes_too():
     Path("my.dl").write_text(
         ".decl big(value: Value)\nbig(V) :- value_bytes(V, B), B > 99.\n"

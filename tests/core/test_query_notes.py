@@ -52,9 +52,22 @@ def test_a_constant_is_followed_through_the_users_tables(in_tmp):
         'ok("Matmul", "float").\n.decl bad(node: Node)\nbad(N) :- node_op(N, Op), !ok(Op, _).'
     )
     assert notes("bad", "--rules", "my.dl").splitlines() == [
-        "my.dl:3: no operator is called \"Matmul\" (did you mean 'MatMul'?)",
         "my.dl:2: no operator is called \"conv\" (did you mean 'Conv'?)",
+        "my.dl:3: no operator is called \"Matmul\" (did you mean 'MatMul'?)",
     ]
+
+
+def test_a_message_that_shares_a_column_with_operators_is_no_operator(in_tmp):
+    Path("my.dl").write_text(
+        ".decl problem(node: Node, what: symbol)\nproblem(N, Op) :- node_op(N, Op).\n"
+        'problem(N, "add") :- dead_node(N).\nproblem(N, What) :- live_node(N), What = "too slow".'
+    )
+    assert not notes('problem(N, What), problem(N, "add")', "--rules", "my.dl")
+    assert "did you mean 'Relu'" in notes('problem(N, "relu")', "--rules", "my.dl")
+
+
+def test_why_has_the_suggestion_too():
+    assert "did you mean 'MatMul'" in cli("why", EXAMPLE, 'node_op(_, "Matmul")').stderr
 
 
 def test_a_user_can_say_what_a_table_lacks(in_tmp):

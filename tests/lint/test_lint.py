@@ -126,7 +126,7 @@ def test_waivers_accept_named_rows_and_those_with_no_row_are_reported():
         "violation_cast;m.*;gone;;;Old\n"
         "cast;other.onnx;;;;Another model\n"
         "big;;;features;;Whatever its size\n"
-        "big;;;scores;48;Only at this size\n"
+        "big;;;scores;48.0;Only at this size\n"
     )
     report = lint(CASTS % "Cast" + BIG % "(model_input(V) ; model_output(V))", waivers="w.csv")
     assert [each.row for each in report.violations] == [{"node": "to_float"}]
@@ -150,13 +150,14 @@ def test_waivers_accept_named_rows_and_those_with_no_row_are_reported():
         ("rule,node,reason\ncats,a,Why\n", "w.csv:2: .*did you mean 'violation_cast'"),
         ("rule,nod,reason\ncast,a,Why\n", "w.csv:2: violation_cast has no column 'nod' .did you mean 'node'"),
         ("rule,node,reason\ncast,a,Why,not\n", "w.csv:2: expected the columns rule, node, reason"),
+        ('rule,bytes,reason\nbig,"1,600",Why\n', "w.csv:2: the bytes '1,600' is not a whole number"),
         ("cast,a,Why\n", "w.csv:1: expected a header"),
     ],
 )
 def test_a_bad_waiver_is_named(text, cause):
     Path("w.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
-        lint(CASTS % "Cast", waivers="w.csv")
+        lint(CASTS % "Cast" + BIG % "true", waivers="w.csv")
 
 
 @pytest.mark.parametrize(
@@ -181,6 +182,7 @@ def test_a_policy_that_could_never_fire_is_refused(policy, cause):
         lint(policy)
 
 
+@pytest.mark.slow
 def test_a_policy_may_name_what_only_other_models_or_formats_have():
     policy = CASTS % "NetOutput" + 'violation_cast("head").'
     assert [each.row for each in lint(policy).violations] == [{"node": "head"}]
@@ -202,6 +204,7 @@ def test_a_run_is_checked_with_its_own_sizes_and_its_failures():
     assert not lint(BIG % "model_input(V)", "run", dims={"batch": 1}).violations
 
 
+@pytest.mark.slow
 def test_the_examples_ship_and_fire():
     for name in ("operators", "tensors", "arena"):
         Path(f"{name}.dl").write_text(cli("lint", "--example", name).stdout)
@@ -214,3 +217,12 @@ def test_the_examples_ship_and_fire():
         *(("m.onnxtxt", f"violation_{name}") for name in ("operator", "size", "arena")),
     }
     assert pyanalyzer.lint_models(["m.onnxtxt", GE_EXAMPLE], policies[1:], dims={"batch": 1}, jobs=1)
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_report():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        remote = lint(BIG % "true", scheduler=cluster.scheduler_address, why=True)
+    assert remote.violations and remote.data == lint(BIG % "true", why=True).data
