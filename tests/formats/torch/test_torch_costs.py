@@ -18,7 +18,7 @@ def net(needs_torch):
     class Net(nn.Module):
         def __init__(self):
             super().__init__()
-            self.stem = nn.Sequential(nn.Conv2d(4, 6, 3, groups=2), nn.ReLU(), nn.MaxPool2d(2))
+            self.stem = nn.Sequential(nn.Conv2d(4, 6, 3, groups=2), nn.ReLU(inplace=True), nn.MaxPool2d(2))
             self.up, self.head = nn.ConvTranspose2d(6, 2, 2, stride=2), nn.Linear(6, 5)
 
         def forward(self, x):
@@ -58,3 +58,15 @@ def test_a_decomposed_program_has_the_same_counts_in_its_modules(net):
     graph = pyanalyzer.load(torch.export.export(*net).run_decompositions())
     assert dict(rows(graph, "node_module(_N, M), node_arithmetic(_N, A), A > 0")) == EXPECTED
     assert not rows(graph, "node(N), !node_arithmetic(N, _)")
+
+
+def test_the_modules_of_a_traced_graph_are_counted(net):
+    from torch.fx import symbolic_trace
+    from torch.fx.passes.shape_prop import ShapeProp
+
+    module, inputs = net
+    traced = symbolic_trace(module)
+    ShapeProp(traced).propagate(*inputs)
+    counts = dict(rows(pyanalyzer.load(traced), "node_module(_N, M), node_arithmetic(_N, A)"))
+    # The window of a pooling module is not in the graph.
+    assert counts == {name: count for name, count in EXPECTED.items() if name != "stem.2"}
