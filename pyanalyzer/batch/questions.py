@@ -17,7 +17,7 @@ from pyanalyzer.batch.visits import Question, Visitor
 from pyanalyzer.core.queries import doubt_about, warn_of_doubt
 from pyanalyzer.core.reasoner import Answer, Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE
-from pyanalyzer.datalog.goals import with_goal
+from pyanalyzer.datalog.goals import GOAL, with_goal
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import BYTES, NOWHERE, NUMBER, SYMBOL, Column, Directive, Relation, Rows
 from pyanalyzer.errors import InputError
@@ -91,10 +91,12 @@ def ask_models(
     stored_rows: Callable[[str, str], Rows] = lambda model, relation: (),
 ) -> Iterator[Answer]:
     """Yield an empty answer with the columns, and then the rows of each model. The notes come as warnings."""
+    names = goal.program.uses[GOAL] if goal.relation.name == GOAL else [goal.relation.name]
+    declarations = [goal.program.relations[name] for name in names]
 
     def question_for(model: ModelSource) -> Question:
         rows = {name: stored_rows(model.name, name) for name in goal.stored}
-        return partial(_answer, goal.text, goal.stored, rows)
+        return partial(_answer, goal.text, declarations, goal.stored, rows)
 
     shown = with_model_column(goal.relation)
     yield Answer(shown, ())
@@ -118,7 +120,13 @@ def warn_of_doubts(doubts: Mapping[str, str]) -> None:
         warn_of_doubt(cause, f" for {model}{others}")
 
 
-def _answer(goal: str, stored: StoredColumns, rows: Mapping[str, Rows], reasoner: Reasoner) -> _ModelAnswer:
+def _answer(
+    goal: str,
+    declarations: Sequence[Relation],
+    stored: StoredColumns,
+    rows: Mapping[str, Rows],
+    reasoner: Reasoner,
+) -> _ModelAnswer:
     """Answer a goal on one model. This runs in a worker."""
     if stored:
         program = _with_stored(reasoner.program, stored)
@@ -127,6 +135,9 @@ def _answer(goal: str, stored: StoredColumns, rows: Mapping[str, Rows], reasoner
             relation = program.relation(name)
             given[relation.name] = [reasoner.with_ids(row, relation) for row in rows[name]]
         reasoner = replace(reasoner, program=program, given=given)
+    # A relation that only another format has is empty here, as it is in a run.
+    if foreign := [each for each in declarations if each.name not in reasoner.program.relations]:
+        reasoner = replace(reasoner, program=reasoner.program.extended(foreign, ()))
     program, relation = with_goal(reasoner.program, goal)
     spelling = spelling_in(replace(reasoner, program=program), [relation.name])
     return _ModelAnswer(reasoner.ask(goal).rows, doubt_about(reasoner, goal), spelling)

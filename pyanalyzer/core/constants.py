@@ -73,7 +73,7 @@ def written_constants(program: Program, relations: Sequence[str]) -> list[Writte
         and is_users(each.place)
         and "provider" not in each.options
     ]
-    found = set()
+    found: set[WrittenConstant] = set()
     for role in (OPERATOR, DTYPE):
         vertices = flow.vertices_with(role)
         found.update(each._replace(role=role) for each in vertices if isinstance(each, WrittenConstant))

@@ -14,6 +14,9 @@ from pyanalyzer.datalog.goals import with_goal
 from pyanalyzer.errors import AnalyzerError
 from pyanalyzer.util.messages import one_line
 
+_USERS_FRAME = 6
+"""The caller of `Graph.query`. Python shows a warning once for each line that it is blamed on."""
+
 
 def ask_with_notes(reasoner: Reasoner, formats: FormatRegistry, goal: str) -> Answer:
     """Answer a goal. Warn if a constant in it cannot be meant, or if it needs something that is unknown."""
@@ -27,7 +30,7 @@ def ask_with_notes(reasoner: Reasoner, formats: FormatRegistry, goal: str) -> An
 def warn_of_doubt(cause: str, where: str = "") -> None:
     """Warn that an answer rests on something unknown."""
     message = f"note: rows may be missing or wrong{where}, since a size or a type is unknown: {cause}"
-    warnings.warn(message, stacklevel=3)
+    warnings.warn(message, stacklevel=_USERS_FRAME)
 
 
 def warn_of_constants(reasoner: Reasoner, formats: FormatRegistry, goal: str) -> None:
@@ -36,7 +39,7 @@ def warn_of_constants(reasoner: Reasoner, formats: FormatRegistry, goal: str) ->
     if constants := written_constants(program, [relation.name]):
         model = reasoner.model
         for each in misspellings(constants, [formats.named(model.operators)], operators_in(model)):
-            warnings.warn(str(each), stacklevel=2)
+            warnings.warn(str(each), stacklevel=_USERS_FRAME)
 
 
 def doubt_about(reasoner: Reasoner, goal: str) -> str:

@@ -109,6 +109,13 @@ def test_a_folder_or_a_glob_is_asked_model_by_model():
     assert (status, rows) == (3, ["zoo/a.onnxtxt,softmax"]) and "no rows for zoo/bad.onnx" in message
 
 
+@pytest.mark.slow
+def test_a_pattern_of_one_format_has_no_rows_in_another():
+    shutil.copy(EXAMPLE.with_name("two_streams.txt"), "zoo")
+    status, rows, message = query("zoo", "found_double_negation", "--pattern", "double_negation")
+    assert (status, [row.split(",")[0] for row in rows], message) == (0, ["zoo/c.onnx"], "")
+
+
 def test_a_size_that_no_model_has_is_warned_of_also_when_nothing_is_redone():
     for _ in range(2):
         with pytest.warns(UserWarning) as caught:

@@ -20,8 +20,9 @@ def test_a_goal_that_needs_an_unknown_size_gets_a_note():
     assert "unknown: the dim batch has no size; give it one with --dim batch=N" in notes(goal)
     assert not notes(goal, "--dim", "batch=1") and not notes(f"{goal}, initializer(V)")
     assert not notes("value(V), !value_bytes(V, _)") and not notes("splittable")
-    with pytest.warns(UserWarning, match="rows may be missing"):
+    with pytest.warns(UserWarning, match="rows may be missing") as caught:
         pyanalyzer.load(EXAMPLE).query(goal)
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(
