@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pyanalyzer.audit.api import audit_rules
     from pyanalyzer.batch.api import open_run, run_batch
     from pyanalyzer.graph import Graph, load
+    from pyanalyzer.lint.api import lint_models
 
 __all__ = [
     "AnalyzerError",
@@ -32,6 +33,7 @@ __all__ = [
     "WriteError",
     "audit_rules",
     "infers",
+    "lint_models",
     "load",
     "open_run",
     "run_batch",
@@ -42,6 +44,7 @@ _MODULE_OF = {
     "Split": "pyanalyzer.analyses.shapes.functions",
     "audit_rules": "pyanalyzer.audit.api",
     "infers": "pyanalyzer.analyses.shapes.functions",
+    "lint_models": "pyanalyzer.lint.api",
     "load": "pyanalyzer.graph",
     "open_run": "pyanalyzer.batch.api",
     "run_batch": "pyanalyzer.batch.api",

@@ -16,6 +16,7 @@ from pyanalyzer.analyses.simplify.report import Simplifications
 from pyanalyzer.analyses.slicing.report import Fitting
 from pyanalyzer.analyses.slicing.request import EXTRA_ARITHMETIC, FitRequest
 from pyanalyzer.analyses.verify.options import VerifyOptions
+from pyanalyzer.core.queries import ask_with_notes
 from pyanalyzer.core.rulebook import NODE
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
 from pyanalyzer.engines.limits import Limits
@@ -116,7 +117,7 @@ class Graph:
     @collector_paused()
     def query(self, goal: str) -> pd.DataFrame:
         """Return the rows of a relation, or those that satisfy a rule body such as `node_op(N, "Cast")`."""
-        return self._state.reasoner.ask(goal).frame()
+        return ask_with_notes(self._state.reasoner, self._state.session.formats, goal).frame()
 
     @checked(InputError)
     @collector_paused()

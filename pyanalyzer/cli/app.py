@@ -12,6 +12,7 @@ from pyanalyzer.cli.check import check
 from pyanalyzer.cli.facts import facts
 from pyanalyzer.cli.fit import fit
 from pyanalyzer.cli.infer import infer
+from pyanalyzer.cli.lint import lint
 from pyanalyzer.cli.match import match
 from pyanalyzer.cli.output import text
 from pyanalyzer.cli.plan import plan
@@ -43,6 +44,7 @@ _COMMANDS = (
     match,
     rewrite,
     batch,
+    lint,
     audit,
 )
 _RULES_COMMANDS: dict[str, Callable[..., None]] = {

@@ -7,13 +7,15 @@ import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from pyanalyzer.datalog import subset
 from pyanalyzer.datalog.syntax import BYTES, MOST_BYTES, NUMBER, SYMBOL, Directive, Place, Relation, Row, Rows
 from pyanalyzer.util.files import read_text
 from pyanalyzer.util.messages import suggestion
+from pyanalyzer.util.separator_line import split_separator_line
 
 _OPTIONS = ("IO", "filename", "delimiter", "headers", "rfc4180", "columns")
 
@@ -56,6 +58,15 @@ def layout_of(directive: Directive) -> TableLayout:
 def records(path: Path, layout: TableLayout) -> Iterator[tuple[int, list[str]]]:
     """Yield the line number and the fields of each record in a file."""
     text = read_text(path)
+    if layout.delimiter != "\t" or path.suffix.lower() == ".csv":
+        stated_delimiter, text = split_separator_line(text)
+        if stated_delimiter:
+            found = _records_in(text, path, replace(layout, delimiter=stated_delimiter))
+            return islice(found, 1, None)
+    return _records_in(text, path, layout)
+
+
+def _records_in(text: str, path: Path, layout: TableLayout) -> Iterator[tuple[int, list[str]]]:
     if not layout.quoted:
         lines = text.removesuffix("\n").split("\n") if text else []
         yield from enumerate((line.removesuffix("\r").split(layout.delimiter) for line in lines), 1)

@@ -137,7 +137,7 @@ def test_each_part_of_a_run_declares_all_that_it_derives(
         assert not progress.failures
         assert derived or (part, operators) == ("simplified", "ge")  # such a model is only copied
         # A relation that no rule defines is given by the model, or made up for one query.
-        undeclared = (derived & rules.program.uses.keys()) - reachable(rules.uses, [part])
+        undeclared = (derived & rules.program.uses.keys()) - rules.relations_behind(part)
         assert not undeclared, f"{part} derives these without declaring them"
 
 

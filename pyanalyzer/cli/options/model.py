@@ -15,7 +15,6 @@ from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError
 
 if TYPE_CHECKING:
-    from pyanalyzer.batch.results import Run
     from pyanalyzer.graph import Graph
 
 Command = Callable[..., None]
@@ -36,17 +35,17 @@ ScheduleFile = Annotated[
 
 def on_model(command: Command) -> Command:
     """Turn a function whose first parameter is a graph into a command that loads MODEL."""
-    return _with_model_options(command, _load_graph)
+    return _with_model_options(command, load_graph)
 
 
-def on_model_or_run(command: Command) -> Command:
-    """Do as `on_model` does, for a function that takes a batch run as well as a graph."""
-    return _with_model_options(command, _load_graph_or_run)
+def with_model_options(load: Callable[..., object]) -> Callable[[Command], Command]:
+    """Do as `on_model` does, for a function whose first parameter is what `load` makes of the options."""
+    return lambda command: _with_model_options(command, load)
 
 
 def _with_model_options(command: Command, load: Callable[..., object]) -> Command:
-    """Wrap a command so that its first parameter gives way to the parameters of `_load_graph`."""
-    model, *loading_options = inspect.signature(_load_graph).parameters.values()
+    """Wrap a command so that its first parameter gives way to the parameters of `load_graph`."""
+    model, *loading_options = inspect.signature(load_graph).parameters.values()
     _graph, *own_options = inspect.signature(command).parameters.values()
 
     @wraps(command)
@@ -61,7 +60,7 @@ def _with_model_options(command: Command, load: Callable[..., object]) -> Comman
     return run
 
 
-def _load_graph(
+def load_graph(
     model: ModelPath,
     *,
     dims: common.Dims = None,
@@ -77,7 +76,7 @@ def _load_graph(
     max_memory: common.MaxMemory = Limits.megabytes,
 ) -> "Graph":
     if is_run(model):
-        raise InputError(f"{model} is a batch run, which only query takes")
+        raise InputError(f"{model} is a batch run, which only query and lint take")
     from pyanalyzer.graph import load
 
     return load(
@@ -94,20 +93,3 @@ def _load_graph(
         max_seconds=max_seconds,
         max_memory=max_memory,
     )
-
-
-def _load_graph_or_run(model: Path, **options: Any) -> "Graph | Run":
-    if is_run(model):
-        return _open_run(model, **options)
-    return _load_graph(model, **options)
-
-
-def _open_run(
-    folder: Path, *, engine: str, max_seconds: float, max_memory: int, profile: str, **others: Any
-) -> "Run":
-    from pyanalyzer.batch.results import Run
-    from pyanalyzer.engines.solver import Solver
-
-    if any(others.values()) or profile != "default":
-        raise InputError("a run is queried as it was stored; rules, sizes and the like go with batch")
-    return Run(folder, Solver(engine, Limits(max_seconds, max_memory)))
