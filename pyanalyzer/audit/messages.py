@@ -10,8 +10,9 @@ from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.audit.findings import Findings, ModelChange, RewriteChange, RowChange, SearchReport
 from pyanalyzer.core.metrics import MOST_LISTED, first_few
 from pyanalyzer.datalog.strings import quote
+from pyanalyzer.report.markdown import code_block
 from pyanalyzer.report.page import rendered
-from pyanalyzer.util.messages import counted, paragraph
+from pyanalyzer.util.messages import counted
 
 _MOST_LINES = 60
 _MOST_EDIT_LINES = 240
@@ -39,11 +40,8 @@ def as_markdown(audit: Findings) -> Iterator[str]:
     yield f"## Audit of the rules\n\n**{_verdict(audit)}**"
     sides = _TextSection("Sides", [f"old: {audit.old}", f"new: {audit.new}"])
     for title, lines in [sides, *_sections(audit)]:
-        text = paragraph(lines)
-        most_backticks = max(map(len, re.findall("`+", text)), default=0)
-        fence = "`" * max(3, most_backticks + 1)
         heading = re.sub(r"[^\w ,-]", "?", title)  # it can hold the name of a relation
-        yield f"\n### {heading}\n\n{fence}text\n{text}\n{fence}"
+        yield f"\n### {heading}\n\n{code_block(lines)}"
 
 
 def as_html(audit: Findings) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from pathlib import Path
 from pyanalyzer.batch.digests import Rules, rules_for
 from pyanalyzer.core.rulebook import HOME, is_home, profiles
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.messages import one_line
 
 PATTERNS = "patterns"
@@ -50,11 +52,23 @@ class Side:
 
 def resolve_both(old: str, new: str, profile: str, scratch: Path) -> tuple[Side, Side]:
     """Turn what the user typed into two sides. The files of a revision are put into `scratch`."""
+    _refuse_models(old, new)
     sides = _resolve(old, new, profile, scratch), _resolve(new, old, profile, scratch)
     # Otherwise a wrong path would pass for no change.
     if not any(side.has_files for side in sides) and not (_is_profile(old) and _is_profile(new)):
         raise InputError(f"neither {old} nor {new} has rule files; name the folder that holds them")
     return sides
+
+
+def _refuse_models(old: str, new: str) -> None:
+    """Point a user who gave models in place of rules to the command that compares those."""
+    for text in (old, new):
+        path = Path(text)
+        if path.exists() and any(format.is_model(path) for format in FORMATS):
+            raise InputError(
+                f"{text} is a model, and audit compares two sets of rules; "
+                f"to compare two models, run: pyanalyzer diff {shlex.join([old, new])}"
+            )
 
 
 def _resolve(text: str, other: str, profile: str, scratch: Path) -> Side:

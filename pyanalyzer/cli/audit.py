@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,14 +14,11 @@ from pyanalyzer.cli.output.status import exit_with_answer
 from pyanalyzer.engines.limits import SEARCH_SECONDS
 from pyanalyzer.util.files import refuse_to_replace
 
-if TYPE_CHECKING:
-    pass
-
 _RULES_HELP = "A folder of rules, a profile, or a git revision of one: REV or REV:PATH."
 
 
-class AuditFormat(StrEnum):
-    """The ways to print an audit."""
+class ReportFormat(StrEnum):
+    """The ways to print an audit or a diff."""
 
     TEXT = "text"
     JSON = "json"
@@ -44,7 +41,7 @@ def audit(
     output: common.ExamplesOutput = None,
     fail_on: Annotated[FailOn, Option(help="What gives the status 1.")] = FailOn.CHANGE,
     format: Annotated[
-        AuditFormat | None, Option(help="By default text; markdown is for a pull request.")
+        ReportFormat | None, Option(help="By default text; markdown is for a pull request.")
     ] = None,
     config: common.ConfigFile = None,
     dims: common.Dims = None,
@@ -80,9 +77,9 @@ def audit(
     )
     if html:
         text.save_and_tell(result.report(), html)
-    if chosen == AuditFormat.JSON:
+    if chosen == ReportFormat.JSON:
         text.print_json(result.data)
-    elif chosen == AuditFormat.MARKDOWN:
+    elif chosen == ReportFormat.MARKDOWN:
         text.print_paragraph(result.markdown().rstrip())
     else:
         text.print_paragraph(str(result).rstrip())
