@@ -28,7 +28,7 @@ PEERS = {
     "diffonnx": lambda old, new: ["diffonnx", old, new],
     "onnxdiffer": lambda old, new: ["onnxdiff", f"--onnx_a={old}", f"--onnx_b={new}", "--ort=0"],
 }
-MOST_SECONDS = 300
+MOST_SECONDS = 90
 
 
 def edited_copy(source, scratch):

@@ -9,6 +9,7 @@ from typing import IO, NamedTuple
 
 from pyanalyzer.core.edits import Tensor
 from pyanalyzer.core.model import Model
+from pyanalyzer.datalog.syntax import Rows
 
 Chunks = Iterable[bytes | memoryview]
 _CHUNK_BYTES = 1 << 20
@@ -80,6 +81,23 @@ class Details:
     def updates(self) -> Iterable[tuple[int, int]]:
         """Pair each input or weight that the runtime overwrites after a run with its new content."""
         return ()
+
+
+def opset_properties(model: Model, versions: Rows) -> dict[str, str]:
+    """Name the version of each domain. A domain that holds only the model's own functions is just a name."""
+    if not versions:
+        return {}
+    functions = {name for _, name in model.rows("function_graph")}
+    operators = {op for _, op in model.rows("node_op")} - functions
+
+    def has_any(domain: str, names: Iterable[str]) -> bool:
+        return any(name.startswith(f"{domain}.") for name in names)
+
+    return {
+        f"opset {domain}".rstrip(): str(version)
+        for domain, version in versions
+        if has_any(domain, operators) or not has_any(domain, functions)
+    }
 
 
 def file_chunks(path: Path, offset: int, length: int) -> Chunks | None:

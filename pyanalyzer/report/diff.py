@@ -80,6 +80,10 @@ class Diff:
             "totals": {name: {"status": each.status, **asdict(each)} for name, each in self.totals.items()},
         }
 
+    def __bool__(self) -> bool:
+        """Be false only if the models are known to be the same."""
+        return self.is_changed is not False
+
     def __repr__(self) -> str:
         return self.text()
 

@@ -21,24 +21,26 @@ from pyanalyzer.analyses.diff.parts import (
     Source,
     type_text,
 )
-from pyanalyzer.core.details import Details
+from pyanalyzer.core.details import Details, opset_properties
 from pyanalyzer.core.edits import ValueType
 from pyanalyzer.core.rulebook import GRAPH, NAME_RELATIONS, NODE, VALUE, providers_of, schema
 from pyanalyzer.core.session import Session
 from pyanalyzer.datalog.syntax import Relation
 
 MODEL_PART = 0
+_PORTS = "output ports"
 _CALL = "call of a function"
 
 # Every relation that a model gives is compared, so that a new one cannot be forgotten. The
 # following sets have those that `_add_relation` does not take as plain properties.
 _READ_BY_NAME = {
-    *("node", "value", "graph", "node_op", "node_input", "node_output", "node_attribute", "model_input"),
-    *("model_output", "initializer", "frozen_input", "stored_bytes", "subgraph", "node_scope", "value_scope"),
-    *("graph_parameter", "graph_result", "parameter_slot", "node_definition", "value_definition"),
-    *("graph_definition", "buffer_life", "control_edge", "result_port", "stored_piece"),
+    *("node", "value", "graph", "node_op", "node_input", "node_output", "node_attribute", "control_edge"),
+    *("model_input", "model_output", "model_opset", "model_ir_version", "buffer_life"),
+    *("initializer", "frozen_input", "stored_bytes", "stored_piece"),
+    *("subgraph", "node_scope", "value_scope", "graph_parameter", "graph_result", "parameter_slot"),
+    *("result_port", "node_definition", "value_definition", "graph_definition"),
 }
-_NAMES_AND_SOURCES = {*NAME_RELATIONS.values(), "function_graph"}
+_NAMES_AND_SOURCES = {*NAME_RELATIONS.values(), "function_graph", "node_module", "node_source"}
 """They say what something is called, or where in a program it came from."""
 _REPEATING_OTHERS = {"possible_view", "declared_attribute", "parameter_sliced", "result_carried"}
 """They follow from what else is compared, and their rows depend on the order of the file."""
@@ -58,6 +60,8 @@ class Shared(NamedTuple):
     output_names: Collection[str]
     defaults: Collection[tuple[str, str]]
     """The operators and attributes for which both models know a default."""
+    versions: Collection[str]
+    """The relations about versions of which both models have rows. A program in memory may state none."""
     has_details: bool
     """Whether the models are stored in the same format, so that their details can be compared."""
 
@@ -71,6 +75,7 @@ def read_both(old: Session, new: Session) -> tuple[list[Part], list[Part]]:
         input_names=first.input_names & second.input_names,
         output_names=first.output_names & second.output_names,
         defaults={row[:2] for row in old.rows("op_default")} & {row[:2] for row in new.rows("op_default")},
+        versions=[name for name in ("model_opset", "model_ir_version") if old.rows(name) and new.rows(name)],
         has_details=has_details,
     )
     return _Reader(old, first, shared).parts, _Reader(new, second, shared).parts
@@ -91,6 +96,7 @@ class _Reader:
         self.ports: dict[int, tuple[int, int]] = {}
         """The part and the port of each value."""
         details = session.format.details(model)
+        self._add_versions()
         self._add_values()
         self._add_nodes(details)
         self._add_graphs()
@@ -129,6 +135,13 @@ class _Reader:
     def _link(self, slot: str, part: int) -> Source:
         return Source(slot, part, 0, self.parts[part].name, carries_data=False)
 
+    def _add_versions(self) -> None:
+        model = self.parts[MODEL_PART]
+        if "model_ir_version" in self.shared.versions:
+            model.set("IR version", ", ".join(str(version) for (version,) in self.rows("model_ir_version")))
+        if "model_opset" in self.shared.versions:
+            model.properties |= opset_properties(self.model, self.rows("model_opset"))
+
     def _add_values(self) -> None:
         """Find the port of each value, and make a part of each that no node produces."""
         ports = defaultdict(list)
@@ -136,7 +149,7 @@ class _Reader:
             self.ports[value] = self.first_node + node, port
             ports[node].append(port)
         for node in range(self.model.count(NODE)):
-            self._node(node).set("output ports", ",".join(map(str, sorted(ports[node]))))
+            self._node(node).set(_PORTS, ",".join(map(str, sorted(ports[node]))))
         kinds = {value: Kind.WEIGHT for (value,) in self.rows("initializer")}
         kinds |= dict.fromkeys(self.interface.inputs, Kind.INPUT)
         kinds |= {value: Kind.PARAMETER for _, _, value in self.rows("graph_parameter")}
@@ -176,7 +189,7 @@ class _Reader:
     def _add_graphs(self) -> None:
         counts: Counter[int] = Counter()
         for node, role, graph in sorted(self.rows("subgraph"), key=lambda row: row[2]):
-            slot = role if self.format.subgraphs_go_by_role else f"subgraph {counts[node]}"
+            slot = f"subgraph {counts[node]}" if self.format.roles_are_free_names else role
             counts[node] += 1
             self._node(node).sources.append(
                 Source(slot, self.first_graph + graph, 0, self._graph(graph).name)
@@ -222,8 +235,9 @@ class _Reader:
         texts: dict[int, str | None] = {}
         for value in sorted(stored):
             part, content = self._holder(value), details.content(value)
-            if part.kind == Kind.WEIGHT:
-                part.shown[OPERATOR] = "a weight"  # its partner may be a node
+            if part.kind == Kind.WEIGHT:  # its partner may be a node that holds a constant
+                part.shown[OPERATOR] = "a weight"
+                part.set(_PORTS, "0")
             if content is None:
                 part.set(CONTENT, None)
                 if not self.shared.has_details:  # the other model may state the type with the content

@@ -1,4 +1,4 @@
-"""What an ONNX model holds beyond its facts: opsets, the bytes of tensors, and rare kinds of attributes."""
+"""What an ONNX model holds beyond its facts: the bytes of tensors, and rare kinds of attributes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from itertools import chain
 
-from pyanalyzer.core.details import Chunks, Content, Detail, Details, digest_of, file_chunks
+from pyanalyzer.core.details import Chunks, Content, Detail, Details, digest_of, file_chunks, opset_properties
 from pyanalyzer.core.model import data_file
 from pyanalyzer.formats.onnx import contexts, weights
 from pyanalyzer.formats.onnx.bodies import Body, opsets_of, text
@@ -42,8 +42,6 @@ class OnnxDetails(Details):
 
     def of_model(self) -> Iterator[tuple[str, str | None]]:
         proto = self.model.proto
-        yield "IR version", str(proto.ir_version)
-        yield from _opsets(opsets_of(proto), self.model)
         if proto.training_info:
             yield "training bindings", None
         if proto.configuration:
@@ -53,12 +51,12 @@ class OnnxDetails(Details):
             yield f"compiled context {location}", digest_of(self._file(location))
 
     def of_graphs(self) -> Iterator[Detail]:
-        of_model = dict(_opsets(opsets_of(self.model.proto), self.model))
+        of_model = opsets_of(self.model.proto)
         for scope in self.model.export.scopes:
-            if not scope.is_function or scope.graph is None:
-                continue
-            for name, version in _opsets(scope.opsets, self.model):
-                if of_model.get(name) != version:  # otherwise a new opset would show once for each function
+            if scope.is_function and scope.graph is not None:
+                # A version that is the model's would show a new opset once more for each function.
+                own = [each for each in scope.opsets.items() if each not in of_model.items()]
+                for name, version in opset_properties(self.model, own).items():
                     yield Detail(scope.graph, name, version)
 
     def of_nodes(self) -> Iterator[Detail]:
@@ -130,18 +128,6 @@ class OnnxDetails(Details):
             return None
         path = data_file(self.model.source, location)
         return file_chunks(path, 0, path.stat().st_size) if path.is_file() else None
-
-
-def _opsets(versions: dict[str, int], model: OnnxModel) -> Iterator[tuple[str, str]]:
-    """Yield the version of each domain. That of a domain of the model's own functions is only a name."""
-    functions = model.export.bodies.functions
-    own_domains = {text(function.domain) for function in model.proto.functions}
-    for domain, version in versions.items():
-        if domain and domain in own_domains:
-            ops = (op for body in model.export.bodies.all() for op in body.ops)
-            if all(op in functions for op in ops if op.startswith(f"{domain}.")):
-                continue
-        yield f"opset {domain or 'ai.onnx'}", str(version)
 
 
 def _sparse_tensors(body: Body) -> dict[str, SparseTensorProto]:

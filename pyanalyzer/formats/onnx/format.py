@@ -31,7 +31,6 @@ class OnnxFormat(Format):
     common_operators = ("Add", "Reshape", "Squeeze", "Constant", "RandomNormal")
     declarations_are_hints = True
     callers_use_names = True
-    subgraphs_go_by_role = True
 
     def claims(self, source: object) -> bool:
         return super().claims(source) or type(source).__name__ == "ModelProto" or _is_ir_model(source)

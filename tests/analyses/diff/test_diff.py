@@ -69,9 +69,7 @@ def test_a_constant_that_becomes_a_weight_is_one_change():
 
 def test_a_new_opset_is_one_change_although_it_brings_new_defaults():
     text = "g (float[2] x) => (float[2] y) <int64[1] s = {2}> { y = Reshape(x, s) }"
-    assert found(diff(model(text, opset=13), model(text, opset=14))) == [
-        ("changed", "model", "opset ai.onnx")
-    ]
+    assert found(diff(model(text, opset=13), model(text, opset=14))) == [("changed", "model", "opset")]
 
 
 def test_a_default_that_the_opset_changes_is_a_change_of_the_node():
@@ -86,7 +84,7 @@ def test_inputs_that_exchange_their_names_are_a_change_for_a_caller():
 
 def test_new_names_are_listed_and_are_no_change():
     result = diff(PLAIN, disguised(model(PLAIN), Random(0)))
-    assert result.is_changed is False
+    assert not result
     assert [each.old for each in result.renamed] == ["a", "b", "y", "z"]
 
 

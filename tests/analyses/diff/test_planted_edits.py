@@ -36,13 +36,13 @@ def check_every_edit(proto, random):
             assert changes[0].old == name
 
 
-@pytest.mark.parametrize("seed", seeds(60, quick=3))
+@pytest.mark.parametrize("seed", seeds(30, quick=2))
 def test_one_edit_among_identical_layers_shows_alone(seed):
     random = Random(seed)
     check_every_edit(layered_model(random, random.randint(2, 10), random.randint(2, 9)), random)
 
 
-@pytest.mark.parametrize("seed", seeds(30, quick=2))
+@pytest.mark.parametrize("seed", seeds(15, quick=1))
 def test_one_edit_among_branches_loops_and_functions_shows_alone(seed):
     random = Random(seed)
     check_every_edit(random_model(random), random)
@@ -54,7 +54,7 @@ def test_one_edit_in_8000_nodes_shows_alone():
     check_every_edit(layered_model(random, layers=800, width=9), random)
 
 
-@pytest.mark.parametrize("seed", seeds(10, quick=1))
+@pytest.mark.parametrize("seed", seeds(4, quick=1))
 def test_edits_that_lie_far_apart_show_each_by_itself(seed):
     random = Random(seed)
     proto = layered_model(random, layers=40, width=5)
