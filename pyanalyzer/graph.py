@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
     from pyanalyzer.analyses.patterns.matches import Matches
     from pyanalyzer.analyses.patterns.rewriter import Rewrites
+    from pyanalyzer.report.diff import Diff
 
 Names = str | Iterable[str]
 
@@ -64,8 +65,8 @@ def load(
     `dims` gives each dimension a size or a formula such as "seq+past", `shapes` gives sizes to whole inputs,
     and `bounds` gives upper bounds.
     `functions` are your own inference functions, or files of them. With `keep_going`, a node where
-    inference fails has unknown outputs. `schedule` is "any", or a file of streams and order. `rules` names
-    files or folders of your own rules. One run of an engine may take `max_seconds`, and `max_memory` MB.
+    inference fails has unknown outputs. `schedule` is "any", or a file of streams and order. `rules` are
+    your own rules: text, files or folders. One run of an engine may take `max_seconds`, and `max_memory` MB.
     """
     state = loading.load_state(
         source,
@@ -101,6 +102,11 @@ class Graph:
         model = self._state.model
         return f"<pyanalyzer.Graph: {model.description}, {model.count(NODE):,} nodes>"
 
+    def _repr_html_(self) -> str:
+        from pyanalyzer.report.notebook import graph_html
+
+        return graph_html(self._state.title, self._state.model)
+
     # Questions
 
     @collector_paused()
@@ -127,6 +133,13 @@ class Graph:
         `depth` says how many levels of absent rows to explain.
         """
         return self._state.reasoner.why(atom, depth)
+
+    @collector_paused()
+    def diff(self, new: object) -> Diff:
+        """Say what changed from this model to `new`, which is a graph or anything that `load` takes."""
+        from pyanalyzer.operations import comparing
+
+        return comparing.diff(self._state, state_of(new if isinstance(new, Graph) else load(new)))
 
     # Dead code and patterns
 

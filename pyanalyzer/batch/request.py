@@ -10,6 +10,7 @@ from pyanalyzer.batch.digests import Rules, code_digest, digest, rules_for
 from pyanalyzer.batch.folder import column_name
 from pyanalyzer.batch.job import BatchJob
 from pyanalyzer.core.analysis import Columns
+from pyanalyzer.core.rule_text import is_rule_text
 from pyanalyzer.core.rulebook import home_of, load_rules, operator_tables, rule_files
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, SYMBOL, Relation, Rule
 from pyanalyzer.engines.solver import Solver
@@ -108,7 +109,7 @@ class BatchRequest:
         has_internal_names: bool = False,
     ) -> None:
         Solver(engine)  # refuses an unknown engine
-        self._paths = [str(Path(each).absolute()) for each in rules]
+        self._paths = [str(each if is_rule_text(each) else Path(each).absolute()) for each in rules]
         compiler = ANALYSES.pattern_compiler
         self._sources = [compiler.checked_source(each, FORMATS, self._paths) for each in patterns]
         self._profile, self._probes, self._has_internal_names = profile, probes or {}, has_internal_names

@@ -9,6 +9,7 @@ from pyanalyzer.cli.analyze import analyze
 from pyanalyzer.cli.audit import audit
 from pyanalyzer.cli.batch import batch
 from pyanalyzer.cli.check import check
+from pyanalyzer.cli.diff import diff
 from pyanalyzer.cli.facts import facts
 from pyanalyzer.cli.fit import fit
 from pyanalyzer.cli.infer import infer
@@ -43,6 +44,7 @@ _COMMANDS = (
     fit,
     match,
     rewrite,
+    diff,
     batch,
     lint,
     audit,

@@ -12,6 +12,7 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import refuse_lfs_pointer, uncompressed_name
 
 if TYPE_CHECKING:  # the command line lists the formats before it loads anything heavy
+    from pyanalyzer.core.details import Details
     from pyanalyzer.core.model import Model
     from pyanalyzer.core.parts import PartSupport
     from pyanalyzer.core.pattern import Pattern
@@ -59,6 +60,10 @@ class Format(ABC):
     """The alignment, in bytes, of offsets in a new plan."""
     declarations_are_hints = False
     """Whether the runtime ignores the declared shapes of inner values, so that they can be out of date."""
+    callers_use_names = False
+    """Whether a caller passes inputs and takes outputs by their names, and not only by their positions."""
+    roles_are_free_names = False
+    """Whether the role of a subgraph is only a name, so that its owner goes by the order of its subgraphs."""
 
     def claims(self, source: object) -> bool:
         """Say whether a source that the user named is of this format."""
@@ -86,6 +91,12 @@ class Format(ABC):
     def evaluator(self, model: Any) -> Any:
         """Return the `Evaluator` that computes the model's constants, or None if there is none."""
         return None
+
+    def details(self, model: Any) -> Details:
+        """Return what the model holds beyond its facts, for a comparison with another model."""
+        from pyanalyzer.core.details import Details
+
+        return Details(model)
 
     def runtime(self, model: Any) -> Runtime:
         """Return what runs this model and those made from it, for verification."""

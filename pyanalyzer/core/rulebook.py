@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
+from pyanalyzer.core.rule_text import RuleText, is_rule_text
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import Program, assemble, read_unit
 from pyanalyzer.datalog.syntax import Relation, Rule, Statement
@@ -73,7 +74,7 @@ def is_home(path: Path) -> bool:
 def home_of(paths: Iterable[PathLike]) -> Path:
     """Return the last of the user's paths that holds a whole set of rules, or else the built-in home."""
     for path in reversed(list(paths)):
-        if is_home(Path(path)):
+        if not is_rule_text(path) and is_home(Path(path)):
             return Path(path)
     return HOME
 
@@ -81,8 +82,8 @@ def home_of(paths: Iterable[PathLike]) -> Path:
 def load_rules(operators: str, profile: str = "default", paths: Iterable[PathLike] = ()) -> Program:
     """Return the checked program for the operator tables of one format.
 
-    `paths` are the user's rule files, or folders of them, and each builds on what comes before it. A folder
-    with facts/ and logic/ replaces the built-in rules. A program is cached until one of its files changes.
+    `paths` are the user's rule files, folders of them or texts, and each builds on what comes before it. A
+    folder with facts/ and logic/ replaces the built-in rules. A program is cached until a file of it changes.
     """
     paths = list(paths)
     home = home_of(paths)
@@ -94,7 +95,7 @@ def load_rules(operators: str, profile: str = "default", paths: Iterable[PathLik
     if not paths:
         return _built_in_program(operators, profile)
 
-    user_files = [file for path in map(Path, paths) if not is_home(path) for file in files_in(path, "*.dl")]
+    user_files = _user_files(paths)
     home_files = [*_default_files(home, operators), *_profile_files(home, profile)]
     key = (operators, profile, Path.cwd(), *home_files, *user_files)
     cached = _cached_programs.pop(key, None)
@@ -149,6 +150,19 @@ def is_built_in(rule: Rule) -> bool:
     return path.is_file() and rule.place.text in read_text(path)
 
 
+def _user_files(paths: Iterable[PathLike]) -> list[Path | RuleText]:
+    """List the user's rule files and texts, in the order in which they build on each other."""
+    files: list[Path | RuleText] = []
+    texts = 0
+    for path in paths:
+        if is_rule_text(path):
+            texts += 1
+            files.append(RuleText(str(path), "<rules>" if texts == 1 else f"<rules{texts}>"))
+        elif not is_home(Path(path)):
+            files += files_in(Path(path), "*.dl")
+    return files
+
+
 def _default_files(home: Path, operators: str) -> list[Path]:
     """List the files that every profile loads: given relations, operator tables, then analyses."""
     given = sorted(home.glob("facts/*.dl"), key=lambda path: (path.stem != "schema", path))
@@ -164,7 +178,7 @@ def _profile_files(home: Path, profile: str) -> list[Path]:
 
 
 def _read_with_user_files(
-    home: Path, operators: str, profile: str, user_files: Sequence[Path]
+    home: Path, operators: str, profile: str, user_files: Sequence[Path | RuleText]
 ) -> _CachedProgram:
     """Add the user's files to the rules of a home, and note the content of each file that can change."""
     program = _built_in_program(operators, profile) if home == HOME else _read_home(home, operators, profile)
@@ -173,7 +187,11 @@ def _read_with_user_files(
     home_files = [*_default_files(home, operators), *_profile_files(home, profile)]
     seen = built_in | {path.resolve() for path in home_files}
     if user_files:
-        program = assemble([read_unit(file, seen) for file in user_files], base=program)
+        units = [
+            read_unit(file, seen) if isinstance(file, Path) else list(file.statements(seen))
+            for file in user_files
+        ]
+        program = assemble(units, base=program)
     return _CachedProgram(program, {path: read_bytes(path) for path in seen - built_in})
 
 

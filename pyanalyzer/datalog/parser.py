@@ -58,9 +58,9 @@ ParseTree = Tree[Token]
 Conjunction = tuple[Literal, ...]
 
 
-def parse_program(text: str, file: str) -> list[Statement]:
+def parse_program(text: str, file: str, *, with_columns: bool = False) -> list[Statement]:
     """Parse a rule file. `file` is its name in messages. Raises InputError if the text is not valid."""
-    parser = _Parser(text, file)
+    parser = _Parser(text, file, with_columns=with_columns)
     return [statement for tree in parser.parse("program").children for statement in parser.statements(tree)]
 
 
@@ -102,9 +102,10 @@ def _negation(literal: Literal) -> Literal:
 class _Parser:
     """Parses one text with Lark, and turns the parse trees into statements that know their place in it."""
 
-    def __init__(self, text: str, file: str) -> None:
+    def __init__(self, text: str, file: str, *, with_columns: bool = False) -> None:
         self.text = re.sub(r"\r\n?", "\n", text)
         self.file = file
+        self.with_columns = with_columns
         self.lines = self.text.split("\n")
         if unsupported := subset.first_unsupported(self.text):
             line, message = unsupported
@@ -112,14 +113,14 @@ class _Parser:
         self.comments = _comments_by_last_line(self.text)
         self.last_rule_line = 0
 
-    def place_at(self, line: int) -> Place:
-        return Place(self.file, line, self.lines[line - 1])
+    def place_at(self, line: int, column: int | None = None) -> Place:
+        return Place(self.file, line, self.lines[line - 1], column if self.with_columns else None)
 
     def place_of(self, tree: Any) -> Place:
         """Return the place of a token, or of the first token of a tree."""
         while isinstance(tree, Tree):
             tree = tree.children[0]
-        return self.place_at(tree.line)
+        return self.place_at(tree.line, tree.column)
 
     def comments_above(self, line: int) -> list[str]:
         """Return the comments that stand directly above a line, with no blank line in between."""
@@ -137,7 +138,7 @@ class _Parser:
 
     def syntax_error(self, error: UnexpectedInput) -> InputError:
         """Turn Lark's error into one that names the likely mistake."""
-        place = self.place_at(max(error.line, 1))
+        place = self.place_at(max(error.line, 1), max(error.column, 1))
         directive = re.match(r"\s*\.(\w+)\s", place.text + " ")
         if directive and directive[1] not in _DIRECTIVES:
             return place.error(f"unknown directive .{directive[1]}{suggestion(directive[1], _DIRECTIVES)}")

@@ -28,9 +28,11 @@ class Place(NamedTuple):
     file: str
     line: int
     text: str
+    column: int | None = None
+    """Set only in rules that were given as text, which often stand on one line."""
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.file}:{self.line}:{self.column}" if self.column else f"{self.file}:{self.line}"
 
     def error(self, cause: str) -> InputError:
         """Make an error that shows this place, the cause and the text of the line."""

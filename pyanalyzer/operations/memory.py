@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pyanalyzer.analyses.memory.checker import under_test, verdict_on
@@ -17,6 +18,7 @@ from pyanalyzer.core.edits import SetOrder
 from pyanalyzer.operations.editing import edited
 from pyanalyzer.operations.state import GraphState
 from pyanalyzer.report.checks import PlanVerdict
+from pyanalyzer.report.notebook import plan_html
 from pyanalyzer.util.arguments import listed
 from pyanalyzer.util.files import PathLike, recording_reads
 
@@ -51,7 +53,7 @@ def plan(state: GraphState, request: PlanRequest) -> MemoryPlan:
     """Search for a plan, and check it before returning it."""
     found = _search(state, request)
     _confirm(state, found)
-    return replace(found, protected=state.files())
+    return replace(found, protected=state.files(), draw=partial(plan_html, state.reasoner))
 
 
 def with_stored_plan(state: GraphState, found: MemoryPlan) -> GraphState:
@@ -73,7 +75,7 @@ def reordered_with_plan(state: GraphState, request: PlanRequest) -> tuple[GraphS
     if found.is_reordered:
         found = for_written_model(found, ordered.model)
     _confirm(ordered, found)
-    return ordered, replace(found, protected=state.files())
+    return ordered, replace(found, protected=state.files(), draw=partial(plan_html, ordered.reasoner))
 
 
 def _search(state: GraphState, request: PlanRequest) -> MemoryPlan:

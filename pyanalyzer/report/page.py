@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,14 @@ class Page:
 
     def __repr__(self) -> str:
         return f"<pyanalyzer page: {size_text(len(self.html))} of HTML>"
+
+    def framed(self) -> str:
+        """Return the page as a frame. Neither its style nor its script can reach the page around it."""
+        size = "width: 100%; height: 640px; border: 0"
+        return f'<iframe sandbox="allow-scripts" style="{size}" srcdoc="{escape(self.html)}"></iframe>'
+
+    def _repr_html_(self) -> str:
+        return self.framed()
 
     @checked(InputError)
     def save(self, path: PathLike) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -89,6 +89,11 @@ class MemoryPlan:
     all_inside: bool = False
     """Whether the user asked for the inputs and the computed constants to lie in the arena."""
     runtime: RuntimeFigures | None = None
+    draw: Callable[[MemoryPlan], str] | None = field(default=None, compare=False)
+    """Gives the HTML for a notebook. The code for pages lies above this layer."""
+
+    def _repr_html_(self) -> str | None:
+        return self.draw(self) if self.draw else None
 
     def __repr__(self) -> str:
         return f"<pyanalyzer plan: {len(self.tensors):,} tensors in {self.arena_bytes:,} bytes>"

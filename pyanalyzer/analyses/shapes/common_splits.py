@@ -48,7 +48,7 @@ def reduced_splits(source: Shape, output: Shape, axes: Iterable[int]) -> list[Sp
 
 
 def reshaped_splits(source: Shape, output: Shape) -> Iterator[Split]:
-    """Split each axis that has as many elements before it as one of the input, if one is a multiple of the other."""
+    """Split each axis that starts where an axis of the input does, if one length divides the other."""
     source_axes = {product(source[:axis]): axis for axis, dim in enumerate(source) if dim != 1}
     for axis, dim in enumerate(output):
         source_axis = source_axes.get(product(output[:axis]))
@@ -70,5 +70,5 @@ def shrinking_split(axis: int, input_axis: int, count: int) -> Split:
 
 
 def growing_split(axis: int, input_axis: int, factor: int, *, size: int = 1, pad: int = 0) -> Split:
-    """Describe an axis on which each input gives `factor` outputs. `size` and `pad` reach to its neighbours."""
+    """Describe an axis on which each input gives `factor` outputs. `size` and `pad` widen the window."""
     return Split(axis, {0: input_axis}, window=(size, 1, pad), factor=factor)

@@ -79,5 +79,6 @@ def _blockers(session: Session, plan: MemoryPlan) -> Iterator[str]:
     axes: dict[str, list[str]] = {}
     for row in sorted(row for row in rows["part_blocked"] if row.node == node):
         axes.setdefault(row.reason, []).append(str(row.axis))
+    name = session.model.names(NODE)[node]
     for reason, listed in axes.items():
-        yield f"{session.model.names(NODE)[node]} has no parts along axis {' or '.join(listed)}, since {reason}"
+        yield f"{name} has no parts along axis {' or '.join(listed)}, since {reason}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 from pyanalyzer.datalog.checker import check_rule
@@ -73,6 +74,9 @@ class Explanation:
 
     def __repr__(self) -> str:
         return self.text()
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self.text())}</pre>"
 
     def text(self, *, full: bool = False) -> str:
         """Print the explanation as an indented tree. With `full`, no steps are folded away."""

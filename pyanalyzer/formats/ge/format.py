@@ -29,6 +29,7 @@ class GeFormat(Format):
     suffixes = (".txt", ".air")
     refused_suffixes = (".om",)
     has_patterns = True
+    roles_are_free_names = True
     control_operators = ControlOperators("If", "While", "PartitionedCall")
     common_operators = ("Add", "Reshape", "Squeeze", "Constant", "Const", "Variable", "Assign")
     alignment = OFFSET_ALIGNMENT
@@ -72,6 +73,11 @@ class GeFormat(Format):
         from pyanalyzer.formats.ge.patterns import read_pattern
 
         return read_pattern(read_proto(source), name, label)
+
+    def details(self, model: Any) -> Any:
+        from pyanalyzer.formats.ge.details import GeDetails
+
+        return GeDetails(model)
 
     def shape_functions(self, model: Any) -> Any:
         from pyanalyzer.formats.ge.shape_functions import GeShapeFunctions

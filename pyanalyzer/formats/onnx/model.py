@@ -50,14 +50,15 @@ class OnnxModel(Model):
     @classmethod
     def from_file(cls, path: Path) -> OnnxModel:
         """Read a model in binary or text form. Raises InputError if it is damaged."""
-        return cls(codec.read_proto(path), path.absolute())._checked(str(path))
+        return cls(codec.read_proto(path), path.absolute()).checked(str(path))
 
     @classmethod
     def from_proto(cls, proto: Any) -> OnnxModel:
         """Copy a ModelProto, so that the caller's later changes to it have no effect here."""
-        return cls(deepcopy(proto), None)._checked("the ModelProto")
+        return cls(deepcopy(proto), None).checked("the ModelProto")
 
-    def _checked(self, label: str) -> OnnxModel:
+    def checked(self, label: str) -> OnnxModel:
+        """Return the model itself. Raises InputError, with `label` as its name, if it is damaged."""
         proto = self.proto
         if not proto.HasField("graph") or (proto.ir_version >= 3 and not proto.opset_import):
             raise InputError(f"{label} is not an ONNX model, or is cut short: it has no graph or no opset")

@@ -1,4 +1,4 @@
-"""Along which axes an operator can work in parts. The file states every shape, so nothing else is inferred."""
+"""Along which axes an operator can work in parts. The file states every shape, so none is inferred."""
 
 from __future__ import annotations
 

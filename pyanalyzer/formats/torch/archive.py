@@ -45,7 +45,7 @@ class Archive:
     def read(cls, path: Path) -> Archive:
         """Parse the JSON of a file. Raises InputError unless it holds one program of a known version."""
         zip_data = None if uncompressed_name(path) == path else read_bytes(path)
-        with _open_zip(path, zip_data) as file:
+        with open_zip(path, zip_data) as file:
             programs = _json_entries(file, folders=["models"])
             if len(programs) != 1:
                 content = "no exported program that is recent enough"
@@ -104,7 +104,7 @@ class Archive:
         """Write the JSON anew, and copy every other entry from the file that was read."""
         documents = {entry: {"config": table} for entry, table in self.weight_tables.items()}
         documents[self.program_entry] = self.document
-        with new_file(path) as scratch, _open_zip(self.path, self.zip_data) as old:
+        with new_file(path) as scratch, open_zip(self.path, self.zip_data) as old:
             present = {entry.filename: entry.CRC for entry in old.infolist()}
             for name, checksum in self.checksums.items():
                 if name not in documents and present.get(name) != checksum:
@@ -135,7 +135,7 @@ def _copy_entry(name: str, old: zipfile.ZipFile, new: zipfile.ZipFile) -> None:
 
 
 @contextmanager
-def _open_zip(path: Path, zip_data: bytes | None) -> Iterator[zipfile.ZipFile]:
+def open_zip(path: Path, zip_data: bytes | None) -> Iterator[zipfile.ZipFile]:
     """Open the archive, and turn whatever zipfile raises while it is in use into an InputError."""
     try:
         stream = path.open("rb") if zip_data is None else io.BytesIO(zip_data)

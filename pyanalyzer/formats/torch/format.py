@@ -22,6 +22,7 @@ class TorchFormat(Format):
     suffixes = (".pt2",)
     objects = ("a torch.export program", "a torch.fx.GraphModule")
     has_patterns = True
+    roles_are_free_names = True
     control_operators = ControlOperators(
         "higher_order.cond", "higher_order.while_loop", "higher_order.wrap_with_autocast"
     )
@@ -43,6 +44,11 @@ class TorchFormat(Format):
         from pyanalyzer.formats.torch.patterns import read_pattern
 
         return read_pattern(self.open(source), name, label)
+
+    def details(self, model: Any) -> Any:
+        from pyanalyzer.formats.torch.details import TorchDetails
+
+        return TorchDetails(model)
 
     def shape_functions(self, model: Any) -> Any:
         from pyanalyzer.formats.torch.shape_functions import TorchShapeFunctions

@@ -54,13 +54,13 @@ class TorchModel(Model):
 
     def __init__(self, program: TorchProgram, label: str) -> None:
         self.program, self.label, self.description = program, label, program.description
-        with _reading(label):
+        with reading(label):
             self.export = TorchFacts(program)
 
     @classmethod
     def from_file(cls, path: Path) -> TorchModel:
         """Read a .pt2 archive. Raises InputError if it is damaged."""
-        with _reading(str(path)):
+        with reading(str(path)):
             program = StoredProgram(Archive.read(path))
         return cls(program, str(path))
 
@@ -78,20 +78,20 @@ class TorchModel(Model):
     def table(self, relation: str) -> Rows:
         tables = self.export.tables
         if relation in ON_REQUEST and relation not in tables:
-            with _reading(self.label):
+            with reading(self.label):
                 tables[relation] = list(getattr(self.export, relation)())
         return tables.get(relation, ())
 
     @cached_property
     def layouts(self) -> list[TensorLayout | None]:
         """The layout of each value, by id, or None where the program states none."""
-        with _reading(self.label):
+        with reading(self.label):
             return list(map(self.export.layout, range(self.count(VALUE))))
 
     def dim_names(self) -> Sequence[str]:
         """List the symbols that a caller chooses: those in the inputs' shapes, and numeric inputs."""
         inputs = (self.layouts[value] for (value,) in self.table("model_input"))
-        with _reading(self.label):
+        with reading(self.label):
             # A number among the inputs has no axes. Its symbol, unlike one for data, starts with s.
             callers_symbols = [name for name in _symbols(self.layouts) if name.startswith("s")]
             return list(dict.fromkeys([*_symbols(inputs), *callers_symbols]))
@@ -117,7 +117,7 @@ class TorchModel(Model):
         revision = self._revision(edits)
         if isinstance(self.program, StoredProgram):
             # Editing reads parts of the file that nothing has read, and so checked, before.
-            with _reading(self.label):
+            with reading(self.label):
                 return TorchModel(self.program.revised(revision), self.label)
         return TorchModel(self.program.revised(revision), self.label)
 
@@ -180,7 +180,7 @@ def _symbols(layouts: Iterable[TensorLayout | None]) -> list[str]:
 
 
 @contextmanager
-def _reading(label: str) -> Iterator[None]:
+def reading(label: str) -> Iterator[None]:
     """Turn the errors of reading a malformed program into an InputError that names it.
 
     A file's JSON can have any form, and is checked only by being read.

@@ -131,6 +131,10 @@ class Signature:
     """Buffers, their new contents, and whatever else the signature names."""
     updated: list[str] = field(default_factory=list)
     """The inputs and weights whose new contents the program returns, for the runtime to write back."""
+    new_contents: dict[str, str] = field(default_factory=dict)
+    """The result that is written back to each of those."""
+    weight_paths: dict[str, str] = field(default_factory=dict)
+    """The path of each weight in the module."""
     storages: dict[str, Storage] = field(default_factory=dict)
     """The storage of each weight. Weights that share one are tied."""
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)

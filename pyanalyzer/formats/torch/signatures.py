@@ -54,6 +54,7 @@ def signature_of(
         if kind in _WEIGHT_KINDS:
             weights_by_target[target or value] = value
             signature.weights.append(value)
+            signature.weight_paths[value] = target or value
         else:
             inputs_by_target[target or value] = value
             signature.inputs.append(value)
@@ -72,6 +73,8 @@ def signature_of(
             signature.pinned.append(by_target[target])
             if kind.endswith("mutation"):
                 signature.updated.append(by_target[target])
+                if value is not None:
+                    signature.new_contents[by_target[target]] = value
     return signature
 
 
