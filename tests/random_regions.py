@@ -188,7 +188,7 @@ def random_model(random, kind):
     return builder.model(dict.fromkeys([random.choice(list(builder.shapes)[1:]), x]))
 
 
-def random_choices(random, graph, forms, depth=0):
+def random_choices(random, graph, forms, depth=0, most_parts=7):
     """Choose regions at random, among all that the rules allow, and regions within some of them."""
     grower = RegionGrower(graph, slices_constants=forms.slices_constants)
     choices, end = [], len(graph.steps)
@@ -203,7 +203,7 @@ def random_choices(random, graph, forms, depth=0):
             end -= 1
             continue
         form = random.choice(forms.forms(region))
-        parts = random.randint(2, min(7, region.members[-1].length))
+        parts = random.randint(2, min(most_parts, region.members[-1].length))
         inner = []
         if form in (Form.LOOP, Form.UNROLLED):
             parts = -(-region.units // -(-region.units // parts))  # leave no part empty

@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pyanalyzer.analyses.memory.results import confirm
-from pyanalyzer.analyses.slicing import floor
+from pyanalyzer.analyses.slicing.floor import Floor
 from pyanalyzer.analyses.slicing.report import Fitting, Footprint
 from pyanalyzer.analyses.slicing.request import FitRequest
-from pyanalyzer.analyses.slicing.slicer import SlicedModel, Slicer, footprint_of
+from pyanalyzer.analyses.slicing.slicer import Slicer, footprint_of
 from pyanalyzer.core.edits import LiftConstants
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.parts import RunInParts
-from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.errors import InputError
 from pyanalyzer.operations import editing
@@ -80,9 +79,10 @@ def _operators(model: Model) -> set[str]:
 
 
 def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: FitRequest) -> Fitting:
-    best: SlicedModel = slicer.best
+    best = slicer.best
     plan = best.footprint.plan
-    tensors = floor.peak_tensors(best.session, plan, whole_names=set(prepared.model.names(VALUE)))
+    floor = Floor(best.session, best.footprint, prepared.model)
+    tensors = floor.tensors()
     return Fitting(
         before=before,
         after=best.footprint,
@@ -90,7 +90,7 @@ def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: Fi
         new_operators=sorted(_operators(plan.model) - _operators(before.plan.model)),
         peak_node=plan.peak["node"],
         peak_tensors=tensors,
-        advice=[*slicer.advice, *floor.advice(best.session, best.footprint, tensors)],
+        advice=[*slicer.advice, *floor.advice(tensors)],
         capacity=request.capacity,
         is_interrupted=slicer.is_interrupted,
     )

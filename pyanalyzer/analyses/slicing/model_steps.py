@@ -136,7 +136,8 @@ class ModelSteps:
             inputs[node, axis][slot] = input_axis
         windows = {(node, axis): Window(*numbers) for node, axis, *numbers in self._rows["part_window"]}
         cuts: dict[int, dict[int, AxisCut]] = defaultdict(dict)
-        for node, axis in sorted(self._rows["may_run_in_parts"]):
+        # A user's rules may allow more, but a part can be written only if inference says how.
+        for node, axis in sorted(set(self._rows["may_run_in_parts"]).intersection(self._rows["has_split"])):
             cuts[node][axis] = AxisCut(inputs[node, axis], windows.get((node, axis)))
         return cuts
 

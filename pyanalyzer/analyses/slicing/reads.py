@@ -2,6 +2,7 @@
 
 STEPS = (
     "may_run_in_parts",
+    "has_split",
     "part_input",
     "part_window",
     "part_operand",

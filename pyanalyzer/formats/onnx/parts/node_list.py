@@ -61,6 +61,10 @@ class NodeList:
         self._additions = additions
         self._computed: dict[Hashable, str] = {}
 
+    def name(self, stem: str) -> str:
+        """Return a new name that starts with `stem`."""
+        return self._additions.name(stem)
+
     def add(self, op: str, inputs: Sequence[Operand], output: str, **attributes: Any) -> str:
         """Add a node that has one output, and return the name of that."""
         names = [each if isinstance(each, str) else self._additions.integers(each) for each in inputs]

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from typing import NamedTuple
-
-from onnx import helper
 
 from pyanalyzer.core.edits import ValueType
 from pyanalyzer.core.parts import (
     Join,
-    OpenLength,
     Piece,
     Repeat,
     RunNode,
@@ -23,9 +19,11 @@ from pyanalyzer.core.parts import (
 from pyanalyzer.formats.onnx.body_editor import forget_values
 from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.parts.node_list import ModelAdditions, NodeList
+from pyanalyzer.formats.onnx.parts.open_lengths import Division, MeasuredLength, divided
 from pyanalyzer.formats.onnx.parts.paddings import set_paddings
-from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto, TensorProto
-from pyanalyzer.formats.onnx.value_types import declare, type_proto
+from pyanalyzer.formats.onnx.parts.scans import ScanResult, add_scan
+from pyanalyzer.formats.onnx.protos import GraphProto, ModelProto, NodeProto
+from pyanalyzer.formats.onnx.value_types import declare
 
 
 def proto_in_parts(export: OnnxFacts, main: StepList) -> ModelProto:
@@ -93,27 +91,6 @@ class _ModelWriter:
         return node
 
 
-class _Length(NamedTuple):
-    """A length that is known at run time, as the axis of a tensor. Nodes that use it go into `nodes`."""
-
-    nodes: NodeList
-    tensor: str
-    axis: int
-
-    def scalar(self) -> str:
-        return self.nodes.length(self.tensor, self.axis)
-
-
-class _Division(NamedTuple):
-    """How an open length is divided: the vectors 0 to before the number of parts, and before their length."""
-
-    nodes: NodeList
-    numbers: str
-    offsets: str
-    wrap: str
-    """The whole length, or 1 if that is 0."""
-
-
 class _GraphWriter:
     """Writes one of the model's graphs, or one run of the body of a `Repeat`, which then lies in `outer`."""
 
@@ -124,11 +101,10 @@ class _GraphWriter:
         self._lists = [NodeList(model.additions)]
         """A list for each step, so that a length can be read just after its tensor is written."""
         self._names: dict[Piece, str] = {}
-        self._lengths: dict[str, _Length] = {}
+        self._lengths: dict[str, MeasuredLength] = {}
         self._part: int | str = 0
         """The number of the current part."""
-        self._division: _Division | None = None
-        self._index_nodes = self._lists[0]
+        self._division: Division | None = None
         self._before_repeat = outer._lists[-1] if outer else self._top
         """What runs once, before all the parts."""
 
@@ -140,6 +116,7 @@ class _GraphWriter:
     def write(self, steps: Sequence[Step]) -> None:
         """Add the nodes for some steps."""
         for step in steps:
+            self.note_lengths(step.reads)  # those of an outer graph are seen here first
             self._lists.append(nodes := NodeList(self._model.additions))
             if isinstance(step, RunNode):
                 self._run(step, nodes)
@@ -170,20 +147,17 @@ class _GraphWriter:
 
     def _define(self, piece: Piece) -> str:
         if not piece.is_original:
-            self._names[piece] = self._new_name(piece)
+            self._names[piece] = self._model.additions.name(self._model.export.name_of(piece.value))
         return self._name(piece)
-
-    def _new_name(self, piece: Piece) -> str:
-        return self._model.additions.name(self._model.export.name_of(piece.value))
 
     def note_lengths(self, pieces: Sequence[Piece]) -> None:
         """Remember the first tensor that has each open length."""
         for piece in pieces:
             for axis, name in enumerate(piece.open_lengths):
                 if name and not any(name in writer._lengths for writer in self._chain()):
-                    self._lengths[name] = _Length(self._lists[-1], self._name(piece), axis)
+                    self._lengths[name] = MeasuredLength(self._lists[-1], self._name(piece), axis)
 
-    def _length(self, name: str) -> _Length:
+    def _length(self, name: str) -> MeasuredLength:
         return next(writer._lengths[name] for writer in self._chain() if name in writer._lengths)
 
     # --- Nodes of the model ---
@@ -240,121 +214,55 @@ class _GraphWriter:
             )
 
     def _take_part(self, step: TakePart, nodes: NodeList) -> None:
-        (whole,), (output,) = step.reads, step.writes
-        length, part_length = whole.shape[step.axis], output.shape[step.axis]
-        indexing = self._index_nodes
+        (whole,), (output,), axis, part = step.reads, step.writes, step.axis, self._part
+        source, length, part_length = self._name(whole), whole.shape[axis], output.shape[axis]
+        shared = self._lists[0]
         if self._division:
-            offsets, wrap = self._division.offsets, self._division.wrap
-            start = indexing.compute("Mul", self._part, self._division.nodes.length(offsets, 0))
-            positions = indexing.compute("Mod", indexing.compute("Add", start, offsets), wrap)
-        elif isinstance(self._part, int) and (self._part + 1) * part_length <= length:
-            first = self._part * part_length
-            nodes.slice(self._name(whole), step.axis, first, first + part_length, self._define(output))
-            return
-        elif length % part_length == 0 and not any(whole.open_lengths):
-            # onnxruntime gathers one position at a time, so whole parts are much quicker to gather.
-            before, after = whole.shape[: step.axis], whole.shape[step.axis + 1 :]
-            shape = [*before, length // part_length, part_length, *after]
-            divided = self._before_repeat.compute("Reshape", self._name(whole), shape)
-            nodes.add("Gather", [divided, self._part], self._define(output), axis=step.axis)
-            return
-        else:
-            start = indexing.compute("Mul", self._part, part_length)
-            positions = indexing.compute("Add", start, self._top.count_up_to(part_length))
-            if length % part_length:
-                positions = indexing.compute("Mod", positions, length)
-        nodes.add("Gather", [self._name(whole), positions], self._define(output), axis=step.axis)
-
-    def _divide(self, open_length: OpenLength, repeat: Repeat) -> _Division:
-        """Work out at run time how many parts an open length gets, and how long they are.
-
-        Each number is looked up in a table. That bounds it for inference in any opset, and makes the runtime
-        refuse a length above the bound, where the parts might be wrong.
-        """
-        length = self._length(open_length.name)
-        nodes, whole = length.nodes, length.scalar()
-
-        def divided_up(dividend: str, divisor: int | str) -> str:
-            return nodes.compute(
-                "Div", nodes.compute("Add", dividend, nodes.compute("Sub", divisor, 1)), divisor
+            nodes.add(
+                "Gather", [source, self._division.positions(shared, part)], self._define(output), axis=axis
             )
-
-        needed = divided_up(whole, open_length.most_in_part)
-        excess = nodes.compute("Mul", nodes.compute("Div", whole, open_length.most + 1), repeat.parts + 1)
-        counts = (
-            [repeat.parts] * (repeat.parts + 1) if repeat.is_unrolled else [1, *range(1, repeat.parts + 1)]
-        )
-        count = nodes.compute("Gather", counts, nodes.compute("Add", needed, excess))
-        lengths = self._top.count_up_to(open_length.most_in_part + 1)
-        offsets = nodes.count_up_to(nodes.compute("Gather", lengths, divided_up(whole, count)))
-        is_empty = nodes.compute("Cast", nodes.compute("Equal", whole, 0), to=TensorProto.INT64)
-        return _Division(nodes, nodes.count_up_to(count), offsets, wrap=nodes.compute("Add", whole, is_empty))
+        elif isinstance(part, int) and (part + 1) * part_length <= length:
+            nodes.slice(source, axis, part * part_length, (part + 1) * part_length, self._define(output))
+        elif length % part_length == 0 and not any(whole.open_lengths):
+            # onnxruntime gathers one position at a time, so it is much quicker to make a part one position.
+            shape = [*whole.shape[:axis], length // part_length, part_length, *whole.shape[axis + 1 :]]
+            source = self._before_repeat.compute("Reshape", source, shape)
+            nodes.add("Gather", [source, part], self._define(output), axis=axis)
+        else:
+            positions = shared.compute(
+                "Add", shared.compute("Mul", part, part_length), self._top.count_up_to(part_length)
+            )
+            if length % part_length:
+                positions = shared.compute("Mod", positions, length)
+            nodes.add("Gather", [source, positions], self._define(output), axis=axis)
 
     # --- Repeating ---
 
     def _repeat(self, step: Repeat, nodes: NodeList) -> None:
-        self._note_captured_lengths(step)
-        division = self._divide(step.open_length, step) if step.open_length else None
+        division = None
+        if step.open_length:
+            length = self._length(step.open_length.name)
+            division = divided(length, step.open_length, step.parts, always_all_parts=step.is_unrolled)
+        results = list(zip(step.body.results, step.writes, step.axes, strict=True))
         if step.is_unrolled:
             runs = [self._body(step, part, division) for part in range(step.parts)]
             nodes.nodes += [node for run in runs for node in run.nodes()]
-            for result, joined, axis in zip(step.body.results, step.writes, step.axes, strict=True):
-                nodes.add("Concat", [run._name(result) for run in runs], self._define(joined), axis=axis)
-        else:
-            self._scan(step, division, nodes)
+            for part, joined, axis in results:
+                nodes.add("Concat", [run._name(part) for run in runs], self._define(joined), axis=axis)
+            return
+        number = nodes.name("part")
+        body = self._body(step, number, division)
+        scan_results = []
+        for part, joined, axis in results:
+            joined_length = division.joined_length() if division else joined.shape[axis]
+            scan_results.append(ScanResult(part, body._name(part), self._define(joined), joined_length, axis))
+        numbers = division.numbers.tensor if division else self._top.count_up_to(step.parts)
+        add_scan(nodes, numbers, number, body.nodes(), scan_results)
 
-    def _note_captured_lengths(self, step: Repeat) -> None:
-        """Find the lengths that come from outside this graph, or from a tensor that is not kept whole."""
-        self._lists.insert(-1, before := NodeList(self._model.additions))
-        for piece in step.reads:
-            for axis, name in enumerate(piece.open_lengths):
-                if name and not any(name in writer._lengths for writer in self._chain()):
-                    self._lengths[name] = _Length(before, self._name(piece), axis)
-
-    def _body(self, step: Repeat, part: int | str, division: _Division | None) -> _GraphWriter:
+    def _body(self, step: Repeat, part: int | str, division: Division | None) -> _GraphWriter:
         body = _GraphWriter(self._model, outer=self)
         body._part, body._division = part, division
         if division and step.open_length:
-            body._lengths[step.open_length.part_name] = _Length(division.nodes, division.offsets, 0)
+            body._lengths[step.open_length.part_name] = division.offsets
         body.write(step.body.steps)
         return body
-
-    def _scan(self, step: Repeat, division: _Division | None, nodes: NodeList) -> None:
-        additions = self._model.additions
-        number = additions.name("part")
-        body = self._body(step, number, division)
-        results = []
-        for piece in step.body.results:
-            results.append(
-                helper.make_value_info(body._name(piece), type_proto((), piece.dtype, piece.fixed_shape))
-            )
-        parameter = helper.make_value_info(number, type_proto((), "int64", ()))
-        # onnxruntime transposes a stack along any axis but 0, which is needless after axes of length 1.
-        stack_axes = [
-            axis if any(piece.open_lengths[:axis]) or max(piece.shape[:axis], default=1) > 1 else 0
-            for piece, axis in zip(step.body.results, step.axes, strict=True)
-        ]
-        stacks = list(map(self._new_name, step.writes))
-        nodes.nodes.append(
-            helper.make_node(
-                "Scan",
-                inputs=[division.numbers if division else self._top.count_up_to(step.parts)],
-                outputs=stacks,
-                name=additions.name("parts"),
-                body=helper.make_graph(body.nodes(), "part", [parameter], results),
-                num_scan_inputs=1,
-                scan_output_axes=stack_axes if any(stack_axes) else None,
-            )
-        )
-        for stack, stack_axis, joined, axis in zip(stacks, stack_axes, step.writes, step.axes, strict=True):
-            if not any(joined.open_lengths):
-                nodes.add("Reshape", [stack, joined.shape], self._define(joined))
-                continue
-            # With the rank kept, a 0 copies the length on the same axis, so this is right if one is 0 too.
-            target: list[int | str] = [0] * (len(joined.shape) + 1)
-            target[stack_axis], target[axis + 1] = 1, joined.shape[axis]
-            if division:
-                lengths = [division.nodes.length(each, 0) for each in (division.numbers, division.offsets)]
-                target[axis + 1] = division.nodes.compute("Mul", *lengths)
-            merged = nodes.add("Reshape", [stack, nodes.vector(target)], self._new_name(joined))
-            nodes.squeeze(merged, stack_axis, self._define(joined))
