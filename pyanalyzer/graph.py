@@ -16,12 +16,14 @@ from pyanalyzer.analyses.simplify.report import Simplifications
 from pyanalyzer.analyses.slicing.report import Fitting
 from pyanalyzer.analyses.slicing.request import EXTRA_ARITHMETIC, FitRequest
 from pyanalyzer.analyses.verify.options import VerifyOptions
+from pyanalyzer.core.queries import ask_with_notes
 from pyanalyzer.core.rulebook import NODE
 from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
 from pyanalyzer.operations import editing, loading, memory, reporting, saving
+from pyanalyzer.operations.largest import LargestSize, largest_size
 from pyanalyzer.operations.state import GraphState
 from pyanalyzer.report.checks import PlanVerdict
 from pyanalyzer.report.page import Page
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 
     from pyanalyzer.analyses.patterns.matches import Matches
     from pyanalyzer.analyses.patterns.rewriter import Rewrites
+    from pyanalyzer.report.diff import Diff
 
 Names = str | Iterable[str]
 
@@ -45,7 +48,7 @@ Names = str | Iterable[str]
 def load(
     source: object,
     *,
-    dims: Mapping[str, int] | None = None,
+    dims: Mapping[str, int | str] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     bounds: Mapping[str, int] | None = None,
     functions: object = (),
@@ -59,10 +62,11 @@ def load(
 ) -> Graph:
     """Open a model's file, a fact folder, a CSV of buffers, a model in memory, or a dict of relations.
 
-    `dims` gives sizes to named dimensions, `shapes` to whole inputs, and `bounds` gives upper bounds.
+    `dims` gives each dimension a size or a formula such as "seq+past", `shapes` gives sizes to whole inputs,
+    and `bounds` gives upper bounds.
     `functions` are your own inference functions, or files of them. With `keep_going`, a node where
-    inference fails has unknown outputs. `schedule` is "any", or a file of streams and order. `rules` names
-    files or folders of your own rules. One run of an engine may take `max_seconds`, and `max_memory` MB.
+    inference fails has unknown outputs. `schedule` is "any", or a file of streams and order. `rules` are
+    your own rules: text, files or folders. One run of an engine may take `max_seconds`, and `max_memory` MB.
     """
     state = loading.load_state(
         source,
@@ -84,6 +88,10 @@ def state_of(graph: Graph) -> GraphState:
     return graph._state
 
 
+def _bytes_or_none(capacity: int | str | None) -> int | None:
+    return None if capacity is None else parse_bytes(capacity)
+
+
 class Graph:
     """A model with its rules, as `load` returns it. It never changes: an edit returns another graph."""
 
@@ -93,6 +101,11 @@ class Graph:
     def __repr__(self) -> str:
         model = self._state.model
         return f"<pyanalyzer.Graph: {model.description}, {model.count(NODE):,} nodes>"
+
+    def _repr_html_(self) -> str:
+        from pyanalyzer.report.notebook import graph_html
+
+        return graph_html(self._state.title, self._state.model)
 
     # Questions
 
@@ -110,7 +123,7 @@ class Graph:
     @collector_paused()
     def query(self, goal: str) -> pd.DataFrame:
         """Return the rows of a relation, or those that satisfy a rule body such as `node_op(N, "Cast")`."""
-        return self._state.reasoner.ask(goal).frame()
+        return ask_with_notes(self._state.reasoner, self._state.session.formats, goal).frame()
 
     @checked(InputError)
     @collector_paused()
@@ -121,21 +134,39 @@ class Graph:
         """
         return self._state.reasoner.why(atom, depth)
 
+    @collector_paused()
+    def diff(self, new: object) -> Diff:
+        """Say what changed from this model to `new`, which is a graph or anything that `load` takes."""
+        from pyanalyzer.operations import comparing
+
+        return comparing.diff(self._state, state_of(new if isinstance(new, Graph) else load(new)))
+
     # Dead code and patterns
 
     @checked(InputError)
     @collector_paused()
     def prune(
-        self, keep: Names = (), *, drop: Names = (), start: Names = (), must_delete: bool = False
+        self,
+        keep: Names = (),
+        *,
+        inputs: Names = (),
+        drop: Names = (),
+        start: Names = (),
+        must_delete: bool = False,
     ) -> Graph:
         """Return the graph without its dead code. Its `changes` says what was removed.
 
-        `keep` names the values to have as outputs, and `drop` the outputs to do without. With `start`,
-        only those nodes go, and what then has no reader. If one of them must stay, `must_delete` makes
-        that a RewriteError.
+        `keep` names the values to have as outputs, `inputs` those to make inputs, and `drop` the outputs
+        to do without. With `start`, only those nodes go, and what then has no reader. If one of them must
+        stay, `must_delete` makes that a RewriteError.
         """
         pruned = editing.prune(
-            self._state, keep=listed(keep), drop=listed(drop), start=listed(start), must_delete=must_delete
+            self._state,
+            keep=listed(keep),
+            inputs=listed(inputs),
+            drop=listed(drop),
+            start=listed(start),
+            must_delete=must_delete,
         )
         return Graph(pruned)
 
@@ -222,7 +253,8 @@ class Graph:
         output differs, and UnverifiedError if one cannot be compared.
         """
         options = VerifyOptions(inputs=inputs, rtol=rtol, atol=atol)
-        return saving.verify_and_save(self._state, options, path=None).summary
+        result = saving.verify_and_save(self._state, options, path=None)
+        return "; ".join([result.summary, *result.measurements])
 
     # Shapes
 
@@ -265,15 +297,18 @@ class Graph:
         plan: PathLike | Mapping[str, Any] | MemoryPlan | None = None,
         *,
         alignment: int | None = None,
-        capacity: int | None = None,
+        capacity: int | str | None = None,
         in_place: bool | Names = False,
+        all_inside: bool = False,
     ) -> PlanVerdict:
         """Say whether the plan, or else the model's own, is safe. The verdict has a `reason`.
 
         `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
         """
         kernels = memory.in_place_kernels(in_place)
-        request = PlanRequest(in_place=kernels, alignment=alignment, capacity=capacity)
+        request = PlanRequest(
+            in_place=kernels, alignment=alignment, capacity=_bytes_or_none(capacity), all_inside=all_inside
+        )
         return memory.check(self._state, plan, request)
 
     @checked(InputError)
@@ -283,9 +318,10 @@ class Graph:
         *,
         in_place: bool | Names = True,
         views: bool = True,
+        all_inside: bool = False,
         keep_order: bool = False,
         alignment: int | None = None,
-        capacity: int | None = None,
+        capacity: int | str | None = None,
         time_limit: float | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> MemoryPlan:
@@ -293,18 +329,35 @@ class Graph:
 
         `in_place` may name more kernels than the elementwise ones: operators, or "norms". The search ends
         when it is known whether `capacity` is enough, or after `time_limit` seconds. `progress` is called
-        with the arena and its lower bound whenever one of them improves.
+        with the arena and its lower bound whenever one of them improves. With `all_inside`, the arena also
+        holds the inputs and what is computed from constants alone.
         """
         request = PlanRequest(
             in_place=memory.in_place_kernels(in_place),
             views=views,
+            all_inside=all_inside,
             keep_order=keep_order,
             alignment=alignment,
-            capacity=capacity,
+            capacity=_bytes_or_none(capacity),
             seconds=time_limit,
             progress=progress,
         )
         return memory.plan(self._state, request)
+
+    @checked(InputError)
+    @collector_paused()
+    def largest(self, dim: str, capacity: int | str, **options: Any) -> LargestSize[Graph]:
+        """Find the largest size of `dim` at which a plan fits into `capacity`.
+
+        The options are those of `plan`. The result has that `size`, the `graph` and the `plan` for it, and
+        in `reason` what stops a larger one.
+        """
+
+        def make_plan(state: GraphState) -> tuple[Graph, MemoryPlan]:
+            graph = Graph(state)
+            return graph, graph.plan(capacity=capacity, **options)
+
+        return largest_size(self._state, dim, parse_bytes(capacity), make_plan)
 
     @checked(InputError)
     @collector_paused()
@@ -321,8 +374,9 @@ class Graph:
         *,
         in_place: bool | Names = True,
         views: bool = True,
+        all_inside: bool = False,
         alignment: int | None = None,
-        capacity: int | None = None,
+        capacity: int | str | None = None,
         time_limit: float | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> tuple[Graph, MemoryPlan]:
@@ -330,9 +384,10 @@ class Graph:
         request = PlanRequest(
             in_place=memory.in_place_kernels(in_place),
             views=views,
+            all_inside=all_inside,
             runs_dead_nodes=True,
             alignment=alignment,
-            capacity=capacity,
+            capacity=_bytes_or_none(capacity),
             seconds=time_limit,
             progress=progress,
         )
@@ -350,21 +405,22 @@ class Graph:
         unroll: bool = False,
         in_place: bool | Names = True,
         views: bool = True,
+        all_inside: bool = False,
         progress: Callable[[int], None] | None = None,
     ) -> Graph:
         """Return the graph simplified, and with the regions around its peak rewritten to work in parts.
 
         It slices until `capacity` is met, or else until nothing more is gained, and `fitting` says how that
         went. The arithmetic grows by at most the share `extra_arithmetic`. With `unroll` there are no loops.
-        `in_place` and `views` are as for `plan`. `progress` is called with each lower estimate of the bytes.
+        `in_place`, `views` and `all_inside` are as for `plan`. `progress` gets each lower estimate in bytes.
         """
         from pyanalyzer.operations.fitting import fit  # this imports the planner, which is slow
 
         request = FitRequest(
-            capacity=None if capacity is None else parse_bytes(capacity),
+            capacity=_bytes_or_none(capacity),
             extra_arithmetic=extra_arithmetic,
             unroll=unroll,
-            plan=PlanRequest(in_place=memory.in_place_kernels(in_place), views=views),
+            plan=PlanRequest(in_place=memory.in_place_kernels(in_place), views=views, all_inside=all_inside),
             progress=progress,
         )
         return Graph(fit(self._state, request))
@@ -374,6 +430,12 @@ class Graph:
         """What `fit` did to make this graph."""
         fitting: Fitting = self._state.report_of("fit")
         return fitting
+
+    def fit_report(self) -> Page:
+        """Show `fitting` on a page, with the live bytes before and after."""
+        from pyanalyzer.report.fit import fit_html
+
+        return Page(fit_html(self._state.title, self.fitting), self._state.files())
 
     @property
     def plan_note(self) -> str | None:

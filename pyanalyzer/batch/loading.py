@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyanalyzer.analyses.registry import ANALYSES
+from pyanalyzer.batch.size_names import SIZE_OPTIONS, SizeNames
 from pyanalyzer.core.analysis import AnalysisInput
+from pyanalyzer.core.dim_formulas import dims_among, mentioned_dims
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
@@ -29,6 +31,17 @@ def load_for_analyses(
     return AnalysisInput(graph, state_of(graph).session, patterns, options)
 
 
+def size_names_of(model: Model, options: Mapping[str, Any]) -> SizeNames:
+    """Say which of the sizes in `options` apply to a model, and what else could have been given one."""
+    if not any(map(options.get, SIZE_OPTIONS)):
+        return SizeNames()
+    used = {(key, name) for key, sizes in _sizes_that_apply(model, options).items() for name in sizes}
+    known = set(model.dim_names())
+    if options.get("shapes"):
+        known.update(model.names(VALUE)[value] for (value,) in model.rows("model_input"))
+    return SizeNames(frozenset(used), frozenset(known))
+
+
 def reasoner_with_patterns(given: AnalysisInput) -> Reasoner:
     """Return a reasoner that can also derive the relations about the patterns."""
     graph: Graph = given.graph
@@ -39,14 +52,19 @@ def _sizes_that_apply(model: Model, options: Mapping[str, Any]) -> dict[str, Any
     """Leave out the sizes that this model has no use for, since they are given for a whole zoo."""
     dims, shapes, bounds = (options.get(key, {}) for key in ("dims", "shapes", "bounds"))
     dim_names = set(model.dim_names()) if dims or bounds else set()
-    value_names = set(model.names(VALUE)) if shapes or bounds else set()
+    needs_values = shapes or bounds or any("[" in name for name in mentioned_dims(dims))
+    value_names = set(model.names(VALUE)) if needs_values else set()
+
+    def is_dim(name: str) -> bool:
+        """A dim has a name, or is an axis of an input such as x[0]."""
+        return name in dim_names or name.rpartition("[")[0] in value_names
 
     def can_be_bounded(name: str) -> bool:
         """A bound is for a dim, a value, or an axis of a value such as x[0]."""
-        return name in dim_names or name in value_names or name.rpartition("[")[0] in value_names
+        return is_dim(name) or name in value_names
 
     return {
-        "dims": {name: size for name, size in dims.items() if name in dim_names},
+        "dims": dims_among(dims, {name for name in mentioned_dims(dims) if is_dim(name)}),
         "shapes": {name: shape for name, shape in shapes.items() if name in value_names},
         "bounds": {name: size for name, size in bounds.items() if can_be_bounded(name)},
     }

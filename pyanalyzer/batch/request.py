@@ -10,6 +10,7 @@ from pyanalyzer.batch.digests import Rules, code_digest, digest, rules_for
 from pyanalyzer.batch.folder import column_name
 from pyanalyzer.batch.job import BatchJob
 from pyanalyzer.core.analysis import Columns
+from pyanalyzer.core.rule_text import is_rule_text
 from pyanalyzer.core.rulebook import home_of, load_rules, operator_tables, rule_files
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, SYMBOL, Relation, Rule
 from pyanalyzer.engines.solver import Solver
@@ -17,6 +18,9 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import PathLike
 from pyanalyzer.util.messages import suggestion
+
+_OFTEN_ASKED = ("node_op",)
+"""A default run stores these too. They cost little, and save many queries from opening the models."""
 
 
 def chosen_parts(
@@ -35,8 +39,9 @@ def chosen_parts(
     for name in write:
         if written_models[name].needs_patterns and not patterns:
             raise InputError(f"writing {name} models needs a pattern")
+    also_stored: Sequence[str] = ()
     if not (analyses or relations or write or patterns):
-        analyses = list(choices)
+        analyses, also_stored = list(choices), _OFTEN_ASKED
 
     parts = list(relations or _users_relations(profile, rules))
     for name in parts:
@@ -48,7 +53,7 @@ def chosen_parts(
         parts += [name for name, data_set in ANALYSES.data_sets.items() if data_set.needs_patterns]
     for name in analyses:
         parts += choices[name]
-    return [*parts, *write]
+    return [*parts, *also_stored, *write]
 
 
 def _refuse_unknown(what: str, chosen: Sequence[str], known: Collection[str]) -> None:
@@ -76,6 +81,19 @@ def _users_relations(profile: str, paths: Sequence[PathLike]) -> list[str]:
     return found
 
 
+def table_formats() -> list[str]:
+    """List the formats that have operator tables, with the default one first."""
+    return sorted(operator_tables(), key=lambda name: name != FORMATS.default.name)
+
+
+def stored_columns(relation: Relation) -> Columns:
+    """Return the columns in which a run stores a relation."""
+    return [
+        (column_name(column.name), NUMBER if column.kind in (NUMBER, BYTES) else SYMBOL)
+        for column in relation.columns
+    ]
+
+
 class BatchRequest:
     """A job, with the rules that the parent process sees for it."""
 
@@ -91,7 +109,7 @@ class BatchRequest:
         has_internal_names: bool = False,
     ) -> None:
         Solver(engine)  # refuses an unknown engine
-        self._paths = [str(Path(each).absolute()) for each in rules]
+        self._paths = [str(each if is_rule_text(each) else Path(each).absolute()) for each in rules]
         compiler = ANALYSES.pattern_compiler
         self._sources = [compiler.checked_source(each, FORMATS, self._paths) for each in patterns]
         self._profile, self._probes, self._has_internal_names = profile, probes or {}, has_internal_names
@@ -147,16 +165,12 @@ class BatchRequest:
     def _columns(self, part: str) -> Columns:
         if part in ANALYSES.data_sets:
             return ANALYSES.data_sets[part].columns
-        return [
-            (column_name(column.name), NUMBER if column.kind in (NUMBER, BYTES) else SYMBOL)
-            for column in self._relation(part).columns
-        ]
+        return stored_columns(self._relation(part))
 
     def _relation(self, part: str) -> Relation:
         """Find a relation in the rules of the first format that has it."""
-        formats = sorted(operator_tables(), key=lambda name: name != FORMATS.default.name)
         # Loading takes time, so built-in rules wait until they are needed. A user's may hold a mistake.
-        candidates: Iterable[Rules] = map(self.rules, formats)
+        candidates: Iterable[Rules] = map(self.rules, table_formats())
         if self._has_users_files:
             candidates = list(candidates)
         known = list(ANALYSES.data_sets)

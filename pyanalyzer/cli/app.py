@@ -9,8 +9,11 @@ from pyanalyzer.cli.analyze import analyze
 from pyanalyzer.cli.audit import audit
 from pyanalyzer.cli.batch import batch
 from pyanalyzer.cli.check import check
+from pyanalyzer.cli.diff import diff
 from pyanalyzer.cli.facts import facts
+from pyanalyzer.cli.fit import fit
 from pyanalyzer.cli.infer import infer
+from pyanalyzer.cli.lint import lint
 from pyanalyzer.cli.match import match
 from pyanalyzer.cli.output import text
 from pyanalyzer.cli.plan import plan
@@ -38,9 +41,12 @@ _COMMANDS = (
     reuse,
     plan,
     check,
+    fit,
     match,
     rewrite,
+    diff,
     batch,
+    lint,
     audit,
 )
 _RULES_COMMANDS: dict[str, Callable[..., None]] = {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from pyanalyzer.cli.options import common
+from pyanalyzer.cli.options import common, edited_model
 from pyanalyzer.cli.options.destinations import check_model_destination, file_to_write
 from pyanalyzer.cli.options.model import on_model
 from pyanalyzer.cli.output import text
@@ -20,6 +20,7 @@ from pyanalyzer.util.messages import counted, size_text
 if TYPE_CHECKING:
     from pyanalyzer.analyses.memory.plan import MemoryPlan
     from pyanalyzer.graph import Graph
+    from pyanalyzer.operations.largest import LargestSize
 
 _MOST_PEAK_TENSORS = 5
 """How many of the tensors that are alive at the peak are named."""
@@ -30,49 +31,85 @@ def plan(
     graph: "Graph",
     outputs: Annotated[
         list[Path] | None,
-        Option("-o", "--output", metavar="PLAN", help=".json, .csv, .h, or a GE dump; repeatable."),
+        Option("-o", "--output", metavar="PLAN", help=".json, .csv, .h, a GE dump or .tflite; repeatable."),
     ] = None,
     in_place: Annotated[
         common.Strings, Option(metavar="norms|OP", help="Your kernels can run this in place too.")
     ] = None,
     no_in_place: Annotated[bool, Option("--no-in-place", help="Your kernels run nothing in place.")] = False,
     no_views: Annotated[bool, Option("--no-views", help="Your runtime copies at each Reshape.")] = False,
+    all_inside: Annotated[
+        bool, Option("--all-inside", help="Put the inputs and computed constants into the arena too.")
+    ] = False,
     keep_order: Annotated[bool, Option("--keep-order", help="Run every node, in the model's order.")] = False,
     write_model: Annotated[
         Path | None, Option(metavar="OUT", help="Write the model in the best order, and plan for that file.")
     ] = None,
     alignment: Annotated[
-        int | None, Option(metavar="N", help="Of offsets: by default 64, 512 for GE and 1 for a CSV.")
+        int | None,
+        Option(metavar="N", help="Of offsets: by default 64, 512 for GE, 16 for TFLite and 1 for a CSV."),
     ] = None,
     capacity: common.Capacity = None,
+    largest: Annotated[
+        str | None, Option(metavar="DIM", help="Find the largest size of this dim that fits --capacity.")
+    ] = None,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Search this long; Ctrl-C keeps the best plan.")
     ] = None,
+    verify: edited_model.Verify = False,
+    inputs: edited_model.Inputs = None,
     as_json: common.Json = False,
 ) -> None:
     """Give each tensor an offset in the smallest safe arena."""
     if in_place and no_in_place:
         raise InputError("--in-place and --no-in-place contradict each other")
+    if largest is not None and capacity is None:
+        raise InputError("--largest needs --capacity, the memory that the size must fit into")
     plan_paths = outputs or []
     _check_destinations(graph, plan_paths, write_model)
+    verification = edited_model.plan_verification(graph, plan_paths, verify, inputs)
     request: dict[str, Any] = {
         "in_place": in_place or not no_in_place,
         "views": not no_views,
+        "all_inside": all_inside,
         "alignment": alignment,
         "capacity": capacity,
         "time_limit": time_limit,
         "progress": _progress_printer() if time_limit else None,
     }
-    if write_model and not keep_order:
-        graph, found = graph.reordered_with_plan(**request)
+
+    def make_plan(graph: "Graph") -> tuple["Graph", "MemoryPlan"]:
+        if write_model and not keep_order:
+            return graph.reordered_with_plan(**request)
+        return graph, graph.plan(keep_order=keep_order, **request)
+
+    search = None
+    if largest is not None and capacity is not None:
+        search = _search_largest(graph, largest, capacity, make_plan)
+        graph, found = search.graph, search.plan
     else:
-        found = graph.plan(keep_order=keep_order, **request)
+        graph, found = make_plan(graph)
+    if verification:
+        edited_model.verify_plan(graph, found, verification)
     if write_model:
         text.save_and_tell(graph, write_model)
     for path in plan_paths:
         text.save_and_tell(found, path)
-    _print_plan(found, as_json)
+    _print_plan(found, search, as_json)
     exit_with_answer(found.fits)
+
+
+def _search_largest(
+    graph: "Graph", dim: str, capacity: int, make_plan: Callable[["Graph"], tuple["Graph", "MemoryPlan"]]
+) -> "LargestSize[Graph]":
+    """Search for the largest size of a dim, and tell of each plan on the way."""
+    from pyanalyzer.graph import Graph, state_of
+    from pyanalyzer.operations.largest import largest_size
+
+    def tell(size: int, plan: "MemoryPlan") -> None:
+        text.tell(f"planned {dim}={size} in {plan.arena_bytes:,} bytes")
+
+    return largest_size(state_of(graph), dim, capacity, lambda state: make_plan(Graph(state)), tell)
 
 
 def _check_destinations(graph: "Graph", plan_paths: Sequence[Path], model_path: Path | None) -> None:
@@ -105,9 +142,9 @@ def _progress_printer() -> Callable[[int, int], None]:
     return print_progress
 
 
-def _print_plan(plan: "MemoryPlan", as_json: bool) -> None:
+def _print_plan(plan: "MemoryPlan", search: "LargestSize[Graph] | None", as_json: bool) -> None:
     if as_json:
-        text.print_json(plan.data)
+        text.print_json(plan.data if search is None else {**plan.data, "largest": search.data})
     else:
         text.print_lines(plan_lines(plan))
     if plan.is_interrupted:
@@ -118,6 +155,8 @@ def _print_plan(plan: "MemoryPlan", as_json: bool) -> None:
         text.tell(capacity_line(plan))  # standard output must stay valid JSON
     else:
         text.print_lines([capacity_line(plan)])
+    if search is not None and not as_json:
+        text.print_lines([f"Largest    {search}"])
 
 
 def plan_lines(plan: "MemoryPlan") -> Iterator[str]:
@@ -136,6 +175,11 @@ def plan_lines(plan: "MemoryPlan") -> Iterator[str]:
         order = "a new order" if plan.is_reordered else "the order is kept"
         yield f"Sharing    {counted(len(plan.views), 'view')}, {len(plan.in_place):,} in place; {order}"
         yield f"Outside    {_outside_text(plan.outside)}"
+    if runtime := plan.runtime:
+        yield f"Runtime    its own planner needs {runtime.own_planner_bytes:,} bytes"
+        yield f"Persistent an estimated {runtime.estimated_persistent_bytes:,} bytes, beside the arena"
+        if runtime.unknown_kernels:
+            yield f"Unknown    the scratch and persistent memory of {', '.join(runtime.unknown_kernels)}"
 
 
 def capacity_line(plan: "MemoryPlan") -> str:

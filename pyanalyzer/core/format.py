@@ -12,8 +12,9 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import refuse_lfs_pointer, uncompressed_name
 
 if TYPE_CHECKING:  # the command line lists the formats before it loads anything heavy
+    from pyanalyzer.core.details import Details
     from pyanalyzer.core.model import Model
-    from pyanalyzer.core.parts import RuntimeCosts
+    from pyanalyzer.core.parts import PartSupport
     from pyanalyzer.core.pattern import Pattern
     from pyanalyzer.core.runtime import Runtime
     from pyanalyzer.datalog.syntax import Rows
@@ -59,6 +60,10 @@ class Format(ABC):
     """The alignment, in bytes, of offsets in a new plan."""
     declarations_are_hints = False
     """Whether the runtime ignores the declared shapes of inner values, so that they can be out of date."""
+    callers_use_names = False
+    """Whether a caller passes inputs and takes outputs by their names, and not only by their positions."""
+    roles_are_free_names = False
+    """Whether the role of a subgraph is only a name, so that its owner goes by the order of its subgraphs."""
 
     def claims(self, source: object) -> bool:
         """Say whether a source that the user named is of this format."""
@@ -87,15 +92,21 @@ class Format(ABC):
         """Return the `Evaluator` that computes the model's constants, or None if there is none."""
         return None
 
+    def details(self, model: Any) -> Details:
+        """Return what the model holds beyond its facts, for a comparison with another model."""
+        from pyanalyzer.core.details import Details
+
+        return Details(model)
+
     def runtime(self, model: Any) -> Runtime:
         """Return what runs this model and those made from it, for verification."""
         raise InputError(f"there is no runtime here that can run {model.description} to verify it")
 
-    def runtime_costs(self, model: Any) -> RuntimeCosts:
-        """Return what the parts of a sliced model cost on this format's runtime."""
-        from pyanalyzer.core.parts import RuntimeCosts
+    def part_support(self, model: Any) -> PartSupport:
+        """Say how this format's runtime runs the parts of a sliced model, and what they cost."""
+        from pyanalyzer.core.parts import PartSupport
 
-        return RuntimeCosts()
+        return PartSupport()
 
     def lists_operator(self, op: str) -> bool:
         """Say whether the tables would list `op` if it existed, so that an unlisted one is a misspelling."""

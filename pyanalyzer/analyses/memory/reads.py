@@ -16,7 +16,7 @@ TURNS = ("keeps_turn",)
 MOVED_EFFECTS = ("out_of_turn",)
 FAULTS = ("plan_fault", "total_fault")
 CLASHES = ("plan_clash", "in_the_way")
-CLASH_REASONS = ("clash_reason", "lasts", "unlisted_in_place")
+CLASH_REASONS = ("clash_reason", "lasts", "there_before", "unlisted_in_place")
 LAST_USES = ("needed_by",)
 CLASH_INTERVALS = ("runs_in_parallel", "lasts", "goes_round", *GEOMETRY, *LAST_USES)
 
@@ -33,12 +33,14 @@ PLANNER = (
     "plan_refused",
     "outside_arena",
     "is_window",
+    "arena_input",
 )
 IN_PLACE = ("may_run_in_place",)
 CLOCKS = ("starts_after", "ends_by", "on_chain", "takes_turns", *IN_PLACE)
 TIED_WEIGHTS = ("tied_bytes",)
 
 # Keeping a model's own plan safe through an edit.
+OWN_PLAN = ("stores_only_offsets",)
 LOOSE_VALUES = ("loosely_placed",)
 
 REUSE = (*REUSE_ALLOWED, *REUSE_OBSTACLES, *ALIAS_LINKS)
@@ -54,4 +56,4 @@ CHECK = (
     "value_most_bytes",  # given by shape inference, so it brings in the rules that inference reads
 )
 PLAN = (*CHECK, *PLANNER, *CLOCKS, *TIED_WEIGHTS)
-REPLAN = (*PLAN, *LOOSE_VALUES)
+REPLAN = (*PLAN, *OWN_PLAN, *LOOSE_VALUES)

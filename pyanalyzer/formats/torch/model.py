@@ -12,9 +12,11 @@ from typing import Any
 import torch
 
 from pyanalyzer.core.edits import (
+    AddInputs,
     Edit,
     NarrowSignatures,
     RemoveInitializers,
+    RemoveInputs,
     RemoveNodes,
     SetOrder,
     SetOutputs,
@@ -39,17 +41,26 @@ class TorchModel(Model):
 
     format_name = operators = "torch"
     # A program's metadata holds every shape already, so SetTypes has nothing left to write.
-    supported_edits = (NarrowSignatures, RemoveInitializers, RemoveNodes, SetOrder, SetOutputs, SetTypes)
+    supported_edits = (
+        AddInputs,
+        NarrowSignatures,
+        RemoveInitializers,
+        RemoveInputs,
+        RemoveNodes,
+        SetOrder,
+        SetOutputs,
+        SetTypes,
+    )
 
     def __init__(self, program: TorchProgram, label: str) -> None:
         self.program, self.label, self.description = program, label, program.description
-        with _reading(label):
+        with reading(label):
             self.export = TorchFacts(program)
 
     @classmethod
     def from_file(cls, path: Path) -> TorchModel:
         """Read a .pt2 archive. Raises InputError if it is damaged."""
-        with _reading(str(path)):
+        with reading(str(path)):
             program = StoredProgram(Archive.read(path))
         return cls(program, str(path))
 
@@ -67,20 +78,20 @@ class TorchModel(Model):
     def table(self, relation: str) -> Rows:
         tables = self.export.tables
         if relation in ON_REQUEST and relation not in tables:
-            with _reading(self.label):
+            with reading(self.label):
                 tables[relation] = list(getattr(self.export, relation)())
         return tables.get(relation, ())
 
     @cached_property
     def layouts(self) -> list[TensorLayout | None]:
         """The layout of each value, by id, or None where the program states none."""
-        with _reading(self.label):
+        with reading(self.label):
             return list(map(self.export.layout, range(self.count(VALUE))))
 
     def dim_names(self) -> Sequence[str]:
         """List the symbols that a caller chooses: those in the inputs' shapes, and numeric inputs."""
         inputs = (self.layouts[value] for (value,) in self.table("model_input"))
-        with _reading(self.label):
+        with reading(self.label):
             # A number among the inputs has no axes. Its symbol, unlike one for data, starts with s.
             callers_symbols = [name for name in _symbols(self.layouts) if name.startswith("s")]
             return list(dict.fromkeys([*_symbols(inputs), *callers_symbols]))
@@ -106,7 +117,7 @@ class TorchModel(Model):
         revision = self._revision(edits)
         if isinstance(self.program, StoredProgram):
             # Editing reads parts of the file that nothing has read, and so checked, before.
-            with _reading(self.label):
+            with reading(self.label):
                 return TorchModel(self.program.revised(revision), self.label)
         return TorchModel(self.program.revised(revision), self.label)
 
@@ -120,6 +131,15 @@ class TorchModel(Model):
                 parameters[export.bodies[graph]].add(position)
             for node, port in narrowing.ports:
                 ports[export.calls[node]].add(port)
+        main = self.program.main
+        for removal in of_kind(edits, RemoveInputs):
+            parameters[main].update(
+                main.parameters.index(export.values[value][1]) for value in removal.values
+            )
+        inputs = [export.values[value][1] for edit in of_kind(edits, AddInputs) for value in edit.types]
+        for name in inputs:
+            if name in self.program.signature.weights or name in main.weights:
+                raise InputError(f"{name} is a weight, and torch takes those from the module, not as inputs")
         nodes = [node for edit in of_kind(edits, RemoveNodes) for node in edit.nodes]
         weights = [value for edit in of_kind(edits, RemoveInitializers) for value in edit.values]
         order = [node for edit in of_kind(edits, SetOrder) for node in edit.nodes]
@@ -133,6 +153,7 @@ class TorchModel(Model):
             ports=ports,
             turns={export.calls[node]: turn for turn, node in enumerate(order)},
             outputs=outputs,
+            inputs=inputs,
         )
 
     def edit_refusal(self, kind: type[Edit]) -> str:
@@ -159,7 +180,7 @@ def _symbols(layouts: Iterable[TensorLayout | None]) -> list[str]:
 
 
 @contextmanager
-def _reading(label: str) -> Iterator[None]:
+def reading(label: str) -> Iterator[None]:
     """Turn the errors of reading a malformed program into an InputError that names it.
 
     A file's JSON can have any form, and is checked only by being read.

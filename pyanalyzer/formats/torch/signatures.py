@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from pyanalyzer.formats.torch.program import Signature, Storage, without
 
 T = TypeVar("T")
+_USER_INPUT_KINDS = ("user_input", "constant_input")
 _USER_OUTPUT_KINDS = ("user_output", "loss_output")
 # A file says tensor_constant where a program in memory says constant_tensor.
 _WEIGHT_KINDS = ("parameter", "buffer", "tensor_constant", "constant_tensor", "custom_obj")
@@ -53,6 +54,7 @@ def signature_of(
         if kind in _WEIGHT_KINDS:
             weights_by_target[target or value] = value
             signature.weights.append(value)
+            signature.weight_paths[value] = target or value
         else:
             inputs_by_target[target or value] = value
             signature.inputs.append(value)
@@ -71,7 +73,15 @@ def signature_of(
             signature.pinned.append(by_target[target])
             if kind.endswith("mutation"):
                 signature.updated.append(by_target[target])
+                if value is not None:
+                    signature.new_contents[by_target[target]] = value
     return signature
+
+
+def call_arguments(inputs: Iterable[SignatureEntry], new_inputs: Sequence[str]) -> list[str]:
+    """Name the arguments of a plain positional call: those of `inputs` that a caller gives, then the new."""
+    given = [entry for entry in inputs if entry.kind in _USER_INPUT_KINDS]
+    return [*(entry.value or f"literal_{position}" for position, entry in enumerate(given)), *new_inputs]
 
 
 def replace_user_outputs(items: Iterable[T], outputs: Sequence[SignatureEntry], new: Iterable[T]) -> list[T]:
