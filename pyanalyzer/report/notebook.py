@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.core.model import Model
-from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
+from pyanalyzer.core.session import Session
+from pyanalyzer.report.made_with import made_with
 from pyanalyzer.report.page import Page, rendered
 from pyanalyzer.util.messages import counted, size_text
 
@@ -39,7 +40,7 @@ def graph_html(title: str, model: Model) -> str:
     return rendered("notebook.html", title=title, rows=rows, sections=())
 
 
-def plan_html(reasoner: Reasoner, plan: MemoryPlan) -> str:
+def plan_html(session: Session, plan: MemoryPlan) -> str:
     """Show the figures of a plan, and the map of its arena."""
     from pyanalyzer.report.arena import map_of_plan
 
@@ -59,7 +60,8 @@ def plan_html(reasoner: Reasoner, plan: MemoryPlan) -> str:
     if len(plan.tensors) > _MOST_DRAWN_TENSORS:
         rows["Map"] = "too large to draw here; frame() lists the tensors"
         return rendered("notebook.html", title="Memory plan", rows=rows, sections=())
-    page = Page(rendered("plan.html", title="Memory plan", map=map_of_plan(reasoner, plan)))
+    drawn = map_of_plan(session.reasoner, plan)
+    page = Page(rendered("plan.html", title="Memory plan", made_with=made_with(session.settings), map=drawn))
     return rendered("notebook.html", title="Memory plan", rows=rows, sections=()) + page.framed()
 
 

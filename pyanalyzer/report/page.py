@@ -40,7 +40,9 @@ class Page:
     def framed(self) -> str:
         """Return the page as a frame. Neither its style nor its script can reach the page around it."""
         size = "width: 100%; height: 640px; border: 0"
-        return f'<iframe sandbox="allow-scripts" style="{size}" srcdoc="{escape(self.html)}"></iframe>'
+        # Without a base of its own, a link within the page would load the notebook into the frame.
+        html = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return f'<iframe sandbox="allow-scripts" style="{size}" srcdoc="{escape(html)}"></iframe>'
 
     def _repr_html_(self) -> str:
         return self.framed()

@@ -9,6 +9,7 @@ from support import cli
 from pyanalyzer.audit.findings import ListedEdit, ModelChange, RowChange, SearchReport
 from pyanalyzer.audit.gaps import Gap
 from pyanalyzer.audit.result import Audit
+from pyanalyzer.report.page import Page
 
 
 def many_edits():
@@ -68,6 +69,13 @@ def test_the_page_leads_with_the_evidence_and_links_it_to_its_edit(show, on_phon
     change.get_by_role("link").click()
     expect(tab.locator(":target")).to_contain_text("300. added rule rule.300")
     assert is_in_window(tab, ":target")
+
+
+@pytest.mark.slow
+def test_a_link_to_an_edit_works_in_the_frame_of_a_notebook(show):
+    frame = show(Page(many_edits().report().framed())).frame_locator("iframe")
+    frame.locator("#overview a").click()
+    expect(frame.locator(":target")).to_contain_text("300. added rule")
 
 
 @pytest.mark.slow

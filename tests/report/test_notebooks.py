@@ -59,7 +59,7 @@ def test_a_page_is_shown_in_a_frame_that_cannot_reach_the_notebook():
     page = with_odd_name().report(patterns=())
     assert Html(page._repr_html_()).tags.keys() == {"iframe"}
     frame = Html(page._repr_html_()).tags["iframe"]
-    assert (frame["srcdoc"], frame["sandbox"]) == (page.html, "allow-scripts")
+    assert frame["srcdoc"].endswith(page.html.partition("<head>")[2]) and frame["sandbox"] == "allow-scripts"
 
 
 def test_showing_a_graph_runs_no_rules_and_infers_nothing(monkeypatch):
