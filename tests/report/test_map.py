@@ -89,6 +89,16 @@ def test_after_a_search_the_answer_is_in_the_window_and_no_labels_overlap(show, 
         assert right <= other_left or other_right <= left or abs(y - other_y) >= 11
 
 
+def test_a_very_long_name_is_cut_short_except_in_the_details(show):
+    proto, name = model(TOWER), ";".join(f"fused/operator_{number}" for number in range(20))
+    proto.graph.node[2].output[0] = proto.graph.node[3].input[0] = name
+    tab = show(pyanalyzer.load(proto).report(()))
+    assert len(listed(tab)[0]) < 80
+    search(tab, "operator_9")
+    tab.keyboard.press("Enter")
+    assert chosen(tab) == name
+
+
 def test_the_mouse_chooses_zooms_and_drags(show, tower):
     page, plan = tower
     tab = show(page)

@@ -186,6 +186,11 @@ def test_every_page_says_what_it_was_made_with():
         rendered("base.html", title="a new page")
 
 
+@pytest.mark.slow
+def test_the_page_of_fit_states_the_dims_that_were_written_into_the_model():
+    assert "batch=4" in pyanalyzer.load(EXAMPLE, dims={"batch": 4}).fit().fit_report().html
+
+
 def layered_model():
     proto = model(TOWER)
     modules = [

@@ -79,7 +79,7 @@ on("live", "click", (event) => goToStep(busiest(liveScales(), event.offsetX)));
 on("live", "pointermove", (event) => {
   const at = busiest(liveScales(), event.offsetX);
   if (event.pointerType === "touch" || !(at in space.live)) return tip(event, []);
-  const holders = liveAt(at).map((each) => `${size(each.bytes)}  ${each.value.name}`);
+  const holders = liveAt(at).map((each) => `${size(each.bytes)}  ${short(each.value.name)}`);
   tip(event, lineElements([`${inBytes(space.live[at])} at ${stepText(at)}`, ...firstFew(holders, 4)]));
 });
 

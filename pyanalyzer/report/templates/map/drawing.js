@@ -190,11 +190,12 @@ function drawMarks(context, shown) {
   }
 }
 
-/** As much of the end of a name as fits, or "". The suffix that exporters give every name goes first. */
+/** As much of the end of a name as fits, or "". */
 function fitted(context, name, room) {
   const fits = (text) => context.measureText(text).width <= room;
   if (fits(name)) return name;
-  const stem = name.replace(/_output_0$/, "…");
+  // What says least goes first: a suffix that every name has, or the further names of a fused operator.
+  const stem = name.replace(/_output_0$|;.*/, "…");
   if (fits(stem)) return stem;
   for (let length = Math.min(stem.length - 1, Math.floor(room / 4)); length >= 4; length--) {
     const end = `…${stem.slice(-length)}`;

@@ -24,7 +24,7 @@ function list(title, entries, totals) {
   const cut = entries.length > MOST_LISTED ? `; ${MOST_LISTED} are listed` : "";
   byId("listing-title").textContent = `${title}: ${number(entries.length)}${cut}`;
   byId("listing").replaceChildren(...entries.slice(0, MOST_LISTED).map(({ value, bytes }, position) => {
-    const button = element("button", value.name, "link name");
+    const button = element("button", short(value.name), "link name");
     button.dataset.tensor = value.name;
     // The list is one stop for the Tab key, and the arrow keys move within it.
     button.tabIndex = position === 0 ? 0 : -1;

@@ -9,8 +9,11 @@ function size(bytes) {
 
 const inBytes = (bytes) => (bytes < 1024 ? `${number(bytes)} bytes` : `${number(bytes)} bytes (${size(bytes)})`);
 
+/** Cuts the middle out of a very long name. Only the heading of the details has it in full. */
+const short = (name) => (name.length > 80 ? `${name.slice(0, 48)}…${name.slice(-24)}` : name);
+
 /** A list of buffers has `times` of its own. Its steps are the spans between them, and are never shown. */
-const stepText = (at) => (data.times ? `time ${data.times[at]}` : `step ${number(at)}, ${data.steps[at]}`);
+const stepText = (at) => (data.times ? `time ${data.times[at]}` : `step ${number(at)}, ${short(data.steps[at])}`);
 
 function spanText(lower, upper) {
   if (data.times) return `time ${data.times[lower]} to ${data.times[upper]}`;
@@ -26,7 +29,7 @@ const typeText = (value) => [value.type, value.op && `from ${value.op}`].filter(
 /** Says where a value lies that has no rectangle of its own. */
 function placeText(value) {
   const texts = [];
-  if (value.bases.length) texts.push(`A view of ${firstFew(value.bases, 3).join(" or ")}.`);
+  if (value.bases.length) texts.push(`A view of ${firstFew(value.bases.map(short), 3).join(" or ")}.`);
   if (!value.tensor) texts.push(`Outside the arena: ${value.outside}.`);
   return texts.join(" ");
 }
@@ -39,7 +42,7 @@ function detailLines(value) {
   if (tensor === value) lines.push(`${bytes} at offset ${number(tensor.offset)}`);
   else lines.push(`${bytes}; its base is at offset ${number(tensor.offset)}`);
   const lifetime = `In use ${data.times ? "from" : "at"} ${spanText(tensor.lower, tensor.upper)}`;
-  lines.push(data.times ? lifetime : `${lifetime}, until ${data.steps[tensor.upper - 1]}`);
-  if (value.views.length) lines.push(`Its views: ${firstFew(value.views, 2).join(", ")}`);
+  lines.push(data.times ? lifetime : `${lifetime}, until ${short(data.steps[tensor.upper - 1])}`);
+  if (value.views.length) lines.push(`Its views: ${firstFew(value.views.map(short), 2).join(", ")}`);
   return lines;
 }
