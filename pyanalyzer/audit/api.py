@@ -11,6 +11,7 @@ from pyanalyzer.audit.edit_list import EditList
 from pyanalyzer.audit.graph_trials import GraphTrials
 from pyanalyzer.audit.input_files import audit_inputs, files_of_rules
 from pyanalyzer.audit.model_trials import try_on_models
+from pyanalyzer.audit.page import audit_settings
 from pyanalyzer.audit.prefilter import Zoo
 from pyanalyzer.audit.result import Audit
 from pyanalyzer.audit.search import Searcher
@@ -64,6 +65,7 @@ def audit_rules(
                 refuse_to_replace(written, inputs)
 
         audit = Audit(edits.old.label, edits.new.label, models=len(models))
+        audit.made_with = audit_settings(edits.old, edits.new, model_options)
         audit.downstream, audit.unused_relations = edits.downstream(), edits.unused_relations()
         if models and edits.numbers:
             with start_workers(jobs, scheduler=None) as workers:

@@ -52,6 +52,8 @@ class BlamedRows:
 
     relation: str
     """Its name inside the program."""
+    columns: Sequence[str]
+    meaning: str
     direction: str
     count: int
     rows: Sequence[Row]
@@ -228,6 +230,8 @@ class _Comparer:
             for (edits, is_risky), group in groups.items():
                 yield BlamedRows(
                     relation=name,
+                    columns=[column.name for column in relation.columns],
+                    meaning=relation.doc,
                     direction=direction,
                     count=len(group),
                     rows=self.reasoners[_NEW].named(relation, group[:MOST_ROWS_SHOWN]).rows,

@@ -63,7 +63,16 @@ def break_invariants(
     search.change = ModelChange(
         "the graph",
         [
-            RowChange(relation=name, direction="has", count=len(rows), rows=rows, edits=(), is_risky=True)
+            RowChange(
+                relation=name,
+                columns=[column.name for column in program.relations[name].columns],
+                meaning=program.relations[name].doc,
+                direction="has",
+                count=len(rows),
+                rows=rows,
+                edits=(),
+                is_risky=True,
+            )
             for name, rows in found.items()
         ],
     )

@@ -65,6 +65,8 @@ def record_comparison(
     rows = [
         RowChange(
             relation=edits.names.relation(each.relation),
+            columns=each.columns,
+            meaning=each.meaning,
             direction=each.direction,
             count=each.count,
             rows=each.rows,

@@ -14,6 +14,7 @@ from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.parts import RunInParts
 from pyanalyzer.core.schedule import Schedule
+from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
 from pyanalyzer.operations import editing
 from pyanalyzer.operations.state import GraphState
@@ -35,7 +36,7 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
             prepared, slicer = inlined, other
     best = slicer.best
     confirm(best.session.safe_reasoner, best.footprint.plan)
-    report = _report(before, prepared, slicer, request)
+    report = _report(before, prepared, slicer, request, state.settings)
     session, rounds = best.session, list(best.rounds)
     if best.footprint.plan.runtime:  # such a runtime takes the plan from the file
         planned = session.model.edited(best.footprint.plan.edits)
@@ -78,7 +79,9 @@ def _operators(model: Model) -> set[str]:
     return {op for _, op in model.rows("node_op")}
 
 
-def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: FitRequest) -> Fitting:
+def _report(
+    before: Footprint, prepared: GraphState, slicer: Slicer, request: FitRequest, settings: Settings
+) -> Fitting:
     best = slicer.best
     plan = best.footprint.plan
     floor = Floor(best.session, best.footprint, prepared.model)
@@ -93,4 +96,5 @@ def _report(before: Footprint, prepared: GraphState, slicer: Slicer, request: Fi
         advice=[*slicer.advice, *floor.advice(tensors)],
         capacity=request.capacity,
         is_interrupted=slicer.is_interrupted,
+        settings=settings,
     )

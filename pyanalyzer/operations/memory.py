@@ -44,6 +44,8 @@ def check(
     return PlanVerdict(
         **vars(verdict_on(reasoner)),
         title=state.title,
+        settings=state.settings,
+        capacity=request.capacity,
         reasoner=reasoner,
         protected=[*state.files(), *plan_files],
     )
@@ -53,7 +55,7 @@ def plan(state: GraphState, request: PlanRequest) -> MemoryPlan:
     """Search for a plan, and check it before returning it."""
     found = _search(state, request)
     _confirm(state, found)
-    return replace(found, protected=state.files(), draw=partial(plan_html, state.reasoner))
+    return replace(found, protected=state.files(), draw=partial(plan_html, state.session))
 
 
 def with_stored_plan(state: GraphState, found: MemoryPlan) -> GraphState:
@@ -75,7 +77,7 @@ def reordered_with_plan(state: GraphState, request: PlanRequest) -> tuple[GraphS
     if found.is_reordered:
         found = for_written_model(found, ordered.model)
     _confirm(ordered, found)
-    return ordered, replace(found, protected=state.files(), draw=partial(plan_html, ordered.reasoner))
+    return ordered, replace(found, protected=state.files(), draw=partial(plan_html, ordered.session))
 
 
 def _search(state: GraphState, request: PlanRequest) -> MemoryPlan:

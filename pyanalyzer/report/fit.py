@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.analyses.slicing.report import Fitting
 from pyanalyzer.analyses.slicing.report_lines import summary_lines
+from pyanalyzer.report.made_with import made_with
 from pyanalyzer.report.page import rendered
 
 _COLUMNS, _HEIGHT = 1000, 100
@@ -33,6 +34,7 @@ def fit_html(title: str, fitting: Fitting) -> str:
     return rendered(
         "fit.html",
         title=title,
+        made_with=made_with(fitting.settings),
         fitting=fitting,
         lines=list(summary_lines(fitting)),
         charts=[Chart(name, _points(live, top), max(live), len(live)) for name, live in curves.items()],

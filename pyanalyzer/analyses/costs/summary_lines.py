@@ -129,7 +129,12 @@ def _percent(part: int, whole: int) -> str:
 
 
 def _operations_text(count: int) -> str:
+    return "1 operation" if count == 1 else f"{count_text(count)} operations"
+
+
+def count_text(count: int) -> str:
+    """Shorten a number of millions or more, as in "1.5 G"."""
     for unit, unit_count in _UNITS:
         if count >= unit_count:
-            return f"{count / unit_count:,.1f} {unit} operations"
-    return counted(count, "operation")
+            return f"{count / unit_count:,.1f} {unit}"
+    return f"{count:,}"

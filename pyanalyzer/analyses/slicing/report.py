@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from pyanalyzer.analyses.memory.plan import MemoryPlan
+    from pyanalyzer.core.settings import Settings
+from pyanalyzer.analyses.memory.plan import MemoryPlan
 
 
 class SlicedRegion(NamedTuple):
@@ -89,6 +90,8 @@ class Fitting:
     """What would lower the peak further."""
     capacity: int | None
     is_interrupted: bool
+    settings: Settings
+    """Those of the original. The result has its sizes written in, so its own settings lack them."""
 
     def __repr__(self) -> str:
         return f"<pyanalyzer fitting: from {self.before.bytes:,} to {self.after.bytes:,} bytes>"

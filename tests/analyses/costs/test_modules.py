@@ -123,7 +123,7 @@ def test_analyze_adds_costs_up_by_module(in_tmp):
         "Module     net.layers.*: 3,072 operations (60%), 6.0 KiB of weights (60%), peak 256 bytes",
         "Module     net.head: 2,048 operations (40%), 4.0 KiB of weights (40%), peak 640 bytes",
     ]
-    assert '<td class="name">net.layers.5</td>' in (in_tmp / "m.html").read_text()
+    assert 'title="net.layers.5">layers.5 ' in (in_tmp / "m.html").read_text()
 
 
 def test_analyze_gives_no_figure_that_an_unknown_size_would_falsify(in_tmp):
