@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import NamedTuple
 
 from pyanalyzer.analyses.memory.results import confirm
 from pyanalyzer.analyses.slicing.floor import Floor
 from pyanalyzer.analyses.slicing.report import Fitting, Footprint
 from pyanalyzer.analyses.slicing.request import FitRequest
 from pyanalyzer.analyses.slicing.slicer import Slicer, footprint_of
-from pyanalyzer.core.edits import LiftConstants
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.parts import RunInParts
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
-from pyanalyzer.operations import editing
+from pyanalyzer.operations.preparing import calls_functions, prepared_forms, with_functions_inlined
 from pyanalyzer.operations.state import GraphState
+
+_NOTABLE_SHARE = 0.2
+
+
+class _Attempt(NamedTuple):
+    """One prepared form of the model, and the search on it."""
+
+    prepared: GraphState
+    slicer: Slicer
 
 
 def fit(state: GraphState, request: FitRequest) -> GraphState:
@@ -26,14 +34,13 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
     if state.settings.schedule != Schedule():
         raise InputError("fit chooses the order of the nodes itself, so it takes no schedule")
     before = footprint_of(state.session, request)
-    prepared = _simplified(state)
-    slicer = _run_slicer(prepared, request)
-    # Each call of a function has its own shapes, so it can be sliced only once it is written out.
-    if _calls_functions(prepared) and not _is_settled(slicer, request):
-        inlined = _simplified(_with_functions_inlined(state))
-        other = _run_slicer(inlined, request)
-        if other.best.regions and other.best.footprint.bytes < slicer.best.footprint.bytes:
-            prepared, slicer = inlined, other
+    fits_already = request.capacity is not None and before.bytes <= request.capacity
+    attempt = None
+    if calls_functions(state) and not fits_already:
+        attempt = _best_attempt(with_functions_inlined(state), before, request)
+    if attempt is None or not attempt.slicer.best.regions:  # functions are given up only for a gain
+        attempt = _best_attempt(state, before, request)
+    prepared, slicer = attempt
     best = slicer.best
     confirm(best.session.safe_reasoner, best.footprint.plan)
     report = _report(before, prepared, slicer, request, state.settings)
@@ -47,32 +54,21 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
     return GraphState(session, state.source, (*prepared.history, step))
 
 
-def _calls_functions(state: GraphState) -> bool:
-    owned = {graph for _, _, graph in state.model.rows("subgraph")}
-    return any(graph in owned for graph, _ in state.model.rows("function_graph"))
-
-
-def _simplified(state: GraphState) -> GraphState:
-    if LiftConstants not in state.model.supported_edits:  # such a format can only be pruned
-        return editing.prune(state, keep=(), drop=(), start=(), must_delete=False)
-    return editing.simplify(state, fix_dims=bool(state.settings.dims or state.settings.shapes))
-
-
-def _with_functions_inlined(state: GraphState) -> GraphState:
-    model = state.model.with_functions_inlined()
-    step = Step("fit", [Round.of_one_edit("the inlining of the functions", lambda _: model)])
-    return replace(state, session=state.session.on(model), history=(*state.history, step))
-
-
-def _run_slicer(state: GraphState, request: FitRequest) -> Slicer:
-    slicer = Slicer(state.session, footprint_of(state.session, request), request)
-    slicer.run()
-    return slicer
-
-
-def _is_settled(slicer: Slicer, request: FitRequest) -> bool:
-    fits = request.capacity is not None and slicer.best.footprint.bytes <= request.capacity
-    return fits or slicer.is_interrupted
+def _best_attempt(state: GraphState, before: Footprint, request: FitRequest) -> _Attempt:
+    """Slice the simplified model. If simplifying has cost memory, slice less simplified ones too."""
+    attempts = []
+    for prepared in prepared_forms(state):
+        unsliced = footprint_of(prepared.session, request)
+        slicer = Slicer(prepared.session, unsliced, request)
+        slicer.run()
+        attempts.append(_Attempt(prepared, slicer))
+        size = slicer.best.footprint.bytes
+        fits = request.capacity is not None and size <= request.capacity
+        new_constant_bytes = slicer.best.footprint.constant_bytes - before.constant_bytes
+        has_cost = unsliced.bytes > before.bytes or new_constant_bytes > _NOTABLE_SHARE * size
+        if fits or slicer.is_interrupted or not has_cost:
+            break
+    return min(attempts, key=lambda each: each.slicer.best.footprint.bytes)
 
 
 def _operators(model: Model) -> set[str]:

@@ -41,7 +41,7 @@ def simplified(session: Session, *, fix_dims: bool) -> SimplifiedModel:
     start = _Simplifier(for_every_size(session, ignores_declarations=True))
     bytes_before = start.file_bytes()
     if fix_dims:
-        start.apply("the fixing of the dims", [_fixed_interface(session)])
+        start.apply("the fixing of the dims", [fixed_interface(session)])
     result, discarded = _simplified_within(start, most_bytes=max(bytes_before, start.file_bytes()))
     model = result.session.model
     report = Simplifications(
@@ -74,7 +74,7 @@ def _simplified_within(start: _Simplifier, most_bytes: int) -> tuple[_Simplifier
     return start.pruned_instead_of(result), discarded
 
 
-def _fixed_interface(session: Session) -> SetTypes:
+def fixed_interface(session: Session) -> SetTypes:
     """Declare the user's sizes on the inputs, and what follows from them on the outputs."""
     if not (session.settings.dims or session.settings.shapes):
         raise InputError("--fix-dims needs a size to fix; give --dim or --shape")

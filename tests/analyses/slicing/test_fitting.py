@@ -136,6 +136,17 @@ def test_a_peak_inside_a_branch_or_a_function_is_sliced():
 
 
 @pytest.mark.slow
+def test_fixing_a_size_does_not_pile_up_constants():
+    steps = " ".join(f"c{n + 1} = Sin(c{n})" for n in range(6))
+    proto = model(f"""g (float[n,n] x) => (float[n,n] y) {{
+        shape = Shape(x) zeros = ConstantOfShape(shape) c0 = Cos(zeros) {steps} y = MatMul(x, c6) }}""")
+    fitted = pyanalyzer.load(proto, dims={"n": 100}).fit()
+    assert fitted.fitting.after.bytes <= fitted.fitting.before.bytes
+    assert [dim.dim_value for dim in fitted.to_onnx().graph.input[0].type.tensor_type.shape.dim] == [100, 100]
+    assert "n=100" in fitted.verify()
+
+
+@pytest.mark.slow
 def test_a_stale_declaration_does_not_break_the_loop():
     proto = attention("1,seq,8")
     proto.graph.value_info.append(onnx.helper.make_tensor_value_info("t", onnx.TensorProto.FLOAT, [1, 8, 1]))

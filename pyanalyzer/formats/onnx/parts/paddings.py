@@ -8,8 +8,7 @@ from pyanalyzer.core.parts import RunNode
 from pyanalyzer.formats.onnx.bodies import text
 from pyanalyzer.formats.onnx.parts.node_list import ModelAdditions
 from pyanalyzer.formats.onnx.protos import NodeProto
-from pyanalyzer.formats.onnx.shapes import groups
-from pyanalyzer.formats.onnx.shapes.operands import axis_windows, weight_slot
+from pyanalyzer.formats.onnx.windows import WINDOWED, axis_windows, weight_slot
 from pyanalyzer.formats.protobuf import remove_items
 
 _FIRST_SPATIAL_AXIS = 2
@@ -19,7 +18,7 @@ def set_paddings(node: NodeProto, step: RunNode, additions: ModelAdditions) -> N
     """Edit `node`, which is a copy for `step`. Only an operator with a window has padding of its own."""
     if node.op_type == "Pad":
         _set_pads_of_pad(node, step, additions)
-    elif node.op_type in groups.WINDOWED:
+    elif node.op_type in WINDOWED:
         _set_pads_of_window(node, step)
 
 

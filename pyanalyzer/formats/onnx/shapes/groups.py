@@ -13,8 +13,6 @@ REDUCING = frozenset(
 """These combine the elements along some axes into one."""
 SELECTING = frozenset(["Compress", "NonMaxSuppression", "NonZero", "Unique"])
 """The sizes of the outputs depend on the data."""
-WINDOWED = frozenset(["AveragePool", "Conv", "ConvInteger", "LpPool", "MaxPool", "QLinearConv"])
-"""These slide a window over the spatial axes."""
 REARRANGING = {
     "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "Reshape", "Slice", "Split",
     "Squeeze", "Tile", "Transpose", "Unsqueeze",

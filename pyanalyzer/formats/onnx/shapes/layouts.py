@@ -5,6 +5,7 @@ from __future__ import annotations
 from pyanalyzer.analyses.shapes.functions import NodeView
 from pyanalyzer.formats.onnx.shapes.groups import WINDOWED
 from pyanalyzer.formats.onnx.shapes.operands import shape_at
+from pyanalyzer.formats.onnx.windows import WINDOWED
 
 _SPATIAL_AXES_BY_RANK = {3: "W", 4: "HW", 5: "DHW"}
 _CHANNELS_FIRST = WINDOWED | {

@@ -11,8 +11,9 @@ from pyanalyzer.analyses.shapes.functions import NodeView
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo, with_unknown_sizes
 from pyanalyzer.datalog.syntax import MOST_BYTES
 from pyanalyzer.formats.onnx.shapes import disputes, groups, schemas
+from pyanalyzer.formats.onnx.windows import WINDOWED
 
-MONOTONE = groups.WINDOWED | {"ConvTranspose", "DepthToSpace", "Resize", "STFT", "SpaceToDepth", "Upsample"}
+MONOTONE = WINDOWED | {"ConvTranspose", "DepthToSpace", "Resize", "STFT", "SpaceToDepth", "Upsample"}
 """No output of these shrinks when an input grows, so the largest inputs bound them."""
 _SAFE_WITH_SYMBOLS = groups.REARRANGING | {"Concat", "MatMul", "Shape", "Softmax"}
 """The schemas of these, and of the elementwise operators, handle symbolic dims correctly."""

@@ -12,13 +12,8 @@ from pyanalyzer.analyses.shapes.common_splits import Shape, all_axes, broadcast_
 from pyanalyzer.analyses.shapes.functions import NodeView, Split
 from pyanalyzer.formats.onnx.shapes import groups, scaled_splits
 from pyanalyzer.formats.onnx.shapes.node_reader import opset_of
-from pyanalyzer.formats.onnx.shapes.operands import (
-    AxisWindow,
-    axis_windows,
-    integer_operand,
-    shape_at,
-    weight_slot,
-)
+from pyanalyzer.formats.onnx.shapes.operands import integer_operand, shape_at
+from pyanalyzer.formats.onnx.windows import WINDOWED, AxisWindow, axis_windows, weight_slot
 
 Finder = Callable[[NodeView, Shape, Shape], Iterable[Split]]
 _BY_BATCH = Split(axis=0, inputs={0: 0})
@@ -188,7 +183,7 @@ def _quantizing(node: NodeView, source: Shape, output: Shape) -> Iterable[Split]
 
 
 _FINDERS: Mapping[str, Finder] = {
-    **dict.fromkeys(groups.WINDOWED, _windowed),
+    **dict.fromkeys(WINDOWED, _windowed),
     **dict.fromkeys([*groups.REDUCING, "ArgMax", "ArgMin"], _reducing),
     **dict.fromkeys(["Softmax", "LogSoftmax", "Hardmax"], _softmax),
     **dict.fromkeys(["LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"], _layer_norm),

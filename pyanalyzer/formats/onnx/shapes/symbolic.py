@@ -34,6 +34,7 @@ from pyanalyzer.formats.onnx.shapes.operands import (
     windows,
 )
 from pyanalyzer.formats.onnx.shapes.reshape import reshape_dims
+from pyanalyzer.formats.onnx.windows import WINDOWED
 
 Shapes = Sequence[Sequence[Dim] | None] | None
 _LONGEST = 2**62
