@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pyanalyzer.analyses.shapes.functions import NodeView
-from pyanalyzer.formats.onnx.shapes.groups import WINDOWED
 from pyanalyzer.formats.onnx.shapes.operands import shape_at
 from pyanalyzer.formats.onnx.windows import WINDOWED
 

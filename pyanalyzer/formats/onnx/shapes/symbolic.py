@@ -23,7 +23,6 @@ from pyanalyzer.analyses.shapes.dims import (
     smaller,
 )
 from pyanalyzer.analyses.shapes.functions import NodeView
-from pyanalyzer.formats.onnx.shapes.groups import WINDOWED
 from pyanalyzer.formats.onnx.shapes.operands import (
     LARGEST_INTEGERS,
     integer_operand,
