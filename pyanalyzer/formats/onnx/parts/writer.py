@@ -67,13 +67,14 @@ class _ModelWriter:
         self._correct_declarations(graph, steps)
 
     def _correct_declarations(self, graph: GraphProto, steps: StepList) -> None:
-        """Put the inferred shapes in place of the declared ones.
+        """Put the inferred shapes in place of the declared ones, for the values that a node reads.
 
         onnxruntime forgives a stale shape elsewhere, but allocates the outputs of a Scan by it.
         """
         declared = {value.name for value in (*graph.value_info, *graph.output)}
         types = {}
-        for piece in (piece for step in steps.steps for piece in step.writes):
+        read = {piece for step in steps.steps for piece in step.reads}
+        for piece in (piece for step in steps.steps for piece in step.writes if piece in read):
             if piece.is_original and piece.shape and (name := self.export.name_of(piece.value)) in declared:
                 types[name] = ValueType((), piece.dtype, piece.fixed_shape)
         declare(graph, types, stored=())
