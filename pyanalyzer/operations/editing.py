@@ -10,6 +10,7 @@ from pyanalyzer.analyses.prune.cutter import Cutting
 from pyanalyzer.analyses.prune.new_inputs import settings_after_cut
 from pyanalyzer.analyses.prune.pruner import Changes, Pruning
 from pyanalyzer.analyses.shapes import results as shape_results
+from pyanalyzer.core.dim_formulas import dims_among, fixed_sizes
 from pyanalyzer.core.edits import Edit, SetTypes
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.core.model import Model
@@ -17,6 +18,7 @@ from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.session import Session
+from pyanalyzer.core.settings import Settings
 from pyanalyzer.errors import InputError
 from pyanalyzer.operations.state import GraphState
 
@@ -74,9 +76,17 @@ def simplify(state: GraphState, *, fix_dims: bool) -> GraphState:
     fixed_dims = state.settings.dims if fix_dims else {}
     step = Step("simplify", rounds, is_exact=False, report=lambda: report, fixed_dims=fixed_dims)
     session = state.session
-    if fix_dims:  # the names of those dims are gone
-        session = session.changed(settings=replace(state.settings, dims={}))
+    if fix_dims:
+        session = session.changed(settings=without_fixed_dims(state.settings, model))
     return _after_changing_nodes(state, step, session.on(model))
+
+
+def without_fixed_dims(settings: Settings, fixed: Model) -> Settings:
+    """Restate the settings for a model that has the given sizes in its inputs, in place of their names."""
+    sizes = fixed_sizes(settings.dims)
+    open_names = set(fixed.dim_names()) - sizes.keys()
+    bounds = {name: bound for name, bound in settings.bounds.items() if name not in sizes}
+    return replace(settings, dims=dims_among(settings.dims, open_names), bounds=bounds)
 
 
 def rewrite(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pyanalyzer.analyses.simplify.simplifier import fixed_interface
+from pyanalyzer.core.dim_formulas import fixed_sizes
 from pyanalyzer.core.edits import LiftConstants
 from pyanalyzer.core.history import Round, Step
 from pyanalyzer.operations import editing
@@ -31,7 +32,7 @@ def prepared_forms(state: GraphState) -> Iterator[GraphState]:
     Simplifying can cost memory. What follows from fixed sizes becomes a constant, which is never freed. And a
     node that goes may be what showed inference a bound.
     """
-    has_sizes = bool(state.settings.dims or state.settings.shapes)
+    has_sizes = bool(fixed_sizes(state.settings.dims) or state.settings.shapes)
     if LiftConstants in state.model.supported_edits:  # other formats cannot be simplified
         yield editing.simplify(state, fix_dims=has_sizes)
         if has_sizes:
@@ -43,5 +44,5 @@ def prepared_forms(state: GraphState) -> Iterator[GraphState]:
 def _with_sizes_fixed(state: GraphState) -> GraphState:
     fixed = editing.edited(state, "fit", fixed_interface(state.session))
     step = replace(fixed.history[-1], fixed_dims=state.settings.dims)
-    session = fixed.session.changed(settings=replace(state.settings, dims={}))  # their names are gone
+    session = fixed.session.changed(settings=editing.without_fixed_dims(state.settings, fixed.model))
     return GraphState(session, state.source, (*state.history, step))

@@ -14,6 +14,7 @@ from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.analyses.simplify.provider import evidence_of
 from pyanalyzer.analyses.simplify.report import DiscardedResult, NodeNote, Simplifications
 from pyanalyzer.analyses.simplify.rounds import NodeReason, SimplifyRound
+from pyanalyzer.core.dim_formulas import fixed_sizes
 from pyanalyzer.core.edits import Edit, LiftConstants, SetTypes
 from pyanalyzer.core.every_size import for_every_size
 from pyanalyzer.core.history import Round
@@ -78,7 +79,10 @@ def fixed_interface(session: Session) -> SetTypes:
     """Declare the user's sizes on the inputs, and what follows from them on the outputs."""
     if not (session.settings.dims or session.settings.shapes):
         raise InputError("--fix-dims needs a size to fix; give --dim or --shape")
-    sized = session.changed(settings=replace(session.settings, bounds={}))
+    # A dim whose formula is still open keeps its own name.
+    sized = session.changed(
+        settings=replace(session.settings, dims=fixed_sizes(session.settings.dims), bounds={})
+    )
     rows = session.model.rows
     return SetTypes(value_types(sized, [value for (value,) in (*rows("model_input"), *rows("model_output"))]))
 

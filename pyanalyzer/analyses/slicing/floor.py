@@ -70,6 +70,9 @@ class Floor:
             if totals[role] > _NOTABLE_SHARE * self._footprint.bytes:
                 largest = max(held[role], key=self._sizes.__getitem__)
                 yield _ADVICE[role].format(name=largest, size=size_text(totals[role]))
+        if self._footprint.constant_bytes > _NOTABLE_SHARE * self._footprint.bytes:
+            size = size_text(self._footprint.constant_bytes)
+            yield f"computed constants hold {size}; exporting them as weights would avoid that"
         yield from self._blockers()
 
     def _blockers(self) -> Iterator[str]:

@@ -17,7 +17,7 @@ from pyanalyzer.analyses.slicing.regions import Member, Region, RegionGrower
 from pyanalyzer.analyses.slicing.spans import Choice, Goal, Recipe, Solution, Solver, Span, Variant, Workbench
 from pyanalyzer.analyses.slicing.structure import SpanDescriber
 from pyanalyzer.analyses.slicing.usage import Usage
-from pyanalyzer.core.parts import Piece, RunNode, StepList
+from pyanalyzer.core.parts import Piece, RunNode, StepList, Storage
 
 _MOST_DEPTH = 3
 """How deep regions nest, as rows within heads within the batch."""
@@ -26,6 +26,7 @@ _ENDS_PER_START = 4
 _MOST_EFFORT = 3_000_000
 """After so many steps have been measured, only short spans are tried."""
 _SHORT_SPAN = 80
+_LARGE_SHARE = 0.25
 
 
 @dataclass
@@ -52,11 +53,28 @@ class GraphSearch:
 
     def solve(self, goal: Goal) -> Solution | None:
         """Return the cheapest choices that meet a goal, or None if none is found."""
-        if self.usage.peak <= goal.bytes:
+        if self.usage.peak <= goal.bytes and not self._has_large_constant(0, len(self.graph.steps), goal):
             return Solution((), self.usage.peak, Expense())
         if goal not in self._solutions:
             self._solutions[goal] = self._shortest_path(goal)
         return self._solutions[goal]
+
+    def _has_large_constant(self, start: int, end: int, goal: Goal) -> bool:
+        """Say whether a span computes so large a constant that a loop should compute it in parts instead."""
+        size = self._constant_bytes[end] - self._constant_bytes[start]
+        return size > _LARGE_SHARE * goal.bytes and self.state.bench.forms.slices_constants
+
+    @cached_property
+    def _constant_bytes(self) -> list[int]:
+        """The bytes of the constants that are computed before each step."""
+        sizes = [0]
+        for step in self.graph.steps:
+            is_view = isinstance(step, RunNode) and step.traits.is_view
+            constants = [
+                piece for piece in step.writes if piece.storage is Storage.PRECOMPUTED and not is_view
+            ]
+            sizes.append(sizes[-1] + sum(piece.bytes for piece in constants))
+        return sizes
 
     @cached_property
     def _boundaries(self) -> list[int]:
@@ -96,6 +114,7 @@ class GraphSearch:
             yield following._replace(peak=max(following.peak, peaks[first]))
         elif following and (owner := self._solve_owner(start, boundaries[first + 1], goal)):
             yield _followed_by(owner, following)
+        starts_with_constant = self._has_large_constant(start, boundaries[first + 1], goal)
         highest, lowest_within, fitting = 0, None, 0
         for last in range(first + 1, len(boundaries)):
             end, rest = boundaries[last], best[last]
@@ -103,7 +122,8 @@ class GraphSearch:
             # Two spans that meet where less is live than at either end need no more than one would.
             is_outdone = lowest_within is not None and lowest_within <= min(live[start], live[end])
             is_wanted = fitting < _ENDS_PER_START or end == boundaries[-1]
-            if rest and highest > goal.bytes and is_wanted and not is_outdone:
+            is_needed = highest > goal.bytes or self._has_large_constant(start, end, goal)
+            if rest and is_needed and is_wanted and (starts_with_constant or not is_outdone):
                 span = self._solve_span(start, boundaries[first + 1], end, goal)
                 if span:
                     fitting += 1

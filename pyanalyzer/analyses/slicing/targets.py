@@ -99,7 +99,7 @@ class TargetSearch:
         reached = [self._try(start, int(self._least_bytes() * (1 + _PRECISION)), most_time)]
         if len(self.found) > 1 and not reached[0]:
             return  # the other start is better
-        high, low = min(self._least_bytes(), start.search.usage.peak), 0
+        high, low = reached[0].peak if reached[0] else start.search.usage.peak, 0
         while high - low > max(1, high * _PRECISION):
             target = (low + high) // 2 if low else int(high * _FIRST_STRIDE)
             reached.append(candidate := self._try(start, target, most_time))

@@ -147,6 +147,24 @@ def test_fixing_a_size_does_not_pile_up_constants():
 
 
 @pytest.mark.slow
+def test_a_transposed_copy_of_tied_weights_is_computed_in_parts():
+    text = "g (float[1,64] x) => (float[1,64] y) { t = Transpose(w) a = MatMul(x, t) y = MatMul(a, w) }"
+    proto = with_weights(model(text), w=(512, 64))
+    fitted = pyanalyzer.load(proto).fit()
+    assert_same(proto, fitted, (1, 64))
+    assert fitted.fitting.after.bytes < fitted.fitting.before.constant_bytes / 8
+
+
+@pytest.mark.slow
+def test_a_formula_over_a_bounded_dim_stays_open():
+    proto = model("""g (float[seq,8] x, float[total,8] k) => (float[seq,8] y) {
+        t = Transpose(k) s = MatMul(x, t) p = Softmax(s) y = MatMul(p, k) }""")
+    fitted = pyanalyzer.load(proto, dims={"total": "2*seq"}, bounds={"seq": 100}).fit()
+    assert fitted.fitting.regions and fitted.to_onnx().graph.input == proto.graph.input
+    assert "seq=100, total=200" in fitted.verify()
+
+
+@pytest.mark.slow
 def test_a_stale_declaration_does_not_break_the_loop():
     proto = attention("1,seq,8")
     proto.graph.value_info.append(onnx.helper.make_tensor_value_info("t", onnx.TensorProto.FLOAT, [1, 8, 1]))

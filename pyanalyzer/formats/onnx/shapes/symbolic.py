@@ -99,7 +99,8 @@ def _slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
         return function_of([size, start, end, step], 0, most(size))
     length = _step_count(last - first, step)
     if isinstance(length, Unknown):
-        return function_of([size, start, end], 0, min(most(length), most(size)))
+        longest = -start if isinstance(start, int) and start < 0 else most(size)
+        return function_of([size, start, end], 0, min(most(length), most(size), longest))
     return length
 
 
