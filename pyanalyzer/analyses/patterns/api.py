@@ -12,6 +12,7 @@ from pyanalyzer.analyses.patterns import type_check
 from pyanalyzer.analyses.patterns.candidates import Matcher
 from pyanalyzer.analyses.patterns.compiler import Compilation, Strictness, compiled
 from pyanalyzer.analyses.patterns.matches import Matches
+from pyanalyzer.analyses.patterns.neighbourhood import near_matches
 from pyanalyzer.analyses.patterns.reader import LoadedPattern, read_patterns
 from pyanalyzer.analyses.patterns.rewriter import rewritten, types_in_first_round
 from pyanalyzer.analyses.shapes.results import value_types
@@ -44,7 +45,7 @@ def match(
 ) -> Matches:
     """Find the matches of some patterns."""
     found = matcher(session, sources, strictness, tolerance)
-    return Matches(found, found.reasoner)
+    return Matches(found, near_matches(found.reasoner))
 
 
 def rewrite(

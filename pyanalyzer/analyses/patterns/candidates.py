@@ -10,6 +10,7 @@ from typing import Any
 
 from pyanalyzer.analyses.patterns.compiler import Compilation, Compiled
 from pyanalyzer.analyses.patterns.constants import fitting_constants
+from pyanalyzer.analyses.patterns.neighbourhood import near_matches
 from pyanalyzer.analyses.shapes.provider import SHAPES
 from pyanalyzer.core.pattern import REST
 from pyanalyzer.core.reasoner import Provider, Reasoner
@@ -101,7 +102,7 @@ class Matcher:
 
     @cached_property
     def _unsorted(self) -> list[Candidate]:
-        rows = self.reasoner.derive(*self.relations)
+        rows = near_matches(self.reasoner).derive(*self.relations)
         candidates = []
         for spelling in self.compilation.spellings:
             candidates += [self._candidate(spelling, row) for row in sorted(rows[spelling.relation])]

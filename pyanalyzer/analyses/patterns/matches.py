@@ -43,7 +43,7 @@ class Matches(Sequence[Match]):
     """The legal matches, in the order of the model."""
 
     def __init__(self, matcher: Matcher, reasoner: Reasoner) -> None:
-        self.matcher, self.reasoner = matcher, reasoner
+        self.matcher = matcher
         self._rows = reasoner.read(*reads.MATCH)
         self._ids = sorted(row.id for row in self._rows["legal_match"])
 
@@ -143,9 +143,9 @@ class Matches(Sequence[Match]):
     @checked(InputError)
     def query(self, goal: str) -> pd.DataFrame:
         """Do as `Graph.query`, with the relations of the patterns too."""
-        return self.reasoner.ask(goal).frame()
+        return self.matcher.reasoner.ask(goal).frame()
 
     @checked(InputError)
     def why(self, atom: str, *, depth: int = DEPTH) -> Explanation:
         """Do as `Graph.why`, with the relations of the patterns too."""
-        return self.reasoner.why(atom, depth)
+        return self.matcher.reasoner.why(atom, depth)

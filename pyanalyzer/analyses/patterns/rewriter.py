@@ -15,6 +15,7 @@ from pyanalyzer.analyses.patterns.compiler import Compilation
 from pyanalyzer.analyses.patterns.instantiation import MatchSite, outlining_edits, replacement_edits
 from pyanalyzer.analyses.patterns.library import CHOICE
 from pyanalyzer.analyses.patterns.matches import Match, Matches
+from pyanalyzer.analyses.patterns.neighbourhood import near_matches
 from pyanalyzer.analyses.patterns.selection import select_matches
 from pyanalyzer.analyses.patterns.type_check import ReplacedTypes
 from pyanalyzer.analyses.prune import reads as prune_reads
@@ -126,12 +127,11 @@ class _RewriteRound:
     def __init__(self, session: Session, request: _RewriteRequest) -> None:
         self.session, self.request = session, request
         self.matcher = matcher = Matcher(session, request.compilation, request.tolerance)
-        # Asking for the patterns' relations now lets them share a run of the engine with pruning.
-        dead = matcher.reasoner.derive(*matcher.relations, *reads.DEAD_CODE)
+        dead = matcher.reasoner.derive(*reads.DEAD_CODE)
         self.has_dead_code = any(dead[name] for name in prune_reads.REMOVALS)
         self.pruning = Pruning(matcher.reasoner, session)
         patterns = request.compilation.patterns
-        reasoner = matcher.reasoner.assuming(
+        reasoner = near_matches(matcher.reasoner).assuming(
             ignored_node=dead["dead_node"],
             narrowed_node=list({(node,) for node, _ in (*dead["removed_slot"], *dead["removed_port"])}),
             pattern_unfit=list(request.misfits.items()),
