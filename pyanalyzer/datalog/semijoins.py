@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -50,6 +50,8 @@ _MOST_DEPTH = 8
 """How many derived relations deep the narrowing of a domain looks."""
 _MOST_DEMANDS = 24
 """After this many steps of a recursion, its relation is demanded whole. An engine takes long walks faster."""
+_SCANS_PER_INDEX = 3
+"""Building an index takes about as long as this many scans of its relation."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,36 @@ def needed_facts(program: Program, facts: Facts, outputs: Sequence[str]) -> Need
     return NeededFacts(facts, demand.tables(), possible)
 
 
+class _Index:
+    """Finds rows by one column. It scans them at first, since most columns are asked only a few times."""
+
+    def __init__(self, rows: Rows, column: int) -> None:
+        self._rows, self._column = rows, column
+        self._lookups = 0
+
+    def look_up(self, domain: Domain) -> Rows:
+        """Return the rows that have one of some values in the column."""
+        self._lookups += 1
+        if self._lookups <= _SCANS_PER_INDEX:
+            column = self._column
+            return [row for row in self._rows if row[column] in domain]
+        if len(self._last_row) == len(self._rows):
+            return list(filter(None, map(self._last_row.get, domain)))
+        return list(chain.from_iterable(filter(None, map(self._all_rows.get, domain))))
+
+    @cached_property
+    def _last_row(self) -> dict[Any, Row]:
+        """The last row with each value. This is far quicker to build, and enough if no value repeats."""
+        return dict(zip(map(itemgetter(self._column), self._rows), self._rows, strict=True))
+
+    @cached_property
+    def _all_rows(self) -> dict[Any, list[Row]]:
+        groups, column = defaultdict(list), self._column
+        for row in self._rows:
+            groups[row[column]].append(row)
+        return groups
+
+
 class _Narrower:
     """Finds domains for the variables of rules."""
 
@@ -90,7 +122,7 @@ class _Narrower:
         uses = dependencies(rules)
         self.below = defaultdict(set, {name: reachable(uses, used) for name, used in uses.items()})
         """The relations that each one depends on."""
-        self._indexes: dict[tuple[str, int], dict[Any, list[Row]]] = {}
+        self._indexes: dict[tuple[str, int], _Index] = {}
         self._narrowed: dict[tuple[str, Bounds], Bounds | None] = {}
 
     def domains(self, rule: Rule, head: Bounds, depth: int = 0) -> dict[str, Domain] | None:
@@ -98,7 +130,7 @@ class _Narrower:
         domains: dict[str, Domain] = {}
         if not _restrict(domains, rule.head, head):
             return None
-        order = _join_order(rule, frozenset(domains))
+        order = _join_order(rule, frozenset(domains), None if domains else self._rarest_start(rule))
         # On the way back, the first atoms learn what the later ones have ruled out.
         for atom in chain(order, order[-2::-1]):
             found = self._narrow(atom.relation, _bounds_of(atom, domains), depth)
@@ -116,17 +148,23 @@ class _Narrower:
         kinds = self.program.relations[name].kinds
         ids = [column for column in bound if kinds[column] not in (SYMBOL, NUMBER, BYTES)]
         key = min(ids, key=lambda column: len(bound[column]), default=min(bound))
-        rows = list(chain.from_iterable(filter(None, map(self._index(name, key).get, bound.pop(key)))))
+        if (name, key) not in self._indexes:
+            self._indexes[name, key] = _Index(rows, key)
+        rows = self._indexes[name, key].look_up(bound.pop(key))
         for column, domain in bound.items():
             rows = [row for row in rows if row[column] in domain]
         return rows
 
-    def _index(self, name: str, column: int) -> dict[Any, list[Row]]:
-        if (name, column) not in self._indexes:
-            index = self._indexes[name, column] = defaultdict(list)
-            for row in self.stored(name):
-                index[row[column]].append(row)
-        return self._indexes[name, column]
+    def _rarest_start(self, rule: Rule) -> Atom | None:
+        """Pick the atom with the fewest rows among those that read the same stored relation as the first.
+
+        A pattern then starts from its rarest operator.
+        """
+        joined = positive_atoms(rule.body)
+        alike = [atom for atom in joined if atom.relation == joined[0].relation]
+        if len(alike) < 2 or self.rules_of[joined[0].relation]:
+            return None
+        return min(alike, key=lambda atom: len(self.rows_within(atom.relation, _bounds_of(atom, {}))))
 
     def _narrow(self, name: str, bounds: Bounds, depth: int) -> Bounds | None:
         """Return tighter bounds for the rows of a relation within `bounds`, or None if it has none there."""
@@ -226,7 +264,9 @@ class _Demand:
         rows = self._narrower.rows_within(atom.relation, bounds)
         columns = [column for column, arg in enumerate(atom.args) if not isinstance(arg, Wildcard)]
         if columns:
-            self._kept[atom.relation].update(dict(zip(map(itemgetter(*columns), rows), rows)).values())
+            self._kept[atom.relation].update(
+                dict(zip(map(itemgetter(*columns), rows), rows, strict=True)).values()
+            )
         else:
             self._kept[atom.relation].update(rows[:1])
 
@@ -281,12 +321,13 @@ def _union(parts: Sequence[Bounds]) -> Bounds:
 
 
 @lru_cache(maxsize=4096)
-def _join_order(rule: Rule, given: frozenset[str]) -> list[Atom]:
+def _join_order(rule: Rule, given: frozenset[str], start: Atom | None) -> list[Atom]:
     """List a rule's positive atoms as written, but let each wait until one of its variables has a domain."""
     waiting, bound = positive_atoms(rule.body), set(given)
     order = []
     while waiting:
-        atom = next((atom for atom in waiting if atom.bindable & bound), waiting[0])
+        fallback = start if start in waiting else waiting[0]
+        atom = next((atom for atom in waiting if atom.bindable & bound), fallback)
         waiting.remove(atom)
         order.append(atom)
         bound |= atom.bindable

@@ -13,6 +13,7 @@ from pyanalyzer.analyses.patterns.conditions import (
     evaluated_on_demand,
     read_condition_files,
 )
+from pyanalyzer.analyses.patterns.parse_cache import parsed_once
 from pyanalyzer.analyses.patterns.reader import LoadedPattern, identifier
 from pyanalyzer.core.pattern import REST, Pattern, PatternConstant, PatternNode, Spelling, is_named_variable
 from pyanalyzer.core.rulebook import NODE, VALUE
@@ -133,8 +134,7 @@ def _compile(
     written = [*library, *users]
     taken = {*base.relations, *declared_in(written)}
     spellings: list[Compiled] = []
-    texts: list[str] = []
-    generated: list[Statement] = []
+    texts: dict[LoadedPattern, str] = {}
     cases = {}
     for loaded in patterns:
         pattern, own = loaded.pattern, []
@@ -147,20 +147,33 @@ def _compile(
             cases[pattern.name] = case_relations(loaded, written)
         else:
             _check_variables_are_bound(pattern, own)
-        texts.append(_source_of(loaded, own, base))
-        generated += parse_program(texts[-1], f"<rules of {pattern.name}>")
+        texts[loaded] = _source_of(loaded, own, base)
         spellings += own
     conditions = list({each.name: each for spelling in spellings for each in spelling.conditions}.values())
     marked = evaluated_on_demand(written, conditions)
     library, users = marked[: len(library)], marked[len(library) :]
-    program = assemble([users], base=base, built_in=[*library, *generated])
+    program = assemble([users], base=base, built_in=[*library, *_parsed(texts)])
     for condition in conditions:
         if circular := _CANDIDATE_RELATIONS & reachable(program.uses, [condition.name]):
             raise condition.place.error(
                 f"a condition cannot depend on {min(circular)}, which follows from it; "
                 "add a rule for match_blocked"
             )
-    return Compilation(program, spellings, "\n".join(texts), cases)
+    return Compilation(program, spellings, "\n".join(texts.values()), cases)
+
+
+def _parsed(texts: Mapping[LoadedPattern, str]) -> Iterator[Statement]:
+    """Parse the rules of each pattern. Those that come with the whole library are cached on disk."""
+
+    def parse(name: str, text: str) -> list[Statement]:
+        return parse_program(text, f"<rules of {name}>")
+
+    library = {loaded.pattern.name: text for loaded, text in texts.items() if not loaded.is_named}
+    cached: dict[str, list[Statement]] = {}
+    if library:
+        cached = parsed_once(library, [], lambda: {name: parse(name, text) for name, text in library.items()})
+    for loaded, text in texts.items():
+        yield from cached.get(loaded.pattern.name) or parse(loaded.pattern.name, text)
 
 
 def _check_variables_are_bound(pattern: Pattern, spellings: Sequence[Compiled]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pyanalyzer.analyses.patterns.parse_cache import parsed_once
 from pyanalyzer.analyses.patterns.reader import LoadedPattern
 from pyanalyzer.core.pattern import Pattern, Spelling
 from pyanalyzer.core.rulebook import NODE, VALUE
@@ -23,12 +24,8 @@ def read_condition_files(
 
     A relation of the library is renamed if the user has one of the same name.
     """
-    seen: set[Path] = set()  # one file may include that of another pattern, and each is read once
-    library: list[Statement] = []
+    library, seen = _read_library_files(patterns)
     users: list[Statement] = []
-    for loaded in patterns:
-        if loaded.conditions and loaded.is_built_in:
-            library += read_unit(loaded.conditions, seen, loaded.conditions_label)
     for loaded in patterns:
         if loaded.conditions and not loaded.is_built_in:
             users += read_unit(loaded.conditions, seen, loaded.conditions_label)
@@ -36,6 +33,23 @@ def read_condition_files(
     clashing = [name for name in declared_in(library) if name in taken]
     new_names = {name: fresh_name(f"{name}_library", taken) for name in clashing}
     return list(renamed(library, new_names)), users
+
+
+def _read_library_files(patterns: Sequence[LoadedPattern]) -> tuple[list[Statement], set[Path]]:
+    """Return the statements of the library's files of conditions, and the files that were read."""
+    labels = {
+        each.conditions: each.conditions_label for each in patterns if each.conditions and each.is_built_in
+    }
+
+    def read() -> tuple[list[Statement], set[Path]]:
+        seen: set[Path] = set()  # one file may include that of another pattern, and each is read once
+        return [each for path, label in labels.items() for each in read_unit(path, seen, label)], seen
+
+    # A few patterns are parsed quickly, and every choice of them would leave an entry in the cache.
+    if all(loaded.is_named for loaded in patterns):
+        return read()
+    files = sorted(path for folder in {path.parent for path in labels} for path in folder.glob("*.dl"))
+    return parsed_once(labels, files, read)
 
 
 def conditions_by_spelling(loaded: LoadedPattern, statements: Sequence[Statement]) -> list[list[Relation]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pyanalyzer.core.format import FormatRegistry
@@ -24,7 +24,11 @@ def files_of(
 
     One of `rules` may be a whole set of rules, which brings its own library.
     """
-    library = library_of(operators, rules)
+    return files_among(source, library_of(operators, rules), formats)
+
+
+def files_among(source: PathLike, library: Mapping[str, Path], formats: FormatRegistry) -> list[Path]:
+    """Do as `files_of`, with a library that is already listed."""
     if source == ALL:
         if not library:
             raise InputError("there are no patterns in the library for this format")

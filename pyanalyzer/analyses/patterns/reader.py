@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pyanalyzer.analyses.patterns.library import files_of, library_of
+from pyanalyzer.analyses.patterns.library import files_among, library_of
 from pyanalyzer.core.format import Format, FormatRegistry
 from pyanalyzer.core.pattern import Pattern
 from pyanalyzer.core.rulebook import HOME
@@ -47,7 +47,7 @@ def read_patterns(
     found: dict[str, LoadedPattern] = {}
     library, named = library_of(operators, rules), set()
     for source in sources:
-        for loaded in _read_source(source, formats, operators, rules):
+        for loaded in _read_source(source, formats, operators, library):
             name = loaded.pattern.name
             first = found.setdefault(name, loaded)
             if first is not loaded:
@@ -69,10 +69,10 @@ def _as_named(loaded: LoadedPattern) -> LoadedPattern:
 
 
 def _read_source(
-    source: Any, formats: FormatRegistry, operators: str, rules: Sequence[Any]
+    source: Any, formats: FormatRegistry, operators: str, library: Mapping[str, Path]
 ) -> list[LoadedPattern]:
     if isinstance(source, str | PathLike):
-        return [_read_file(path, formats, operators) for path in files_of(source, formats, operators, rules)]
+        return [_read_file(path, formats, operators) for path in files_among(source, library, formats)]
     label = f"the {type(source).__name__}"
     format = _format_of(source, label, formats, operators)
     return [LoadedPattern(_checked_pattern(format, source, name="", label=label))]
