@@ -42,23 +42,17 @@ def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
 def stored_tensors(body: Body) -> Iterator[TensorProto]:
     """Yield the initializers of a body and the tensors in its attributes, but not those of its subgraphs."""
     attributes = [attribute for node in body.nodes for attribute in node.attribute]
-    sparse: list[SparseTensorProto] = []
+    sparse = [
+        tensor for attribute in attributes for tensor in (attribute.sparse_tensor, *attribute.sparse_tensors)
+    ]
     if isinstance(body.proto, GraphProto):
         yield from body.proto.initializer
         sparse += body.proto.sparse_initializer
     else:
         attributes += body.proto.attribute_proto
     for attribute in attributes:
-        # One call lists the fields that are set. Reading each that could hold a tensor takes far longer.
-        for field, value in attribute.ListFields():
-            if field.name == "t":
-                yield value
-            elif field.name == "tensors":
-                yield from value
-            elif field.name == "sparse_tensor":
-                sparse.append(value)
-            elif field.name == "sparse_tensors":
-                sparse += value
+        yield attribute.t
+        yield from attribute.tensors
     for tensor in sparse:
         yield tensor.values
         yield tensor.indices
