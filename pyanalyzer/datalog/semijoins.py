@@ -131,6 +131,8 @@ class _Narrower:
         if not _restrict(domains, rule.head, head):
             return None
         order = _join_order(rule, frozenset(domains), None if domains else self._rarest_start(rule))
+        # A recursive atom is taken to allow anything, since narrowing it would lead back here.
+        order = [atom for atom in order if rule.head.relation not in self.below[atom.relation]]
         # On the way back, the first atoms learn what the later ones have ruled out.
         for atom in chain(order, order[-2::-1]):
             found = self._narrow(atom.relation, _bounds_of(atom, domains), depth)
@@ -168,7 +170,7 @@ class _Narrower:
 
     def _narrow(self, name: str, bounds: Bounds, depth: int) -> Bounds | None:
         """Return tighter bounds for the rows of a relation within `bounds`, or None if it has none there."""
-        if name in self.below[name] or depth > _MOST_DEPTH:
+        if depth > _MOST_DEPTH:
             return bounds
         if (name, bounds) in self._narrowed:
             return self._narrowed[name, bounds]
