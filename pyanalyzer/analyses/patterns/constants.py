@@ -11,7 +11,6 @@ from functools import cache, partial
 from itertools import chain
 from typing import Any
 
-import ml_dtypes  # noqa: F401 - gives numpy bfloat16 and the like
 import numpy as np
 
 from pyanalyzer.core.edits import Tensor
@@ -123,6 +122,8 @@ def _bytes_of_text(dtype: str, text: str) -> bytes | None:
 
 
 def _numpy_type(dtype: str) -> np.dtype[Any] | None:
+    if dtype not in np.sctypeDict:
+        import ml_dtypes  # noqa: F401 - gives numpy bfloat16 and the like, and is slow to import
     try:
         return np.dtype(dtype)
     except TypeError:
