@@ -43,6 +43,16 @@ def test_the_json_report_describes_the_written_file(command, tmp_path):
     assert report["bytes_after"] == (tmp_path / "out.onnx").stat().st_size
 
 
+@pytest.mark.parametrize("unknown_field", [b"", b"\xf8\x07\x01"])
+def test_the_report_has_the_exact_size_of_an_unusual_file(command, tmp_path, unknown_field):
+    proto = model(MODEL)
+    proto.model_version, proto.producer_name, proto.graph.doc_string = -1, "", "é" * 100
+    proto.metadata_props.add(key="note", value="x" * 20_000)
+    data = proto.SerializeToString() + unknown_field
+    (tmp_path / "m.onnx").write_bytes(data)
+    assert json.loads(command("simplify", "m.onnx", "--dry-run", "--json"))["bytes_before"] == len(data)
+
+
 def test_a_given_dim_is_not_folded_unless_it_is_fixed(command, tmp_path):
     command("simplify", "m.onnx", "-o", "out.onnx", "--dim", "n=3", "--verify")
     result = onnx.load(tmp_path / "out.onnx")

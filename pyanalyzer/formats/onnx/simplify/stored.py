@@ -8,7 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto
+from google.protobuf.unknown_fields import UnknownFieldSet
+from onnx import GraphProto, ModelProto, TensorProto
 
 from pyanalyzer.analyses.shapes.tensor_info import Array
 from pyanalyzer.analyses.simplify.evaluator import EvaluationError
@@ -58,8 +59,9 @@ class StoredTensors:
 
     @cached_property
     def file_bytes(self) -> int:
-        """The size of the protobuf and of its external data. Measuring it serialises every weight."""
-        return self.model.proto.ByteSize() + sum(extent.length for extent in set(self.external.values()))
+        """The size of the protobuf and of its external data."""
+        external_bytes = sum(extent.length for extent in set(self.external.values()))
+        return _encoded_bytes(self.model.proto) + external_bytes
 
     @cached_property
     def _stored(self) -> dict[int, TensorProto | None]:
@@ -84,6 +86,34 @@ class StoredTensors:
         if path is None or not path.is_file() or extent.offset + extent.length > path.stat().st_size:
             return None
         return path
+
+
+def _encoded_bytes(message: ModelProto | GraphProto) -> int:
+    """Measure a model or its graph field by field.
+
+    `ByteSize` serialises all into one growing buffer, which takes far longer if the weights are large.
+    """
+    if UnknownFieldSet(message):  # only protobuf can measure those
+        return message.ByteSize()
+    total = 0
+    for field, value in message.ListFields():
+        tag_bytes = _varint_bytes(field.number << 3)
+        if isinstance(value, int):
+            total += tag_bytes + _varint_bytes(value)
+            continue
+        if isinstance(value, str | bytes):
+            sizes = [len(value.encode() if isinstance(value, str) else value)]
+        elif isinstance(value, GraphProto):
+            sizes = [_encoded_bytes(value)]
+        else:
+            sizes = [item.ByteSize() for item in value]
+        total += tag_bytes * len(sizes) + sum(map(_varint_bytes, sizes)) + sum(sizes)
+    return total
+
+
+def _varint_bytes(number: int) -> int:
+    """Count the bytes in which protobuf writes a 64-bit integer, at seven bits to a byte."""
+    return max(1, ((number % 2**64).bit_length() + 6) // 7)
 
 
 def _chunks(path: Path, offset: int, length: int) -> Iterator[bytes]:
