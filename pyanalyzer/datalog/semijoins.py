@@ -4,8 +4,8 @@ With `out(X) :- kind(X, "red"), edge(X, Y), !marked(Y).`, an engine needs only t
 thing, and the marks at their ends.
 
 Each variable of a rule gets a *domain*, a set that has every value which the variable can take. Only positive
-atoms narrow a domain. Then each atom, negated or not, *demands* the rows that lie within the domains: a stored
-relation keeps those rows, and a derived one passes the demand on to its own rules.
+atoms narrow a domain. Then each atom, negated or not, *demands* the rows that lie within the domains. A
+stored relation keeps those rows, and a derived one passes the demand on to its own rules.
 
 With the kept rows alone, the rules get every demanded row right. They may get other rows wrong, but those lie
 outside the domains of each rule that reads them, and so never reach an output.

@@ -19,6 +19,8 @@ def near_matches(reasoner: Reasoner) -> Reasoner:
 
 
 class _NeighbourhoodSolver(Solver):
+    """Cuts the facts down with semi-joins before each run."""
+
     def solve(self, program: Program, facts: Facts, outputs: Sequence[str]) -> dict[str, Rows]:
         needed = needed_facts(program, facts, outputs)
         empty: dict[str, Rows] = {name: [] for name in outputs}
