@@ -32,12 +32,21 @@ def check(
     all_inside: Annotated[
         bool, Option("--all-inside", help="The plan must place the inputs and computed constants too.")
     ] = False,
+    share: Annotated[
+        common.Strings,
+        Option(metavar="OUTPUT=INPUT", help="The plan must keep this output in that input's memory too."),
+    ] = None,
     html: common.Html = None,
     as_json: common.Json = False,
 ) -> None:
     """Check a memory plan, and report every clash and fault."""
     verdict = graph.check(
-        plan, alignment=alignment, capacity=capacity, in_place=in_place or False, all_inside=all_inside
+        plan,
+        alignment=alignment,
+        capacity=capacity,
+        in_place=in_place or False,
+        all_inside=all_inside,
+        share=share or (),
     )
     if html:
         text.save_and_tell(verdict.report(), html)

@@ -1,8 +1,6 @@
 """The `plan` command."""
 
-import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,18 +10,15 @@ from pyanalyzer.cli.options import common, edited_model
 from pyanalyzer.cli.options.destinations import check_model_destination, file_to_write
 from pyanalyzer.cli.options.model import on_model
 from pyanalyzer.cli.output import text
+from pyanalyzer.cli.output.plans import print_plan, progress_printer
 from pyanalyzer.cli.output.status import exit_with_answer
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import refuse_shared_outputs
-from pyanalyzer.util.messages import counted, size_text
 
 if TYPE_CHECKING:
     from pyanalyzer.analyses.memory.plan import MemoryPlan
     from pyanalyzer.graph import Graph
     from pyanalyzer.operations.largest import LargestSize
-
-_MOST_PEAK_TENSORS = 5
-"""How many of the tensors that are alive at the peak are named."""
 
 
 @on_model
@@ -41,6 +36,10 @@ def plan(
     all_inside: Annotated[
         bool, Option("--all-inside", help="Put the inputs and computed constants into the arena too.")
     ] = False,
+    share: Annotated[
+        common.Strings,
+        Option(metavar="OUTPUT=INPUT", help="This output is a cache, updated in place; * is a wildcard."),
+    ] = None,
     keep_order: Annotated[bool, Option("--keep-order", help="Run every node, in the model's order.")] = False,
     write_model: Annotated[
         Path | None, Option(metavar="OUT", help="Write the model in the best order, and plan for that file.")
@@ -72,10 +71,11 @@ def plan(
         "in_place": in_place or not no_in_place,
         "views": not no_views,
         "all_inside": all_inside,
+        "share": share or (),
         "alignment": alignment,
         "capacity": capacity,
         "time_limit": time_limit,
-        "progress": _progress_printer() if time_limit else None,
+        "progress": progress_printer() if time_limit else None,
     }
 
     def make_plan(graph: "Graph") -> tuple["Graph", "MemoryPlan"]:
@@ -95,7 +95,7 @@ def plan(
         text.save_and_tell(graph, write_model)
     for path in plan_paths:
         text.save_and_tell(found, path)
-    _print_plan(found, search, as_json)
+    print_plan(found, search, as_json)
     exit_with_answer(found.fits)
 
 
@@ -124,92 +124,3 @@ def _check_destinations(graph: "Graph", plan_paths: Sequence[Path], model_path: 
         check_model_destination(graph, model_path)
     else:
         refuse_shared_outputs(plan_paths)
-
-
-def _progress_printer() -> Callable[[int, int], None]:
-    """Make a function that prints the arena and its bound as the search improves them, but not too often."""
-    least_interval = 0.2 if sys.stderr.isatty() else 1.0
-    start = time.monotonic()
-    last_printed = -least_interval
-
-    def print_progress(arena: int, bound: int) -> None:
-        nonlocal last_printed
-        elapsed = time.monotonic() - start
-        if elapsed - last_printed >= least_interval:
-            last_printed = elapsed
-            text.tell(f"{elapsed:6.1f} s  {arena:,} bytes; the lower bound is {bound:,}")
-
-    return print_progress
-
-
-def _print_plan(plan: "MemoryPlan", search: "LargestSize[Graph] | None", as_json: bool) -> None:
-    if as_json:
-        text.print_json(plan.data if search is None else {**plan.data, "largest": search.data})
-    else:
-        text.print_lines(plan_lines(plan))
-    if plan.is_interrupted:
-        text.tell("the search was interrupted; this is the best plan so far")
-    if plan.capacity is None:
-        return
-    if as_json:
-        text.tell(capacity_line(plan))  # standard output must stay valid JSON
-    else:
-        text.print_lines([capacity_line(plan)])
-    if search is not None and not as_json:
-        text.print_lines([f"Largest    {search}"])
-
-
-def plan_lines(plan: "MemoryPlan") -> Iterator[str]:
-    """Yield the summary of a plan: its arena, its lower bound, its peak, and what shares memory."""
-    arena = f"{plan.arena_bytes:,} bytes"
-    if plan.arena_bytes >= 1024:
-        arena += f" ({size_text(plan.arena_bytes)})"
-    yield f"Arena      {arena} for {counted(len(plan.tensors), 'tensor')}"
-    for space, size in plan.spaces.items():
-        yield f"Space      {size:,} bytes of {space}"
-    quality = "the plan is optimal" if plan.is_optimal else f"a gap of {100 * plan.gap:.3g}%"
-    yield f"Bound      {plan.lower_bound_bytes:,} bytes{_orders_covered(plan)}: {quality}"
-    if plan.peak["tensors"]:
-        yield f"Peak       {_peak_text(plan.peak)}"
-    if plan.outside:
-        order = "a new order" if plan.is_reordered else "the order is kept"
-        yield f"Sharing    {counted(len(plan.views), 'view')}, {len(plan.in_place):,} in place; {order}"
-        yield f"Outside    {_outside_text(plan.outside)}"
-    if runtime := plan.runtime:
-        yield f"Runtime    its own planner needs {runtime.own_planner_bytes:,} bytes"
-        yield f"Persistent an estimated {runtime.estimated_persistent_bytes:,} bytes, beside the arena"
-        if runtime.unknown_kernels:
-            yield f"Unknown    the scratch and persistent memory of {', '.join(runtime.unknown_kernels)}"
-
-
-def capacity_line(plan: "MemoryPlan") -> str:
-    """Say whether a plan fits into the capacity that the user gave."""
-    if plan.fits is None:
-        answer = "no fit was found in the time given, and none is ruled out; --time-limit buys more"
-    elif plan.fits:
-        answer = "it fits"
-    else:
-        answer = f"it cannot fit{_orders_covered(plan)}"
-    return f"Capacity   {plan.capacity:,} bytes: {answer}"
-
-
-def _peak_text(peak: Mapping[str, Any]) -> str:
-    tensors = peak["tensors"]
-    names = ", ".join(tensors[:_MOST_PEAK_TENSORS])
-    if len(tensors) > _MOST_PEAK_TENSORS:
-        names += f" and {len(tensors) - _MOST_PEAK_TENSORS:,} more"
-    return f"{peak['bytes']:,} bytes at {peak.get('node') or peak['step']}: {names}"
-
-
-def _outside_text(sizes: Mapping[str, int | None]) -> str:
-    parts = []
-    for kind, size in sizes.items():
-        parts.append(f"{kind} unknown" if size is None else f"{kind} {size_text(size)}")
-    return ", ".join(parts)
-
-
-def _orders_covered(plan: "MemoryPlan") -> str:
-    """Say which orders of the nodes the lower bound holds for. A list of buffers has no nodes."""
-    if not plan.outside:
-        return ""
-    return " in any order" if plan.is_order_chosen else " in this order"

@@ -5,14 +5,16 @@ The planner is imported on first use, since most commands do not need it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pyanalyzer.analyses.memory.checker import under_test, verdict_on
-from pyanalyzer.analyses.memory.plan import MemoryPlan
+from pyanalyzer.analyses.memory.plan import MemoryPlan, Remedy
 from pyanalyzer.analyses.memory.plan_files import read_plan
-from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest
+from pyanalyzer.analyses.memory.request import ELEMENTWISE, PlanRequest, without_persistent
+from pyanalyzer.analyses.memory.shared_pairs import shared_pairs
 from pyanalyzer.core.edits import SetOrder
 from pyanalyzer.operations.editing import edited
 from pyanalyzer.operations.state import GraphState
@@ -38,9 +40,21 @@ def check(
         plan = plan.data
     with recording_reads() as plan_files:
         given_plan = None if plan is None else read_plan(plan)
-    reasoner = under_test(state.reasoner, given_plan, request)
+    runtime = None if request.capacity is None else state.model.runtime_arena({})
+    if runtime:
+        request = without_persistent(request, runtime)
+    sharing = state.reasoner.assuming(shared_output=shared_pairs(state.model, request.share))
+    reasoner = under_test(sharing, given_plan, request)
+    verdict = verdict_on(reasoner)
+    if runtime:
+        note = (
+            f"The capacity leaves {request.capacity:,} bytes for the arena, "
+            f"after an estimated {runtime.persistent_bytes:,} persistent bytes."
+        )
+        details = {**verdict.details, "estimated_persistent_bytes": runtime.persistent_bytes}
+        verdict = replace(verdict, reason=f"{verdict.reason}\n{note}", details=details)
     return PlanVerdict(
-        **vars(verdict_on(reasoner)),
+        **vars(verdict),
         title=state.title,
         reasoner=reasoner,
         protected=[*state.files(), *plan_files],
@@ -79,7 +93,16 @@ def reordered_with_plan(state: GraphState, request: PlanRequest) -> tuple[GraphS
 def _search(state: GraphState, request: PlanRequest) -> MemoryPlan:
     from pyanalyzer.analyses.memory.results import unchecked_plan
 
-    return unchecked_plan(state.session.safe_reasoner, request, state.settings.schedule)
+    found = unchecked_plan(state.session.safe_reasoner, request, state.settings.schedule)
+    if found.fits:
+        return found
+    return replace(found, find_remedies=partial(_remedies, state, request))
+
+
+def _remedies(state: GraphState, request: PlanRequest, missed: MemoryPlan) -> Sequence[Remedy]:
+    from pyanalyzer.operations.remedies import find_remedies
+
+    return find_remedies(state, request, missed)
 
 
 def _in_order_of(state: GraphState, found: MemoryPlan) -> GraphState:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,8 @@ from pyanalyzer.analyses.memory.plan_files import FORMAT, MAIN
 from pyanalyzer.analyses.memory.request import ELEMENTWISE
 from pyanalyzer.core.edits import Edit, SetOffsets, SetOrder
 from pyanalyzer.core.model import Model
+from pyanalyzer.core.provenance import modules_by_value
+from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.arguments import checked
 from pyanalyzer.util.files import PathLike, compressed, new_file, refuse_to_replace, uncompressed_name
@@ -31,6 +34,43 @@ class Placed(NamedTuple):
     lower: int
     upper: int
     space: str = MAIN
+
+
+class PeakTensor(NamedTuple):
+    """A tensor that is live at the peak."""
+
+    name: str
+    bytes: int
+    share: float
+    """Its part of the peak's bytes, from 0 to 1."""
+    module: str | None
+    """The module of its producer, where the model records one."""
+
+
+class SharedOutput(NamedTuple):
+    """An output that lies in the memory of an input."""
+
+    name: str
+    input: str
+    bytes: int
+    """What their one buffer must hold."""
+    how: str
+    """How the output gets there, and so what its kernel must do, in the words of `shared_how`."""
+
+
+class Remedy(NamedTuple):
+    """A change that would lower the arena of a plan that misses its capacity."""
+
+    options: Sequence[str]
+    """The arguments that make the change on the command line."""
+    description: str
+    arena_bytes: int | None = None
+    """The arena of a quick plan with that change. This and the next two are None if none was made."""
+    saved_bytes: int | None = None
+    fits: bool | None = None
+    """Whether that quick plan fits the capacity."""
+    command: str = "plan"
+    """The command that takes `options`."""
 
 
 class RuntimeFigures(NamedTuple):
@@ -89,6 +129,11 @@ class MemoryPlan:
     all_inside: bool = False
     """Whether the user asked for the inputs and the computed constants to lie in the arena."""
     runtime: RuntimeFigures | None = None
+    shared: Sequence[SharedOutput] = ()
+    is_storable: bool = True
+    """False if the model's own file could not say that the outputs in `shared` lie in their inputs."""
+    find_remedies: Callable[[MemoryPlan], Sequence[Remedy]] | None = field(default=None, compare=False)
+    """Works out `remedies`, which takes further plans and so waits until they are asked for."""
 
     def __repr__(self) -> str:
         return f"<pyanalyzer plan: {len(self.tensors):,} tensors in {self.arena_bytes:,} bytes>"
@@ -106,11 +151,34 @@ class MemoryPlan:
     @property
     def fits(self) -> bool | None:
         """True if the plan fits the capacity, False if none can, and None if that was not settled."""
-        if self.capacity is None or self.arena_bytes <= self.capacity:
+        if self.capacity is None or self.arena_bytes + self.persistent_bytes <= self.capacity:
             return True
-        if self.lower_bound_bytes > self.capacity:
+        if self.lower_bound_bytes + self.persistent_bytes > self.capacity:
             return False
         return None
+
+    @property
+    def persistent_bytes(self) -> int:
+        """An estimate of what the runtime keeps beside the arena. It counts against the capacity too."""
+        return self.runtime.estimated_persistent_bytes if self.runtime else 0
+
+    @cached_property
+    def remedies(self) -> Sequence[Remedy]:
+        """What would help to meet the capacity, and by how much. There are none if the plan fits."""
+        if self.fits or self.find_remedies is None:
+            return []
+        return self.find_remedies(self)
+
+    @cached_property
+    def peak_tensors(self) -> Sequence[PeakTensor]:
+        """The tensors that fill the peak, largest first."""
+        sizes = {tensor.name: tensor.bytes for tensor in self.tensors}
+        names = self.model.names(VALUE)
+        modules = {names[value]: module for value, module in modules_by_value(self.model).items()}
+        return [
+            PeakTensor(name, sizes[name], sizes[name] / self.peak["bytes"], modules.get(name))
+            for name in self.peak["tensors"]
+        ]
 
     def frame(self) -> pd.DataFrame:
         """Return the tensors as a DataFrame, with the fields of `Placed` as columns."""
@@ -133,13 +201,15 @@ class MemoryPlan:
             "alignment": self.alignment,
             "spaces": dict(self.spaces),
             "outside": dict(self.outside),
-            "peak": dict(self.peak),
+            "peak": {**self.peak, "breakdown": [tensor._asdict() for tensor in self.peak_tensors]},
             "order": list(self.order),
             "tensors": tensors,
             "views": [{"name": name, "of": base} for name, base in self.views],
             "in_place": [{"node": node, "name": name, "over": over} for node, name, over in self.in_place],
             "in_place_kernels": list(self.in_place_kernels),
         }
+        if self.shared:
+            data["shared"] = [output._asdict() for output in self.shared]
         if self.all_inside:
             data["all_inside"] = True
         if self.runtime:
@@ -149,6 +219,8 @@ class MemoryPlan:
     @property
     def edits(self) -> list[Edit]:
         """The edits that store the plan in its model."""
+        if not self.is_storable:
+            raise InputError(f"{self.model.description} cannot state that outputs share inputs; write JSON")
         declared = [kernel for kernel in self.in_place_kernels if kernel != ELEMENTWISE]
         return [SetOrder(self.new_order or ()), SetOffsets(self.offsets, self.sizes, declared)]
 

@@ -33,6 +33,10 @@ _KEYS = (
     "peak",
     "all_inside",
     "runtime",
+    "shared",
+    # `plan --json` prints these two beside the plan.
+    "capacity",
+    "largest",
 )
 _BUFFER_LIST_COLUMNS = ("lower", "upper", "alignment")
 
@@ -56,6 +60,16 @@ class SharedPair(NamedTuple):
     name: str
 
 
+class SharedBuffer(NamedTuple):
+    """A claim that the output `name` lies in the memory of `input`. What it does not state is None."""
+
+    place: Place
+    name: str
+    input: str
+    bytes: int | None
+    how: str | None
+
+
 @dataclass(frozen=True)
 class PlanFile:
     """What a plan file states. Its names have not been looked up in a model yet."""
@@ -71,6 +85,7 @@ class PlanFile:
     views: Sequence[SharedPair] = ()
     in_place: Sequence[SharedPair] = ()
     in_place_kernels: Sequence[str] = ()
+    shared: Sequence[SharedBuffer] = ()
     all_inside: bool = False
     """Whether it covers the inputs, and what is computed from constants alone."""
     is_buffer_list: bool = False
@@ -110,6 +125,7 @@ def _from_json(data: Any, source: str) -> PlanFile:
     )
     views = _entries(data, "views", place, required=("name", "of"))
     in_place = _entries(data, "in_place", place, required=("name", "over"), optional=("node",))
+    shared = _entries(data, "shared", place, required=("name", "input"), optional=("bytes", "how"))
     if not isinstance(all_inside := data.get("all_inside", False), bool):
         raise place.error('"all_inside" must be true or false')
     return PlanFile(
@@ -121,6 +137,7 @@ def _from_json(data: Any, source: str) -> PlanFile:
         alignment=whole_number(data["alignment"], "alignment", place, 1) if "alignment" in data else None,
         views=[SharedPair(at, base=str(entry["of"]), name=str(entry["name"])) for at, entry in views],
         in_place=[SharedPair(at, base=str(entry["over"]), name=str(entry["name"])) for at, entry in in_place],
+        shared=[_shared_buffer(entry, at) for at, entry in shared],
         in_place_kernels=[str(kernel) for kernel in _list(data, "in_place_kernels", place)],
     )
 
@@ -130,6 +147,12 @@ def _tensor(entry: Mapping[str, Any], place: Place) -> PlanEntry:
     size = None if entry.get("bytes") is None else whole_number(entry["bytes"], "size", place)
     space = MAIN if entry.get("space") is None else str(entry["space"])
     return PlanEntry(place, str(entry["name"]), offset, size, space)
+
+
+def _shared_buffer(entry: Mapping[str, Any], place: Place) -> SharedBuffer:
+    size = None if entry.get("bytes") is None else whole_number(entry["bytes"], "size", place)
+    how = None if entry.get("how") is None else str(entry["how"])
+    return SharedBuffer(place, str(entry["name"]), str(entry["input"]), size, how)
 
 
 def _arenas(data: Mapping[str, Any], place: Place) -> list[tuple[str, int]]:

@@ -83,6 +83,11 @@ def _tables(plan: PlanData, prefix: str) -> Iterator[str]:
     yield from _array(f"{tensor_type} {prefix}_tensors", tensors)
     yield from _array(f"{pair_type} {prefix}_views", views)
     yield from _array(f"{pair_type} {prefix}_in_place", in_place)
+    shared = [
+        _struct(each["name"], each["input"], each["how"], each["bytes"]) for each in plan.get("shared", ())
+    ]
+    shared_type = "struct { const char *name, *input, *how; unsigned long long bytes; }"
+    yield from _array(f"{shared_type} {prefix}_shared", shared)
     yield from _array(f"unsigned {prefix}_order", plan["order"])
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from numbers import Integral
 
 from pyanalyzer.analyses.memory import reads
 from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.core.runtime_arena import RuntimeArena
 from pyanalyzer.datalog.syntax import MOST_BYTES, Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.messages import suggestion
@@ -23,6 +24,7 @@ COPIES_VIEWS = "no views"
 RUNS_EVERY_NODE = "every node runs"
 ACCEPTS_UNLISTED_IN_PLACE = "unlisted in place"
 ALL_INSIDE = "all inside"
+RUNS_NOTHING_IN_PLACE = "nothing in place"
 
 _MOST_ALIGNMENT = 2**32
 
@@ -37,6 +39,8 @@ class PlanRequest:
     """Whether the runtime can reshape a tensor without copying it."""
     all_inside: bool = False
     """Whether the inputs, and what is computed from constants alone, lie in the arena too."""
+    share: Sequence[tuple[str, str]] = ()
+    """Each output that lies in the memory of an input, and that input. The names may have wildcards."""
     keep_order: bool = False
     runs_dead_nodes: bool = False
     alignment: int | None = None
@@ -57,6 +61,13 @@ class PlanRequest:
 def _require_in_range(what: str, number: int | None, *, lowest: int, highest: int) -> None:
     if number is not None and not (isinstance(number, Integral) and lowest <= number <= highest):
         raise InputError(f"the {what} must be {lowest} or more, up to {highest:,}, and whole")
+
+
+def without_persistent(request: PlanRequest, runtime: RuntimeArena) -> PlanRequest:
+    """Take the memory that a runtime keeps for itself off the capacity, which leaves the room for tensors."""
+    if request.capacity is None:
+        return request
+    return replace(request, capacity=max(request.capacity - runtime.persistent_bytes, 0))
 
 
 def kernel_rows(reasoner: Reasoner, kernels: Sequence[str]) -> dict[str, Rows]:

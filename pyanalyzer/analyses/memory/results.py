@@ -10,7 +10,8 @@ from pyanalyzer.analyses.memory.plan_files import read_plan
 from pyanalyzer.analyses.memory.planning.buffer_lists import plan_buffer_list
 from pyanalyzer.analyses.memory.planning.naming import named_plan
 from pyanalyzer.analyses.memory.planning.planner import MemoryPlanner
-from pyanalyzer.analyses.memory.request import PlanRequest
+from pyanalyzer.analyses.memory.planning.sharing import SharingPlanner
+from pyanalyzer.analyses.memory.request import PlanRequest, without_persistent
 from pyanalyzer.analyses.memory.schedule import main_graph_nodes
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
@@ -23,14 +24,25 @@ from pyanalyzer.errors import InputError
 def unchecked_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule) -> MemoryPlan:
     """Search for a plan. Pass it to `confirm` before its offsets are given to a user.
 
-    If the model's runtime has a planner of its own, the plan is never worse than that one's.
+    If the model's runtime has a planner of its own, the plan is never worse than that one's, unless the
+    request asks for more than that planner does. The capacity then covers the runtime's own memory too.
     """
     if reasoner.model.buffers:
+        if request.share:
+            raise InputError("a list of buffers has no inputs and outputs to share")
         return plan_buffer_list(reasoner, reasoner.model.buffers, request)
-    plan = _searched_plan(reasoner, request, schedule)
     unaided = reasoner.model.runtime_arena({})
     if unaided is None:
-        return plan
+        return _searched_plan(reasoner, request, schedule)
+    plan = _plan_for_runtime(reasoner, without_persistent(request, unaided), schedule, unaided)
+    return replace(plan, capacity=request.capacity)
+
+
+def _plan_for_runtime(
+    reasoner: Reasoner, request: PlanRequest, schedule: Schedule, unaided: RuntimeArena
+) -> MemoryPlan:
+    """Plan for a runtime that has a planner of its own, whose result is `unaided`."""
+    plan = _searched_plan(reasoner, request, schedule)
     if plan.alignment != reasoner.model.block_alignment:
         raise InputError(
             f"this model's runtime aligns to {reasoner.model.block_alignment} bytes, and to nothing else"
@@ -39,7 +51,7 @@ def unchecked_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule)
     if schedule != Schedule():
         return replace(plan, runtime=figures, new_order=_main_order(plan))
     plan = _with_offsets(plan, reasoner.model.runtime_arena(plan.offsets, plan.new_order) or unaided)
-    if plan.arena_bytes > unaided.bytes:
+    if plan.arena_bytes > unaided.bytes and not request.share:
         # This plan has the lifetimes that the runtime's own offsets go with.
         plain = PlanRequest(in_place=(), views=False, keep_order=True, capacity=request.capacity, seconds=0)
         fallback = replace(
@@ -53,9 +65,12 @@ def unchecked_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule)
 
 
 def _searched_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule) -> MemoryPlan:
-    planner = MemoryPlanner(reasoner, request, schedule)
-    arrangement, packings = planner.search()
-    return named_plan(planner, arrangement, packings)
+    if not request.share:
+        planner = MemoryPlanner(reasoner, request, schedule)
+        return named_plan(planner, *planner.search(), planner.timeline)
+    sharing = SharingPlanner(reasoner, request, schedule)
+    plan = named_plan(sharing, *sharing.search(), sharing.given_timeline)
+    return replace(plan, shared=sharing.shared_outputs(), is_storable=sharing.is_storable)
 
 
 def _main_order(plan: MemoryPlan) -> list[int]:

@@ -14,6 +14,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from pyanalyzer.core.model import made_unique
+from pyanalyzer.core.provenance import module_of_scoped_name
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.core.shared_storage import StoredRange, stored_pieces
 from pyanalyzer.datalog.syntax import Row, Rows
@@ -127,6 +128,7 @@ class TfliteFacts:
     @cached_property
     def _common_tables(self) -> dict[str, list[Row]]:
         tables: dict[str, list[Row]] = defaultdict(list)
+        tables["model_ir_version"].append((self.network.root["version"],))
         self._add_nodes(tables)
         self._add_graphs(tables)
         self._add_tensors(tables)
@@ -267,6 +269,14 @@ class TfliteFacts:
             if custom := operator.table["custom_options"]:
                 yield node, "custom_options", _digest(custom)
 
+    def _modules(self) -> Iterator[Row]:
+        """Yield the module in each output's name. A fused operator has several names, joined by `;`."""
+        for node, operator in zip(self.node_of, self.network.operators, strict=True):
+            if operator.outputs and operator.outputs[0] != EMPTY:
+                first_name, _, _ = text_of(self.network.tensors[operator.outputs[0]]["name"]).partition(";")
+                if module := module_of_scoped_name(first_name):
+                    yield node, module
+
     def _quantizations(self) -> Iterator[Row]:
         for number, tensor in enumerate(self.network.tensors):
             quantization = tensor["quantization"]
@@ -293,6 +303,7 @@ class TfliteFacts:
 _ON_REQUEST: Mapping[str, Callable[[TfliteFacts], Iterator[Row]]] = {
     "placement": TfliteFacts._placements,
     "node_attribute": TfliteFacts._attributes,
+    "node_module": TfliteFacts._modules,
     "value_quantization": TfliteFacts._quantizations,
     "signature_value": TfliteFacts._signatures,
     "stored_piece": TfliteFacts._tied_weights,

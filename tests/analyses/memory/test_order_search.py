@@ -21,7 +21,7 @@ from pyanalyzer.analyses.memory.planning import clocks, plan_search
 from pyanalyzer.analyses.memory.planning.arrangement import Arrangement
 from pyanalyzer.analyses.memory.planning.planner import MemoryPlanner
 from pyanalyzer.analyses.memory.request import PlanRequest
-from pyanalyzer.cli.plan import capacity_line, plan_lines
+from pyanalyzer.cli.output.plans import capacity_line, plan_lines
 from pyanalyzer.core.schedule import Schedule
 from pyanalyzer.core.structure import sibling_edges
 from pyanalyzer.graph import state_of

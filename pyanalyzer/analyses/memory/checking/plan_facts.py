@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from pyanalyzer.analyses.memory import reads
-from pyanalyzer.analyses.memory.plan_files import MAIN, PlanFile, SharedPair
+from pyanalyzer.analyses.memory.plan_files import MAIN, PlanFile, SharedBuffer, SharedPair
 from pyanalyzer.analyses.memory.schedule import ORDER, OrderProvider, main_graph_nodes
 from pyanalyzer.core.model import Model
 from pyanalyzer.core.reasoner import Reasoner
@@ -25,6 +25,7 @@ def with_plan(reasoner: Reasoner, plan: PlanFile) -> Reasoner:
             f"{plan.source} lists buffers with their lifetimes; check it alone, or give the plan as JSON"
         )
     placements = _placement_rows(reasoner, plan)
+    sharing = _sharing_facts(reasoner, plan.shared)
     if plan.order:
         reasoner = _with_order(reasoner, plan)
     given: dict[str, Rows] = {
@@ -33,6 +34,7 @@ def with_plan(reasoner: Reasoner, plan: PlanFile) -> Reasoner:
         "space_size": [(space, size) for space, size in plan.arenas if space != MAIN],
         "listed_view": _pair_rows(model, plan.views),
         "listed_in_place": _pair_rows(model, plan.in_place),
+        **sharing,
         # These describe the model's own offsets, which the plan replaces.
         "stated_total": (),
         "arena_region": (),
@@ -67,6 +69,26 @@ def _pair_rows(model: Model, pairs: Sequence[SharedPair]) -> Rows:
         (model.id_at(VALUE, pair.base, pair.place), model.id_at(VALUE, pair.name, pair.place))
         for pair in pairs
     ]
+
+
+def _sharing_facts(reasoner: Reasoner, buffers: Sequence[SharedBuffer]) -> dict[str, Rows]:
+    """Make the facts about the outputs that share inputs. The user may have stated further pairs."""
+    model = reasoner.model
+    inputs, outputs = set(model.rows("model_input")), set(model.rows("model_output"))
+    pairs, sizes, hows = set(reasoner.rows("shared_output")), [], []
+    for buffer in buffers:
+        output = model.id_at(VALUE, buffer.name, buffer.place)
+        input = model.id_at(VALUE, buffer.input, buffer.place)
+        if (output,) not in outputs:
+            raise buffer.place.error(f"{buffer.name} is no output of the model")
+        if (input,) not in inputs:
+            raise buffer.place.error(f"{buffer.input} is no input of the model")
+        pairs.add((output, input))
+        if buffer.bytes is not None:
+            sizes.append((output, buffer.bytes))
+        if buffer.how is not None:
+            hows.append((output, buffer.how))
+    return {"shared_output": sorted(pairs), "listed_buffer": sizes, "listed_sharing": hows}
 
 
 def _with_order(reasoner: Reasoner, plan: PlanFile) -> Reasoner:

@@ -20,14 +20,17 @@ from pyanalyzer.packing.problem import Packing
 
 
 def named_plan(
-    planner: MemoryPlanner, arrangement: Arrangement, packings: Mapping[str, Packing]
+    planner: MemoryPlanner,
+    arrangement: Arrangement,
+    packings: Mapping[str, Packing],
+    given_timeline: Timeline,
 ) -> MemoryPlan:
-    """Make the plan for an arrangement, given its offsets in each memory space."""
+    """Make the plan for an arrangement, given its offsets in each memory space and the model's own order."""
     timeline, main = arrangement.timeline, packings[MAIN]
     names, node_names = planner.model.names(VALUE), planner.model.names(NODE)
     offsets = _value_offsets(arrangement, packings)
     tensors = _placed_tensors(planner, timeline, offsets)
-    is_reordered = timeline.nodes != planner.timeline.nodes
+    is_reordered = timeline.nodes != given_timeline.nodes
     return MemoryPlan(
         arena_bytes=main.arena,
         lower_bound_bytes=main.lower_bound,
@@ -81,9 +84,13 @@ def _placed_tensors(
 
 
 def _placed_blocks(planner: MemoryPlanner, arrangement: Arrangement, packing: Packing) -> list[Placed]:
-    """Describe each block of the main space, under the name of its first value."""
+    """Describe each block of the main space, under the name of its first value or of its shared output."""
     names, buffers = planner.model.names(VALUE), arrangement.buffers[MAIN]
-    labels = [names[min(block.members)] for block in arrangement.blocks[MAIN]]
+    # A cache that grows has the size of its output, which matters to those who resize the buffers by name.
+    shared = {output for output, _ in planner.reasoner.rows("shared_output")}
+    labels = [
+        names[min(shared.intersection(block.members) or block.members)] for block in arrangement.blocks[MAIN]
+    ]
     offsets, sizes = packing.offsets.tolist(), buffers.size.tolist()
     return list(map(Placed, labels, offsets, sizes, buffers.lower.tolist(), buffers.upper.tolist()))
 
