@@ -114,7 +114,7 @@ class _Advisor:
     def _norms_change(self) -> Iterator[_Change]:
         norms = {row.op for row in self._reasoner.read(*reads.NORMALISATIONS)["op_normalises"]}
         nodes = {node for node, op in self._reasoner.rows("node_op") if op in norms}
-        if not nodes:
+        if not nodes or not self._missed.steps:
             return
         # The plan may be for a model that was written in a new order, whose nodes have other ids.
         operators: dict[int, str] = dict(self._missed.model.rows("node_op"))

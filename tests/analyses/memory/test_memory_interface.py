@@ -51,6 +51,7 @@ def test_the_settings_that_python_gives_are_those_that_the_rules_test():
     tested = {atom.args[0].value for atom in atoms if atom.relation == "plan_setting"}
     assert tested == {
         request.ALL_INSIDE,
+        request.RUNS_NOTHING_IN_PLACE,
         request.MAKES_NEW_PLAN,
         request.COPIES_VIEWS,
         request.RUNS_EVERY_NODE,
