@@ -10,6 +10,7 @@ from pyanalyzer.analyses.memory.messages import Verdict
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.analyses.memory.request import PlanRequest
 from pyanalyzer.analyses.memory.reuse import can_reuse
+from pyanalyzer.analyses.memory.shared_pairs import share_patterns
 from pyanalyzer.analyses.prune.pruner import Changes
 from pyanalyzer.analyses.shapes.results import shape_report, shape_table
 from pyanalyzer.analyses.simplify.report import Simplifications
@@ -300,14 +301,19 @@ class Graph:
         capacity: int | str | None = None,
         in_place: bool | Names = False,
         all_inside: bool = False,
+        share: Mapping[str, str] | Names = (),
     ) -> PlanVerdict:
         """Say whether the plan, or else the model's own, is safe. The verdict has a `reason`.
 
-        `in_place` is as for `plan`, and accepts such operators where the plan does not list them.
+        `in_place` and `share` are as for `plan`, and state what the plan itself does not list.
         """
         kernels = memory.in_place_kernels(in_place)
         request = PlanRequest(
-            in_place=kernels, alignment=alignment, capacity=_bytes_or_none(capacity), all_inside=all_inside
+            in_place=kernels,
+            alignment=alignment,
+            capacity=_bytes_or_none(capacity),
+            all_inside=all_inside,
+            share=share_patterns(share),
         )
         return memory.check(self._state, plan, request)
 
@@ -319,6 +325,7 @@ class Graph:
         in_place: bool | Names = True,
         views: bool = True,
         all_inside: bool = False,
+        share: Mapping[str, str] | Names = (),
         keep_order: bool = False,
         alignment: int | None = None,
         capacity: int | str | None = None,
@@ -330,12 +337,14 @@ class Graph:
         `in_place` may name more kernels than the elementwise ones: operators, or "norms". The search ends
         when it is known whether `capacity` is enough, or after `time_limit` seconds. `progress` is called
         with the arena and its lower bound whenever one of them improves. With `all_inside`, the arena also
-        holds the inputs and what is computed from constants alone.
+        holds the inputs and what is computed from constants alone. `share` gives each output that is a cache
+        the input whose memory it takes, as in {"present.*": "past.*"}.
         """
         request = PlanRequest(
             in_place=memory.in_place_kernels(in_place),
             views=views,
             all_inside=all_inside,
+            share=share_patterns(share),
             keep_order=keep_order,
             alignment=alignment,
             capacity=_bytes_or_none(capacity),
@@ -375,6 +384,7 @@ class Graph:
         in_place: bool | Names = True,
         views: bool = True,
         all_inside: bool = False,
+        share: Mapping[str, str] | Names = (),
         alignment: int | None = None,
         capacity: int | str | None = None,
         time_limit: float | None = None,
@@ -385,6 +395,7 @@ class Graph:
             in_place=memory.in_place_kernels(in_place),
             views=views,
             all_inside=all_inside,
+            share=share_patterns(share),
             runs_dead_nodes=True,
             alignment=alignment,
             capacity=_bytes_or_none(capacity),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from pyanalyzer.cli.options import common, edited_model
+from pyanalyzer.cli.options import common, edited_model, kernels
 from pyanalyzer.cli.options.destinations import check_model_destination, file_to_write
 from pyanalyzer.cli.options.model import on_model
 from pyanalyzer.cli.output import text
@@ -28,14 +28,10 @@ def plan(
         list[Path] | None,
         Option("-o", "--output", metavar="PLAN", help=".json, .csv, .h, a GE dump or .tflite; repeatable."),
     ] = None,
-    in_place: Annotated[
-        common.Strings, Option(metavar="norms|OP", help="Your kernels can run this in place too.")
-    ] = None,
-    no_in_place: Annotated[bool, Option("--no-in-place", help="Your kernels run nothing in place.")] = False,
-    no_views: Annotated[bool, Option("--no-views", help="Your runtime copies at each Reshape.")] = False,
-    all_inside: Annotated[
-        bool, Option("--all-inside", help="Put the inputs and computed constants into the arena too.")
-    ] = False,
+    in_place: kernels.InPlace = None,
+    no_in_place: kernels.NoInPlace = False,
+    no_views: kernels.NoViews = False,
+    all_inside: kernels.AllInside = False,
     share: Annotated[
         common.Strings,
         Option(metavar="OUTPUT=INPUT", help="This output is a cache, updated in place; * is a wildcard."),
@@ -60,15 +56,13 @@ def plan(
     as_json: common.Json = False,
 ) -> None:
     """Give each tensor an offset in the smallest safe arena."""
-    if in_place and no_in_place:
-        raise InputError("--in-place and --no-in-place contradict each other")
     if largest is not None and capacity is None:
         raise InputError("--largest needs --capacity, the memory that the size must fit into")
     plan_paths = outputs or []
     _check_destinations(graph, plan_paths, write_model)
     verification = edited_model.plan_verification(graph, plan_paths, verify, inputs)
     request: dict[str, Any] = {
-        "in_place": in_place or not no_in_place,
+        "in_place": kernels.in_place_argument(in_place, no_in_place),
         "views": not no_views,
         "all_inside": all_inside,
         "share": share or (),

@@ -39,6 +39,11 @@ IN_PLACE = ("may_run_in_place",)
 CLOCKS = ("starts_after", "ends_by", "on_chain", "takes_turns", *IN_PLACE)
 TIED_WEIGHTS = ("tied_bytes",)
 
+# Sharing an input's memory with an output.
+SHARING = ("share_refused", "shared_after", "shared_origin", "shared_how")
+SHARING_ORDER = ("shared_too_early",)
+SHARE_CANDIDATES = ("share_candidate",)
+
 # Keeping a model's own plan safe through an edit.
 OWN_PLAN = ("stores_only_offsets",)
 LOOSE_VALUES = ("loosely_placed",)

@@ -1,8 +1,6 @@
 """Print a memory plan, the progress of its search, and what would help if it misses its capacity."""
 
 import shlex
-import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -32,18 +30,8 @@ _KERNEL_DUTIES = {
 
 def progress_printer() -> Callable[[int, int], None]:
     """Make a function that prints the arena and its bound as the search improves them, but not too often."""
-    least_interval = 0.2 if sys.stderr.isatty() else 1.0
-    start = time.monotonic()
-    last_printed = -least_interval
-
-    def print_progress(arena: int, bound: int) -> None:
-        nonlocal last_printed
-        elapsed = time.monotonic() - start
-        if elapsed - last_printed >= least_interval:
-            last_printed = elapsed
-            text.tell(f"{elapsed:6.1f} s  {arena:,} bytes; the lower bound is {bound:,}")
-
-    return print_progress
+    tell = text.progress_teller()
+    return lambda arena, bound: tell(f"{arena:,} bytes; the lower bound is {bound:,}")
 
 
 def print_plan(plan: "MemoryPlan", search: "LargestSize[Graph] | None", as_json: bool) -> None:

@@ -21,10 +21,12 @@ from pyanalyzer.analyses.memory.request import (
     COPIES_VIEWS,
     MAKES_NEW_PLAN,
     RUNS_EVERY_NODE,
+    RUNS_NOTHING_IN_PLACE,
     PlanRequest,
     kernel_rows,
 )
 from pyanalyzer.analyses.memory.schedule import ORDER, OrderProvider
+from pyanalyzer.analyses.memory.shared_pairs import shared_pairs
 from pyanalyzer.analyses.memory.timeline import Timeline
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import NODE, VALUE, load_rules
@@ -214,6 +216,8 @@ def _request_facts(reasoner: Reasoner, request: PlanRequest, schedule: Schedule)
     settings = [MAKES_NEW_PLAN]
     if not request.views:
         settings.append(COPIES_VIEWS)
+    if not request.in_place:
+        settings.append(RUNS_NOTHING_IN_PLACE)
     if request.all_inside:
         settings.append(ALL_INSIDE)
     if request.runs_dead_nodes or request.keep_order or schedule != Schedule():
@@ -226,6 +230,7 @@ def _request_facts(reasoner: Reasoner, request: PlanRequest, schedule: Schedule)
         "plan_setting": [(setting,) for setting in settings],
         "reservation": reservations,
         "placement": (),
+        "shared_output": shared_pairs(reasoner.model, request.share),
         **kernel_rows(reasoner, request.in_place),
     }
 
