@@ -209,13 +209,13 @@ class PartSupport:
     These figures are for a processor with vector units, where moving a byte takes as long as a few of those.
     """
 
-    node_time = 120_000.0
+    node_time = 90_000.0
     """The time to start a node."""
     byte_time = 1.5
     """The time for a node to read or write a byte."""
-    weight_time = 2.5
+    weight_time = 1.5
     """The time to read a byte of weights, which are seldom in the cache."""
-    copy_time = 10.0
+    copy_time = 12.0
     """The time to cut or join a byte of a stripe. A runtime may change its layout for that, and back."""
     is_exact = False
     """Whether a part is rounded exactly as it would be within the whole."""

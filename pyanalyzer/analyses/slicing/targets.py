@@ -15,7 +15,7 @@ from pyanalyzer.analyses.slicing.search import GraphSearch, SearchState
 from pyanalyzer.analyses.slicing.spans import Choice, Goal, Workbench
 from pyanalyzer.core.parts import PartSupport, StepList
 
-_EXTRA_TIME, _NEGLIGIBLE_TIME = 0.2, 1e8
+_EXTRA_TIME, _NEGLIGIBLE_TIME = 0.15, 1e8
 """With no capacity, the estimated time may grow by this share, or else by a few milliseconds."""
 _OPERATION_WEIGHTS = (0.0, 30.0, 3000.0)
 """If the quickest choice has too much arithmetic, the search is repeated with more weight on that."""
