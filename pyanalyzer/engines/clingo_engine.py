@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import count
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, count
 from typing import Any
 
 from pyanalyzer.datalog.program_slice import Job
@@ -30,18 +30,21 @@ from pyanalyzer.datalog.syntax import (
     Rows,
     Term,
     Variable,
+    Wildcard,
     map_atom,
 )
 from pyanalyzer.engines import clingo_terms, worker
+from pyanalyzer.engines.clingo_hints import StoredRowHints
 from pyanalyzer.engines.cyclic_joins import split_cyclic_joins
-from pyanalyzer.engines.join_plans import JoinOrder, delayed_joins
+from pyanalyzer.engines.join_plans import JoinOrder, delayed_joins, joined_atoms
 from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, OVERFLOW, from_limbs, to_limbs
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.translation import FAULT, AggregateBody, Formula, RangeError, Translation, texts_of
 from pyanalyzer.errors import InputError
 
 TASK_MODULE = "pyanalyzer.engines.clingo_task"
-_ROWS_PER_BLOCK = 64
+_ROWS_PER_BLOCK = 8
+_FEWEST_ROWS_IN_BLOCKS = 200
 
 
 def run(job: Job, limits: Limits) -> dict[str, Rows]:
@@ -55,9 +58,8 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
 
 
 def _run(text: ClingoText, limits: Limits) -> dict[str, Rows]:
-    shown, made, complaints = worker.call(
-        TASK_MODULE, "evaluate", (text.program(), text.needed_symbols()), limits
-    )
+    arguments = (text.program(with_tables=True), text.tables, text.needed_symbols())
+    shown, made, complaints = worker.call(TASK_MODULE, "evaluate", arguments, limits)
     if complaints:
         raise InputError(f"match: {complaints[0]}")
     if faults := re.findall(rf"{FAULT}\((\d+)\)", shown):
@@ -103,13 +105,19 @@ class ClingoText(Translation):
         self.limb_kinds = {BYTES, NUMBER} if has_wide_numbers else {BYTES}
         """The kinds whose values are tuples of limbs."""
         self.symbols: dict[str, int] = defaultdict(count().__next__)
+        self.tables: list[str] = []
+        """The rows that `program` reads with `@table(position)`, each as one term."""
         self.delays: dict[int, dict[str, str]] = {}
+        self._hints = StoredRowHints(job)
+        self._first_atom: Atom | None = None
+        self._fresh = count()
         for rule in job.rules:
             self.add_rule(rule)
 
-    def program(self) -> str:
-        """Return the whole program: rules, facts, and what to show."""
-        facts = [line for name, rows in self.job.facts.items() for line in self.facts(name, rows)]
+    def program(self, *, with_tables: bool = False) -> str:
+        """Return the rules, the facts and what to show. `with_tables` moves large relations to `tables`."""
+        write = self._facts_from_table if with_tables else self.facts
+        facts = [write(name, rows) for name, rows in self.job.facts.items()]
         shown = [f"#show {self.names[name]}/{len(self.job.kinds[name])}." for name in self.job.outputs]
         return "\n".join([*self.lines, *facts, *shown, f"#show {FAULT}/1."])
 
@@ -117,17 +125,41 @@ class ClingoText(Translation):
         """Return the table of strings if a rule calls back into Python, and otherwise nothing."""
         return list(self.symbols) if any("@" in line for line in self.lines) else []
 
-    def facts(self, relation: str, rows: Rows) -> Iterator[str]:
-        """Yield the text of a relation's rows, a block at a time."""
-        name, kinds = self.names[relation], self.job.kinds[relation]
-        if {SYMBOL, NUMBER, BYTES}.intersection(kinds):
-            columns = zip(zip(*rows, strict=True), kinds, strict=True)
-            rows = list(zip(*(self.column(relation, cells, kind) for cells, kind in columns), strict=True))
-        fact = self.atom(name, ["%s"] * len(kinds), negated=False) + "."
-        for start in range(0, len(rows), _ROWS_PER_BLOCK):
-            block = rows[start : start + _ROWS_PER_BLOCK]
-            interval = _interval(name, block) if self.limb_kinds.isdisjoint(kinds) else ""
-            yield interval or "".join(map(fact.__mod__, block))
+    def facts(self, relation: str, rows: Rows) -> str:
+        """Write rows of a relation as facts."""
+        fact = self.atom(self.names[relation], ["%s"] * len(self.job.kinds[relation]), negated=False)
+        return f"{fact}." * len(rows) % self._cells(relation, rows)
+
+    def _facts_from_table(self, relation: str, rows: Rows) -> str:
+        """Add a relation's rows to `tables`, and write the rules that read them from there.
+
+        clingo parses a term three times as fast as it does facts. So a large relation is sent as one term, a
+        tuple of blocks, and a rule for each position in a block takes the rows out.
+        """
+        name, width = self.names[relation], len(self.job.kinds[relation])
+        if len(rows) < _FEWEST_ROWS_IN_BLOCKS or not width:
+            return self.facts(relation, rows)
+        blocks = len(rows) // _ROWS_PER_BLOCK
+        in_blocks = blocks * _ROWS_PER_BLOCK
+        block = f"({','.join(['%s'] * width * _ROWS_PER_BLOCK)}),"
+        position = len(self.tables)
+        self.tables.append(f"({block * blocks})" % self._cells(relation, rows[:in_blocks]))
+        arguments = [",".join(f"C{row}_{i}" for i in range(width)) for row in range(_ROWS_PER_BLOCK)]
+        return (
+            f"block_{name}(@table({position}))."
+            f"{name}({';'.join(arguments)}) :- block_{name}(({','.join(arguments)}))."
+            f"{self.facts(relation, rows[in_blocks:])}"
+        )
+
+    def _cells(self, relation: str, rows: Rows) -> tuple[object, ...]:
+        """Encode the cells of some rows as clingo's terms, row after row."""
+        kinds = self.job.kinds[relation]
+        cells = list(chain.from_iterable(rows))
+        for position, kind in enumerate(kinds):
+            if cells and kind in (SYMBOL, NUMBER, BYTES):
+                column = slice(position, None, len(kinds))
+                cells[column] = self.column(relation, cells[column], kind)
+        return tuple(cells)
 
     def column(self, relation: str, cells: Sequence[Any], kind: str) -> Iterable[object]:
         """Encode the cells of one column as clingo's terms."""
@@ -142,6 +174,8 @@ class ClingoText(Translation):
 
     def plan(self, orders: Sequence[JoinOrder]) -> str:
         self.delays = delayed_joins(orders, self.kinds)
+        joined = joined_atoms(orders[0])
+        self._first_atom = joined[0] if len(joined) > 1 else None
         return ""
 
     def literal(self, literal: Atom | Comparison) -> str:
@@ -150,11 +184,14 @@ class ClingoText(Translation):
         Such a variable is replaced by a twin. The equality of the two mentions the awaited variable, as
         `+ (Awaited & 0)`, so clingo cannot use it until that one is bound.
         """
-        delays = self.delays.get(id(literal))
-        if not delays or not isinstance(literal, Atom):
+        if not isinstance(literal, Atom):
             return super().literal(literal)
+        delays = self.delays.get(id(literal), {})
         twins: dict[Term, Term] = {Variable(name): Variable(f"{name}#{id(literal)}") for name in delays}
-        texts = [super().literal(map_atom(literal, lambda term: twins.get(term, term)))]
+        atom, texts = self._with_hints(literal)
+        if twins:
+            atom = map_atom(atom, lambda term: twins.get(term, term))
+        texts.insert(0, super().literal(atom))
         for name, awaited in delays.items():
             original = self.term(Variable(name), literal.place)
             twin = self.term(twins[Variable(name)], literal.place)
@@ -169,6 +206,24 @@ class ClingoText(Translation):
                 else:
                     texts.append(f"{one} = {other} + ({late} & 0)")
         return ", ".join(texts)
+
+    def _with_hints(self, atom: Atom) -> tuple[Atom, list[str]]:
+        """Return an atom that clingo joins faster, and the equality that must go with it, if any."""
+        args = list(atom.args)
+        equalities = []
+        # clingo takes no notice of how few rows have a constant, but it starts at an atom that has a bound
+        # variable. So `op(Node, 7)` becomes `op(Node, X), X = 7` where the rule should start there.
+        if atom is self._first_atom and (column := self._hints.selective_column(atom)) is not None:
+            args[column] = self._fresh_variable()
+            variable, value = (self.term(each[column], atom.place) for each in (args, atom.args))
+            equalities.append(f"{variable} = {value}")
+        # For a wildcard, clingo first copies the relation without that column.
+        if self._hints.has_idle_projection(atom):
+            args = [self._fresh_variable() if isinstance(arg, Wildcard) else arg for arg in args]
+        return Atom(atom.relation, tuple(args), atom.negated, atom.place), equalities
+
+    def _fresh_variable(self) -> Variable:
+        return Variable(f"#hint{next(self._fresh)}")
 
     def constant(self, constant: Constant, place: Place) -> str:
         value = constant.value
@@ -282,24 +337,3 @@ def _digits(word: str, bits: int) -> list[str]:
     """Write the digits of a number, lowest first. Each has its sign, and the last has all the rest."""
     *lower, highest = (f"{word} / {2**at}" for at in range(0, bits, DIGIT_BITS))
     return [*(f"{shifted} \\ {2**DIGIT_BITS}" for shifted in lower), highest]
-
-
-def _interval(name: str, block: Rows) -> str:
-    """Write a block as one rule if each column counts up or stays the same, and otherwise return "".
-
-    Grounding `r(X+(5),7) :- X = 0..63.` is cheaper than parsing its 64 facts.
-    """
-    if len(block) < _ROWS_PER_BLOCK:
-        return ""
-    first, last = block[0], len(block) - 1
-    steps = [(end - start) / last for start, end in zip(first, block[last], strict=True)]
-    if not set(steps) <= {0, 1} or 1 not in steps:
-        return ""
-    columns = (
-        range(at, at + len(block)) if step else [at] * len(block)
-        for at, step in zip(first, steps, strict=True)
-    )
-    if list(zip(*columns, strict=True)) != list(block):
-        return ""
-    args = ",".join(f"X+({at})" if step else str(at) for at, step in zip(first, steps, strict=True))
-    return f"{name}({args}) :- X = 0..{last}."

@@ -17,9 +17,9 @@ from pyanalyzer.engines.limbs import DIGIT_BITS, OVERFLOW, from_limbs, to_limbs
 _OVERFLOW = clingo.Function(OVERFLOW)
 
 
-def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list[str]]:
+def evaluate(program: str, tables: Sequence[str], symbols: Sequence[str]) -> tuple[str, list[str], list[str]]:
     """Run a program. Returns its shown atoms as text, the strings that it made, and any bad pattern."""
-    callbacks = Callbacks(symbols)
+    callbacks = Callbacks(symbols, tables)
     control = clingo.Control(["--warn=none"])
     control.add("base", [], program)
     control.ground([("base", [])], context=callbacks)
@@ -32,7 +32,8 @@ def evaluate(program: str, symbols: Sequence[str]) -> tuple[str, list[str], list
 class Callbacks:
     """The functions that a translated program calls as `@name(...)`. They mean what Soufflé's do."""
 
-    def __init__(self, symbols: Sequence[str]) -> None:
+    def __init__(self, symbols: Sequence[str], tables: Sequence[str] = ()) -> None:
+        self.tables = tables
         self.texts = list(map(strings.encode, symbols))
         self.indices = {text: index for index, text in enumerate(self.texts)}
         self.complaints: list[str] = []
@@ -42,6 +43,10 @@ class Callbacks:
             self.indices[text] = len(self.texts)
             self.texts.append(text)
         return Number(self.indices[text])
+
+    def table(self, position: Symbol) -> Sequence[Symbol]:
+        """Return the blocks of rows in one of the tables."""
+        return clingo.parse_term(self.tables[position.number]).arguments
 
     def cat(self, left: Symbol, right: Symbol) -> Symbol:
         return self._symbol(self.texts[left.number] + self.texts[right.number])

@@ -50,8 +50,8 @@ def souffle_plan(orders: Sequence[JoinOrder]) -> str:
     # Soufflé turns some aggregates into atoms of its own, which a plan cannot number.
     if len(orders) < 2 or any(isinstance(item, Aggregate) for item in parts):
         return ""
-    numbers = {id(atom): str(number) for number, atom in enumerate(_joined(orders[0]), 1)}
-    plans = (",".join(numbers[id(atom)] for atom in _joined(order)) for order in orders)
+    numbers = {id(atom): str(number) for number, atom in enumerate(joined_atoms(orders[0]), 1)}
+    plans = (",".join(numbers[id(atom)] for atom in joined_atoms(order)) for order in orders)
     return ".plan " + ", ".join(f"{version}:({plan})" for version, plan in enumerate(plans))
 
 
@@ -63,7 +63,7 @@ def delayed_joins(orders: Sequence[JoinOrder], kinds: Mapping[str, str]) -> Dela
     delays = _delays_of_unselective_keys(orders, kinds)
     for order in orders:
         bound_at: dict[str, int] = {}
-        for turn, atom in enumerate(_joined(order)):
+        for turn, atom in enumerate(joined_atoms(order)):
             own = delays[id(atom)]
             keys = sorted(
                 name for name in needs(atom) if name in bound_at and kinds.get(name, BYTES) != BYTES
@@ -82,7 +82,7 @@ def delayed_joins(orders: Sequence[JoinOrder], kinds: Mapping[str, str]) -> Dela
 def _delays_of_unselective_keys(orders: Sequence[JoinOrder], kinds: Mapping[str, str]) -> Delays:
     """Make a number or a symbol wait for an id in each of its atoms, unless an order joins on it alone."""
     ids = kinds.keys() - unselective_variables(kinds)
-    uses = Counter(name for atom in _joined(orders[0]) for name in needs(atom))
+    uses = Counter(name for atom in joined_atoms(orders[0]) for name in needs(atom))
     delayed = {name for name, kind in kinds.items() if kind in (NUMBER, SYMBOL) and uses[name] > 1}
     awaited: dict[int, str] = {}
     for order in orders:
@@ -95,11 +95,12 @@ def _delays_of_unselective_keys(orders: Sequence[JoinOrder], kinds: Mapping[str,
                 awaited.setdefault(id(step), min(keys & ids or needs(step) & ids, default=""))
             bound |= binds(step, bound) or set()
     delays: Delays = defaultdict(dict)
-    for atom in _joined(orders[0]):
+    for atom in joined_atoms(orders[0]):
         if awaited[id(atom)]:
             delays[id(atom)] = dict.fromkeys(sorted(needs(atom) & delayed), awaited[id(atom)])
     return delays
 
 
-def _joined(order: JoinOrder) -> list[Atom]:
+def joined_atoms(order: JoinOrder) -> list[Atom]:
+    """List the positive atoms of an order."""
     return [step for step in order if isinstance(step, Atom) and not step.negated]
