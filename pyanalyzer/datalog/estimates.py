@@ -28,10 +28,25 @@ _MAX_DEPTH = 30
 """How many relations deep an estimate goes. Anything below that counts as large."""
 
 
-class _Cardinality(NamedTuple):
+class Cardinality(NamedTuple):
+    """The size of a relation."""
+
     rows: float
     distinct: Sequence[float]
     """The number of different values in each column."""
+
+
+Constants = tuple[tuple[int, object], ...]
+"""The constants of an atom, each with its column."""
+RowCounter = Callable[[str, Constants], Cardinality]
+"""Counts the stored rows of a relation that have some constants."""
+
+
+def cardinality_of(rows: Rows, constants: Constants, width: int) -> Cardinality:
+    """Count the rows that have these constants, and the different values in each of their columns."""
+    for column, value in constants:
+        rows = [row for row in rows if row[column] == value]
+    return Cardinality(len(rows), [len(set(map(itemgetter(column), rows))) for column in range(width)])
 
 
 class Estimates:
@@ -40,13 +55,12 @@ class Estimates:
     In a `pairwise` relation, one value is assumed to be paired with every value of the other columns.
     """
 
-    def __init__(self, rules: Sequence[Rule], rows: Callable[[str], Rows], pairwise: set[str]) -> None:
+    def __init__(self, rules: Sequence[Rule], count_rows: RowCounter, pairwise: set[str]) -> None:
         self.pairwise = pairwise
-        self._rows = rows
+        self._count_rows = count_rows
         self._components = recursive_components(rules)
         self._rules_of = rules_by_head(rules)
         self._derived: dict[str, list[float]] = {}
-        self._stored: dict[tuple[str, tuple[tuple[int, object], ...]], _Cardinality] = {}
         self._depth = 0
 
     def count_values(
@@ -76,19 +90,12 @@ class Estimates:
                 limit(equality.right, _count(equality.left, counts))
         return counts
 
-    def _cardinality(self, atom: Atom) -> _Cardinality:
+    def _cardinality(self, atom: Atom) -> Cardinality:
         """Estimate the rows that match the constants of `atom`."""
         name = atom.relation
         constants = tuple((i, arg.value) for i, arg in enumerate(atom.args) if isinstance(arg, Constant))
         if name not in self._components:  # it has no rules, so its rows can be counted
-            if (name, constants) not in self._stored:
-                rows = self._rows(name)
-                for column, value in constants:
-                    rows = [row for row in rows if row[column] == value]
-                self._stored[name, constants] = _Cardinality(
-                    len(rows), _distinct_per_column(rows, len(atom.args))
-                )
-            return self._stored[name, constants]
+            return self._count_rows(name, constants)
         if name not in self._derived and self._depth < _MAX_DEPTH:
             self._estimate_component(self._components[name] | {name})
         distinct = self._derived.get(name, [inf] * len(atom.args))
@@ -96,14 +103,13 @@ class Estimates:
         if constants and name not in self.pairwise and size < inf:
             size = max(1.0, size / max(1.0, *(distinct[column] for column, _ in constants)))
             distinct = [min(values, size) for values in distinct]
-        return _Cardinality(size, distinct)
+        return Cardinality(size, distinct)
 
     def _estimate_component(self, component: Collection[str]) -> None:
         """Give each column the most values that one rule gives it. A recursion may reach every value."""
         rules = [rule for name in sorted(component) for rule in self._rules_of[name]]
         for name in component:
-            width = len(self._rules_of[name][0].head.args)
-            self._derived[name] = _distinct_per_column(self._rows(name), width)
+            self._derived[name] = list(self._count_rows(name, ()).distinct)
         self._depth += 1
         for _ in range(sum(len(self._derived[name]) for name in component)):
             before = [self._derived[name] for name in component]
@@ -130,7 +136,3 @@ def _count(term: Term, counts: Mapping[str, float]) -> float:
     if isinstance(term, Variable):
         return counts.get(term.name, inf)
     return 1 if isinstance(term, Constant) else inf
-
-
-def _distinct_per_column(rows: Rows, width: int) -> list[float]:
-    return [len(set(map(itemgetter(column), rows))) for column in range(width)]

@@ -23,12 +23,12 @@ it and a constant or a seed. A nearer variable is likely to have fewer values.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from math import inf
 
-from pyanalyzer.datalog.estimates import Estimates
+from pyanalyzer.datalog.estimates import Cardinality, Constants, Estimates, RowCounter, cardinality_of
 from pyanalyzer.datalog.factoring import Adornment, can_factor, factor
 from pyanalyzer.datalog.inliner import linearise
 from pyanalyzer.datalog.join_order import bound_by, needs, order_steps
@@ -47,7 +47,6 @@ from pyanalyzer.datalog.syntax import (
     Constant,
     Literal,
     Relation,
-    Rows,
     Rule,
     Term,
     Variable,
@@ -75,19 +74,23 @@ def apply_magic_sets(
     *,
     with_facts: Collection[str],
     outputs: Collection[str],
-    rows: Callable[[str], Rows] = lambda _: (),
+    count_rows: RowCounter | None = None,
 ) -> tuple[list[Rule], dict[str, tuple[str, ...]]]:
     """Return rules that give the same `outputs`, and the column kinds of the relations that they add.
 
     The relations in `with_facts` have stored rows as well as rules, so they are left as they are. The
-    stored `rows` decide from which end a closure is traversed.
+    sizes from `count_rows` decide from which end a closure is traversed. Without it, nothing is stored.
     """
     components = recursive_components(rules)
     candidates = magic_candidates(rules, relations) - reachable(components, {*with_facts, *outputs})
     pairwise = pairwise_relations(rules, relations) & candidates
     if not pairwise and candidates.isdisjoint(_used_with_constants(rules)):
         return list(rules), {}
-    estimates = Estimates(rules, rows, pairwise)
+
+    def count_no_rows(name: str, constants: Constants) -> Cardinality:
+        return cardinality_of((), constants, len(relations[name].columns))
+
+    estimates = Estimates(rules, count_rows or count_no_rows, pairwise)
 
     def rewrite(*, pass_variables: bool) -> _MagicRewriter:
         remaining = candidates

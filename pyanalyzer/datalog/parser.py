@@ -7,10 +7,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, product
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from lark import Lark, Token, Tree
-from lark.exceptions import UnexpectedInput, UnexpectedToken
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyanalyzer.datalog import subset
 from pyanalyzer.datalog.strings import unquote
@@ -41,6 +38,11 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import MOST_NESTING
 from pyanalyzer.util.messages import suggestion
 
+# Most commands take their rules from the cache, so Lark is imported only where a text is parsed.
+if TYPE_CHECKING:
+    from lark import Lark, ParseTree, Token
+    from lark.exceptions import UnexpectedInput, UnexpectedToken
+
 MAX_ALTERNATIVES = 4096
 """The most rules that the heads and the `;` of one written rule may multiply out to."""
 MAX_CONDITIONS = 1000
@@ -54,7 +56,6 @@ _PUNCTUATION = {"DOT": "'.'", "COMMA": "','", "RPAR": "')'", "RBRACE": "'}'", "C
 _COMMENT_AT_LINE_START = re.compile(r"^[ \t]*(?://+([^\n]*)|/\*+([\s\S]*?)\*/)", re.MULTILINE)
 _RULE_ID_AND_NOTE = re.compile(r"\[([\w.-]+)\]\s*(.*)")
 
-ParseTree = Tree[Token]
 Conjunction = tuple[Literal, ...]
 
 
@@ -72,6 +73,8 @@ def parse_goal(text: str, file: str = "goal") -> list[Conjunction]:
 
 @cache
 def _lark() -> Lark:
+    from lark import Lark
+
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     return Lark(grammar, parser="lalr", start=["program", "goal"])
 
@@ -117,7 +120,7 @@ class _Parser:
 
     def place_of(self, tree: Any) -> Place:
         """Return the place of a token, or of the first token of a tree."""
-        while isinstance(tree, Tree):
+        while not isinstance(tree, str):  # a token is a string
             tree = tree.children[0]
         return self.place_at(tree.line)
 
@@ -130,6 +133,8 @@ class _Parser:
         return texts
 
     def parse(self, start: str) -> Any:
+        from lark.exceptions import UnexpectedInput
+
         try:
             return _lark().parse(self.text, start=start)
         except UnexpectedInput as error:
@@ -137,6 +142,8 @@ class _Parser:
 
     def syntax_error(self, error: UnexpectedInput) -> InputError:
         """Turn Lark's error into one that names the likely mistake."""
+        from lark.exceptions import UnexpectedToken
+
         place = self.place_at(max(error.line, 1))
         directive = re.match(r"\s*\.(\w+)\s", place.text + " ")
         if directive and directive[1] not in _DIRECTIVES:

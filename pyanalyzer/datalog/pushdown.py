@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyanalyzer.datalog.syntax import (
     Aggregate,
@@ -30,36 +30,42 @@ from pyanalyzer.datalog.syntax import (
 
 
 class _Selection(NamedTuple):
-    """A test of one column: its value must be among `values`, or must not be."""
+    """A test of one column. It must equal a constant, or be among the rows of a unary relation, or not be."""
 
     column: int
-    values: frozenset[Any]
-    must_be_among: bool
+    constant: int | str | None = None
+    relation: str = ""
+    must_be_among: bool = True
 
 
-def select_rows(
-    rules: Sequence[Rule], rows: Callable[[str], Rows], outputs: Sequence[str]
-) -> dict[str, Rows]:
-    """Return the rows that some atom can match, for each stored relation whose every use tests a column."""
+RowFilter = tuple[tuple[_Selection, ...], ...]
+"""The tests of each use of a relation. A row is kept if it passes all those of some use."""
+
+
+def row_filters(rules: Sequence[Rule], outputs: Sequence[str]) -> dict[str, RowFilter]:
+    """Return a filter for each stored relation whose every use tests a column."""
     derived = {rule.head.relation for rule in rules}
     uses: dict[str, list[tuple[_Selection, ...]]] = defaultdict(list)
     for body in _conjunctions(rules):
         stored = [x for x in body if isinstance(x, Atom) and x.relation not in derived]
         unary = [atom for atom in stored if len(atom.args) == 1 and isinstance(atom.args[0], Variable)]
         for atom in stored:
-            uses[atom.relation].append(tuple(_selections(atom, unary, rows)))
-    selected: dict[str, Rows] = {}
-    for name, selections_by_use in uses.items():
-        if name in outputs or not all(selections_by_use):
-            continue
-        matched: dict[Row, None] = {}
-        for selections in set(selections_by_use):
-            passing = rows(name)
-            for column, values, must_be_among in selections:
-                passing = [row for row in passing if (row[column] in values) is must_be_among]
-            matched.update(dict.fromkeys(passing))
-        selected[name] = list(matched)
-    return selected
+            uses[atom.relation].append(tuple(_selections(atom, unary)))
+    return {
+        name: tuple(dict.fromkeys(tests)) for name, tests in uses.items() if name not in outputs and all(tests)
+    }
+
+
+def select_rows(name: str, row_filter: RowFilter, rows: Callable[[str], Rows]) -> Rows:
+    """Return the rows of a relation that pass a filter."""
+    matched: dict[Row, None] = {}
+    for selections in row_filter:
+        passing = rows(name)
+        for column, constant, relation, must_be_among in selections:
+            values = {value for (value,) in rows(relation)} if relation else {constant}
+            passing = [row for row in passing if (row[column] in values) is must_be_among]
+        matched.update(dict.fromkeys(passing))
+    return list(matched)
 
 
 def _conjunctions(rules: Sequence[Rule]) -> Iterator[Sequence[Literal]]:
@@ -69,17 +75,16 @@ def _conjunctions(rules: Sequence[Rule]) -> Iterator[Sequence[Literal]]:
         yield from (item.body for item in walk([rule.head, *rule.body]) if isinstance(item, Aggregate))
 
 
-def _selections(atom: Atom, unary: Sequence[Atom], rows: Callable[[str], Rows]) -> Iterator[_Selection]:
+def _selections(atom: Atom, unary: Sequence[Atom]) -> Iterator[_Selection]:
     """Yield the tests that an atom's constants, and the `unary` atoms beside it, put on its columns."""
     for column, arg in enumerate(atom.args):
         if isinstance(arg, Constant):
-            yield _Selection(column, frozenset([arg.value]), must_be_among=True)
+            yield _Selection(column, constant=arg.value)
         # Unary atoms do not filter each other: two negated ones would lose the rows that they share.
         elif len(atom.args) > 1 and not atom.negated:
             for other in unary:
                 if other.args[0] == arg:
-                    values = frozenset(value for (value,) in rows(other.relation))
-                    yield _Selection(column, values, must_be_among=not other.negated)
+                    yield _Selection(column, relation=other.relation, must_be_among=not other.negated)
 
 
 def columns_read(rules: Sequence[Rule], stored: Collection[str]) -> dict[str, list[int]]:

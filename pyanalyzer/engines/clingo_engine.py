@@ -11,7 +11,10 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache
 from itertools import chain, count
 from typing import Any
 
@@ -28,19 +31,22 @@ from pyanalyzer.datalog.syntax import (
     Constant,
     Place,
     Rows,
+    Rule,
     Term,
     Variable,
     Wildcard,
     map_atom,
 )
 from pyanalyzer.engines import clingo_terms, worker
-from pyanalyzer.engines.clingo_hints import StoredRowHints
+from pyanalyzer.engines.clingo_hints import RowStatistics
+from pyanalyzer.engines.copies import without_copies
 from pyanalyzer.engines.cyclic_joins import split_cyclic_joins
 from pyanalyzer.engines.join_plans import JoinOrder, delayed_joins, joined_atoms
 from pyanalyzer.engines.limbs import DIGIT_BITS, LIMB_BITS, OVERFLOW, from_limbs, to_limbs
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.translation import FAULT, AggregateBody, Formula, RangeError, Translation, texts_of
 from pyanalyzer.errors import InputError
+from pyanalyzer.util.replay import ReplayCache
 
 TASK_MODULE = "pyanalyzer.engines.clingo_task"
 _ROWS_PER_BLOCK = 8
@@ -49,12 +55,46 @@ _FEWEST_ROWS_IN_BLOCKS = 200
 
 def run(job: Job, limits: Limits) -> dict[str, Rows]:
     """Derive the outputs of a job. Raises RangeError if a result is undefined or does not fit 64 bits."""
-    job = split_cyclic_joins(job)
     try:
-        return _run(ClingoText(job), limits)
+        return _run(_translated(job), limits)
     except RangeError:
         # Even a division by zero may only follow from the rows that an overflow has dropped.
-        return _run(ClingoText(job, has_wide_numbers=True), limits)
+        return _run(ClingoText(_rewritten(job), has_wide_numbers=True), limits)
+
+
+def _rewritten(job: Job) -> Job:
+    return split_cyclic_joins(without_copies(job))
+
+
+def _translated(job: Job) -> ClingoText:
+    """Translate a job, or give its rows to the translation of an earlier job with the same rules."""
+    # Equal rules can stand at different places, which errors name, so the very same objects are required.
+    cache = _translations(
+        _SameRules(job.rules), tuple(job.kinds.items()), frozenset(job.facts), frozenset(job.outputs)
+    )
+
+    def translate(statistics: RowStatistics) -> ClingoText:
+        return ClingoText(_rewritten(job), statistics=statistics).with_facts({})
+
+    return cache.result(RowStatistics(job), translate).with_facts(job.facts)
+
+
+class _SameRules:
+    """A key that equals another if both hold the same objects. It keeps them alive, so their ids stay theirs."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules, self._ids = rules, tuple(map(id, rules))
+
+    def __hash__(self) -> int:
+        return hash(self._ids)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _SameRules) and self._ids == other._ids
+
+
+@lru_cache(maxsize=64)
+def _translations(*_key: Hashable) -> ReplayCache[ClingoText]:
+    return ReplayCache()
 
 
 def _run(text: ClingoText, limits: Limits) -> dict[str, Rows]:
@@ -100,7 +140,7 @@ class ClingoText(Translation):
     bit_xor = "^"
     bit_and = "&"
 
-    def __init__(self, job: Job, *, has_wide_numbers: bool = False) -> None:
+    def __init__(self, job: Job, *, has_wide_numbers: bool = False, statistics: RowStatistics | None = None) -> None:
         super().__init__(job)
         self.limb_kinds = {BYTES, NUMBER} if has_wide_numbers else {BYTES}
         """The kinds whose values are tuples of limbs."""
@@ -108,11 +148,20 @@ class ClingoText(Translation):
         self.tables: list[str] = []
         """The rows that `program` reads with `@table(position)`, each as one term."""
         self.delays: dict[int, dict[str, str]] = {}
-        self._hints = StoredRowHints(job)
+        self._statistics = statistics or RowStatistics(job)
         self._first_atom: Atom | None = None
         self._fresh = count()
         for rule in job.rules:
             self.add_rule(rule)
+
+    def with_facts(self, facts: Mapping[str, Rows]) -> ClingoText:
+        """Return the same translated rules with other stored rows."""
+        text = copy(self)
+        text.job = replace(self.job, facts=facts)
+        text.symbols = defaultdict(count(len(self.symbols)).__next__, self.symbols)
+        text.tables = []
+        text._statistics = RowStatistics(text.job)  # the old ones would keep the old rows alive
+        return text
 
     def program(self, *, with_tables: bool = False) -> str:
         """Return the rules, the facts and what to show. `with_tables` moves large relations to `tables`."""
@@ -213,14 +262,22 @@ class ClingoText(Translation):
         equalities = []
         # clingo takes no notice of how few rows have a constant, but it starts at an atom that has a bound
         # variable. So `op(Node, 7)` becomes `op(Node, X), X = 7` where the rule should start there.
-        if atom is self._first_atom and (column := self._hints.selective_column(atom)) is not None:
+        if atom is self._first_atom and (column := self._selective_column(atom)) is not None:
             args[column] = self._fresh_variable()
             variable, value = (self.term(each[column], atom.place) for each in (args, atom.args))
             equalities.append(f"{variable} = {value}")
-        # For a wildcard, clingo first copies the relation without that column.
-        if self._hints.has_idle_projection(atom):
+        # For a wildcard, clingo first copies the relation without that column, which pays only if rows merge.
+        named = tuple(column for column, arg in enumerate(args) if not isinstance(arg, Wildcard))
+        is_projection = 0 < len(named) < len(args) and not atom.negated
+        if is_projection and self._statistics.is_nearly_a_key(atom.relation, named):
             args = [self._fresh_variable() if isinstance(arg, Wildcard) else arg for arg in args]
         return Atom(atom.relation, tuple(args), atom.negated, atom.place), equalities
+
+    def _selective_column(self, atom: Atom) -> int | None:
+        for column, arg in enumerate(atom.args):
+            if isinstance(arg, Constant) and self._statistics.is_selective(atom.relation, column, arg.value):
+                return column
+        return None
 
     def _fresh_variable(self) -> Variable:
         return Variable(f"#hint{next(self._fresh)}")

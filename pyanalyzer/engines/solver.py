@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.program_slice import Facts, Job, make_job
+from pyanalyzer.datalog.program_slice import Job, make_job
+from pyanalyzer.datalog.stored_rows import Facts
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.engines import clingo_engine, souffle_engine, worker
 from pyanalyzer.engines.advice import advice

@@ -14,7 +14,7 @@ from pyanalyzer.datalog.explain.refutations import likely_blockers, refute
 from pyanalyzer.datalog.explain.steps import Absence, Fact, Miss, Proof, Step, Test, fact_of
 from pyanalyzer.datalog.namespaces import renamed_literals
 from pyanalyzer.datalog.parser import parse_goal
-from pyanalyzer.datalog.program_slice import with_ids
+from pyanalyzer.datalog.stored_rows import with_ids
 from pyanalyzer.datalog.syntax import Atom, Constant, Relation, Rule, Variable, Wildcard, variables
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.messages import printable

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pyanalyzer.datalog.explain.steps import Fact, ProofWording
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.program_slice import Facts, with_ids
+from pyanalyzer.datalog.stored_rows import Facts, with_ids
 from pyanalyzer.datalog.syntax import (
     Aggregate,
     Atom,
