@@ -14,6 +14,7 @@ from google.protobuf import text_encoding, text_format
 from google.protobuf.message import DecodeError
 
 from pyanalyzer.errors import InputError
+from pyanalyzer.formats.ge.line_parser import parse_lines
 from pyanalyzer.formats.ge.schema import UNKNOWN_TEXT, ModelDef
 from pyanalyzer.formats.protobuf import fields_within, with_newlines
 from pyanalyzer.util.files import read_bytes, read_text, uncompressed_name
@@ -49,7 +50,7 @@ def read_proto(path: Path) -> Any:
 def _parse(text: str) -> Any:
     """Parse a dump. The text of each unknown field is kept in the field UNKNOWN_TEXT of its message."""
     try:
-        return text_format.Parse(text, ModelDef())
+        return _parse_known_fields(text)
     except text_format.ParseError as error:
         if "has no field named" not in str(error):  # protobuf has one class for all its parse errors
             raise
@@ -61,7 +62,12 @@ def _parse(text: str) -> Any:
         pieces += [text[copied_until:start], f'{UNKNOWN_TEXT}: "{escaped}"', line_breaks]
         copied_until = end
     pieces.append(text[copied_until:])
-    return text_format.Parse("".join(pieces), ModelDef())
+    return _parse_known_fields("".join(pieces))
+
+
+def _parse_known_fields(text: str) -> Any:
+    proto = parse_lines(text, ModelDef)
+    return text_format.Parse(text, ModelDef()) if proto is None else proto
 
 
 def _unknown_fields(text: str) -> Iterator[tuple[int, int]]:
