@@ -20,6 +20,9 @@ def analyze(
     patterns: Annotated[
         common.Strings, Option("--pattern", metavar="PATTERN", help="For the page; by default all.")
     ] = None,
+    simplify: Annotated[
+        bool, Option("--simplify", help="Also count the nodes that simplify would remove. This takes longer.")
+    ] = False,
     as_json: common.Json = False,
 ) -> None:
     """Summarise a model and what the rules find in it."""
@@ -27,7 +30,7 @@ def analyze(
 
     if patterns and not html:
         raise InputError("--pattern goes with --html; match lists the matches")
-    summary = graph.analyze()
+    summary = graph.analyze(simplify=simplify)
     if html:
         text.save_and_tell(graph.report(patterns), html)
     if as_json:

@@ -9,8 +9,13 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from copy import copy
+from typing import TYPE_CHECKING
 
 from pyanalyzer.errors import AnalyzerError
+
+if TYPE_CHECKING:
+    from typer import Typer
 
 _SIGNAL_STATUS = 128
 """Shells report a process that a signal ended as this plus the signal's number."""
@@ -32,6 +37,7 @@ def main() -> None:
     except KeyboardInterrupt as error:
         sys.exit(_report_error(error))
     finally:
+        gc.freeze()  # or Python would take every object apart as it exits
         if signal.getsignal(signal.SIGINT) == signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Python's own shutdown would print a traceback
 
@@ -52,7 +58,7 @@ def _run(arguments: Sequence[str]) -> int:
     warnings.showwarning = lambda message, *_: text.tell(str(message))
     try:
         with progress.shown():
-            app(list(arguments), prog_name="pyanalyzer")
+            _narrowed(app, arguments)(list(arguments), prog_name="pyanalyzer")
     except SystemExit as leaving:
         if isinstance(leaving.__context__, BrokenPipeError):  # Typer makes that status 1, which means no
             raise leaving.__context__ from None
@@ -60,6 +66,16 @@ def _run(arguments: Sequence[str]) -> int:
     finally:
         sys.stdout.flush()
     return 0
+
+
+def _narrowed(app: "Typer", arguments: Sequence[str]) -> "Typer":
+    """Leave out all commands but the one that is named, since Typer would prepare the options of each."""
+    named = [command for command in app.registered_commands if command.name in arguments[:1]]
+    if not named:
+        return app
+    narrowed = copy(app)
+    narrowed.registered_commands, narrowed.registered_groups = named, []
+    return narrowed
 
 
 def _report_error(error: BaseException) -> int:

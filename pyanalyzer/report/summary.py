@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from pyanalyzer.analyses.registry import ANALYSES
@@ -11,9 +12,9 @@ from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.core.session import Session
 
 
-def summarise(session: Session) -> dict[str, Any]:
-    """Compute the summary of a model, as `analyze --json` prints it."""
-    sections = ANALYSES.summary_sections
+def summarise(session: Session, requested: Collection[str] = ()) -> dict[str, Any]:
+    """Compute the summary that `analyze --json` prints. `requested` names the costly sections to add."""
+    sections = [each for each in ANALYSES.summary_sections if each.key in requested or not each.is_on_request]
     # Relations that are asked for together share one run of the engine.
     session.reasoner.derive("tied_bytes", *(name for section in sections for name in section.reads))
     summary: dict[str, Any] = {"model": _model_figures(session.reasoner)}

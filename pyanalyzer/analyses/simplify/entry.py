@@ -56,7 +56,7 @@ _SIMPLIFIED = WrittenModel(name="simplified", transform=_simplified, reads=reads
 SIMPLIFY = Analysis(
     name="simplify",
     computations=[SIMPLIFIER],
-    summary=[SummarySection(key="simplify", figures=_figures, lines=_lines)],
+    summary=[SummarySection(key="simplify", figures=_figures, lines=_lines, is_on_request=True)],
     written_models=[_SIMPLIFIED],
     metrics=[operator_counts(_SIMPLIFIED)],
 )

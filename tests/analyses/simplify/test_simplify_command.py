@@ -116,8 +116,9 @@ def test_a_ge_graph_is_refused(command):
     assert "cannot simplify" in command("simplify", GE_EXAMPLE, "--dry-run", status=2)
 
 
-def test_analyze_says_how_much_would_go(command):
-    assert "would remove 2 nodes, and leave 4" in command("analyze", "m.onnx")
+def test_analyze_says_how_much_would_go_only_on_request(command):
+    assert "would remove 2 nodes, and leave 4" in command("analyze", "m.onnx", "--simplify")
+    assert "Simplify" not in command("analyze", "m.onnx")
 
 
 @pytest.mark.slow
