@@ -48,7 +48,9 @@ def timed(python, checkout, arguments, scratch):
     environment.setdefault("PYTHONPYCACHEPREFIX", str(scratch / "bytecode"))
     command = [python, "-c", "from pyanalyzer.cli.main import main; main()", *map(str, arguments)]
     wall, cpu = time.perf_counter(), child_cpu_seconds()
-    result = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        command, cwd=scratch, env=environment, capture_output=True, text=True, check=False
+    )
     if result.returncode:
         sys.exit(f"{arguments[0]} failed in {checkout}:\n{result.stderr}")
     return time.perf_counter() - wall, child_cpu_seconds() - cpu

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
@@ -189,7 +189,7 @@ def _built_in_program(operators: str, profile: str) -> Program:
         *sorted(path for path in datalog_package.iterdir() if path.is_file()),
     ]
     name = f"rules-{operators}-{profile}-{crc32(bytes(HOME)):08x}"
-    return remembered(name, sources, partial(_read_home, HOME, operators, profile))
+    return remembered(name, sources, lambda: _read_home(HOME, operators, profile).compacted())
 
 
 def _read_home(home: Path, operators: str, profile: str) -> Program:

@@ -120,7 +120,7 @@ class _Parser:
 
     def place_of(self, tree: Any) -> Place:
         """Return the place of a token, or of the first token of a tree."""
-        while not isinstance(tree, str):  # a token is a string
+        while hasattr(tree, "children"):
             tree = tree.children[0]
         return self.place_at(tree.line)
 

@@ -15,6 +15,8 @@ from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.printer import signature
 from pyanalyzer.datalog.strata import check_stratified, dependencies, reachable
 from pyanalyzer.datalog.syntax import (
+    Aggregate,
+    Call,
     Directive,
     Include,
     Override,
@@ -22,7 +24,9 @@ from pyanalyzer.datalog.syntax import (
     Row,
     Rule,
     Statement,
+    Term,
     TypeDeclaration,
+    map_rule,
 )
 from pyanalyzer.datalog.types import Types
 from pyanalyzer.errors import InputError
@@ -83,6 +87,18 @@ class Program:
         if name not in self.relations:
             raise InputError(f"unknown relation {name}{suggestion(name, self.relations)}")
         return self.relations[name]
+
+    def compacted(self) -> Program:
+        """Return the same program in a form that is faster to unpickle and to start a query on."""
+        terms: dict[Term, Term] = {}
+
+        def shared(term: Term) -> Term:
+            # Equal aggregates can differ in the places of their atoms.
+            return term if isinstance(term, Aggregate | Call) else terms.setdefault(term, term)
+
+        program = replace(self, rules=[map_rule(rule, shared) for rule in self.rules])
+        vars(program).update(facts=self.facts, uses=self.uses)  # where `cached_property` looks for them
+        return program
 
     def extended(self, relations: Iterable[Relation], rules: Iterable[Rule]) -> Program:
         """Return this program with more relations and rules, which must already be checked."""

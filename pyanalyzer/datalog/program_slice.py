@@ -94,7 +94,17 @@ def _relevant_rules(query: _Query, stored: StoredRows, outputs: Sequence[str]) -
         name = atom.relation
         return stored.has_rows(name) and all(stored.has_cell(name, i, value) for i, value in constants)
 
-    return possible_rules([rule for rule in rules if not rule.is_fact], may_be_stored, outputs)
+    rules = _unrefuted([rule for rule in rules if not rule.is_fact], may_be_stored)
+    return possible_rules(rules, may_be_stored, outputs)
+
+
+def _unrefuted(rules: Sequence[Rule], is_stored: Callable[[Atom], bool]) -> list[Rule]:
+    """Drop each rule that negates a stored fact with no columns, such as `!is_sorted()`."""
+
+    def is_refuted(literal: object) -> bool:
+        return isinstance(literal, Atom) and literal.negated and not literal.args and is_stored(literal)
+
+    return [rule for rule in rules if not any(map(is_refuted, rule.body))]
 
 
 def _slice(program: Program, stored: StoredRows, outputs: Sequence[str]) -> _Slice:

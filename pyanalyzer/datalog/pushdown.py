@@ -52,7 +52,9 @@ def row_filters(rules: Sequence[Rule], outputs: Sequence[str]) -> dict[str, RowF
         for atom in stored:
             uses[atom.relation].append(tuple(_selections(atom, unary)))
     return {
-        name: tuple(dict.fromkeys(tests)) for name, tests in uses.items() if name not in outputs and all(tests)
+        name: tuple(dict.fromkeys(tests))
+        for name, tests in uses.items()
+        if name not in outputs and all(tests)
     }
 
 

@@ -80,7 +80,7 @@ def _translated(job: Job) -> ClingoText:
 
 
 class _SameRules:
-    """A key that equals another if both hold the same objects. It keeps them alive, so their ids stay theirs."""
+    """A key that equals another with the same objects. It keeps them alive, so that no id is used again."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules, self._ids = rules, tuple(map(id, rules))
@@ -140,7 +140,9 @@ class ClingoText(Translation):
     bit_xor = "^"
     bit_and = "&"
 
-    def __init__(self, job: Job, *, has_wide_numbers: bool = False, statistics: RowStatistics | None = None) -> None:
+    def __init__(
+        self, job: Job, *, has_wide_numbers: bool = False, statistics: RowStatistics | None = None
+    ) -> None:
         super().__init__(job)
         self.limb_kinds = {BYTES, NUMBER} if has_wide_numbers else {BYTES}
         """The kinds whose values are tuples of limbs."""

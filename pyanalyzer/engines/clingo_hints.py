@@ -13,6 +13,8 @@ from pyanalyzer.datalog.program_slice import Job
 
 _FEWEST_ROWS = 100
 """A relation with fewer rows is cheap however it is joined."""
+_MOST_REPEATS = 4
+"""The rest of a join is done again for each row that agrees with another, so one large group is too many."""
 
 
 class RowStatistics:
@@ -21,10 +23,12 @@ class RowStatistics:
     def __init__(self, job: Job) -> None:
         derived = {rule.head.relation for rule in job.rules}
         self._large = {
-            name: rows for name, rows in job.facts.items() if name not in derived and len(rows) >= _FEWEST_ROWS
+            name: rows
+            for name, rows in job.facts.items()
+            if name not in derived and len(rows) >= _FEWEST_ROWS
         }
         self._counts: dict[tuple[str, int], Counter[Any]] = {}
-        self._distinct: dict[tuple[str, tuple[int, ...]], int] = {}
+        self._keys: dict[tuple[str, tuple[int, ...]], bool] = {}
 
     def is_selective(self, relation: str, column: int, value: object) -> bool:
         """Say whether less than half of the rows of a large relation have this value in this column."""
@@ -36,10 +40,11 @@ class RowStatistics:
         return 2 * self._counts[relation, column][value] < len(rows)
 
     def is_nearly_a_key(self, relation: str, columns: tuple[int, ...]) -> bool:
-        """Say whether these columns of a large relation have over half as many values as it has rows."""
+        """Say whether most rows of a large relation differ in these columns, and never many agree in them."""
         if relation not in self._large:
             return False
-        rows = self._large[relation]
-        if (relation, columns) not in self._distinct:
-            self._distinct[relation, columns] = len(set(map(itemgetter(*columns), rows)))
-        return 2 * self._distinct[relation, columns] > len(rows)
+        if (relation, columns) not in self._keys:
+            rows = self._large[relation]
+            repeats = Counter(map(itemgetter(*columns), rows)).values()
+            self._keys[relation, columns] = 2 * len(repeats) > len(rows) and max(repeats) <= _MOST_REPEATS
+        return self._keys[relation, columns]

@@ -1,5 +1,7 @@
 """Packs buffers whose lifetimes are only partly ordered, as they are on several streams."""
 
+from __future__ import annotations
+
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence

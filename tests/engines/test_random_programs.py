@@ -68,7 +68,9 @@ def test_rows(engine, seed):
 
 @seeds()
 def test_wide_numbers_give_the_same_rows_on_clingo(seed, monkeypatch):
-    monkeypatch.setattr(clingo_engine, "_translated", partial(clingo_engine.ClingoText, has_wide_numbers=True))
+    monkeypatch.setattr(
+        clingo_engine, "_translated", partial(clingo_engine.ClingoText, has_wide_numbers=True)
+    )
     test_rows("clingo", seed)
 
 

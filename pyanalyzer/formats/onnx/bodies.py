@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
+from itertools import starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -82,8 +83,8 @@ class Body:
         self.locate = locate
         self.depth = depth
         self.proto: GraphProto | FunctionProto = locate(model) if proto is None else proto
-        self.nodes: list[NodeProto] = list(self.proto.node)
-        self.ops = [op_name(*_OPERATOR(node)) for node in self.nodes]
+        self.nodes: list[NodeProto] = self.proto.node[:]
+        self.ops = list(starmap(op_name, map(_OPERATOR, self.nodes)))
         self.inputs = [node.input[:] for node in self.nodes]
         """The names that each node reads."""
         self.outputs = [node.output[:] for node in self.nodes]

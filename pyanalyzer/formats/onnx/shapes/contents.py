@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from onnx import GraphProto
-from onnx.reference import ReferenceEvaluator
 
 from pyanalyzer.analyses.shapes.dims import Interval, most, product
 from pyanalyzer.analyses.shapes.functions import NodeView
@@ -117,6 +116,8 @@ def _input_arrays(node: NodeView) -> list[Array | None]:
 
 def _evaluate(node: NodeView, arrays: Sequence[Array | None]) -> list[Array] | None:
     """Run a node in onnx's reference evaluator. Returns None if that fails."""
+    from onnx.reference import ReferenceEvaluator  # slow to import, and many models need none
+
     proto = schemas.standalone_node(node)
     feeds = {name: array for name, array in zip(proto.input, arrays, strict=False) if name}
     # Given a bare node, the evaluator would ignore the opset.

@@ -110,7 +110,7 @@ class OnnxShapeFunctions(ShapeFunctions):
         serialize = AttributeProto.SerializeToString
         attribute_lists: Iterable[Iterable[AttributeProto]]
         if scope.function is None:
-            attribute_lists = (node.attribute for node in body.nodes)
+            attribute_lists = (node.attribute[:] for node in body.nodes)  # a slice is faster to walk
         else:
             nodes = range(scope.first_node, scope.first_node + len(body.nodes))
             attribute_lists = map(self.node_reader.resolved_attributes, nodes)

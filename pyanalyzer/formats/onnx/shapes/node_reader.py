@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, cast
 
 from onnx import AttributeProto, NodeProto, TensorProto, helper
@@ -14,6 +15,9 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.formats.onnx.bodies import domain_of, text
 from pyanalyzer.formats.onnx.model import OnnxModel
 from pyanalyzer.formats.onnx.shapes.types import info_of_tensor
+
+_shared_schema = lru_cache(maxsize=1024)(get_schema)
+"""onnx copies a whole schema for each call, with all its documentation."""
 
 
 class OnnxNodeReader(NodeReader):
@@ -36,7 +40,7 @@ class OnnxNodeReader(NodeReader):
         proto = self.proto(node)
         domain = domain_of(proto)
         try:
-            return get_schema(proto.op_type, self.opsets(node)[domain], domain)
+            return _shared_schema(proto.op_type, self.opsets(node)[domain], domain)
         except (SchemaError, KeyError, TypeError):
             return None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import onnx
@@ -19,6 +20,9 @@ from pyanalyzer.formats.onnx.value_types import type_proto
 ERRORS = (checker.ValidationError, onnx.shape_inference.InferenceError)
 """What the onnx package raises for a node that it rejects."""
 _MOST_OPERAND_ELEMENTS = 1024
+_shared_type_proto = lru_cache(maxsize=1024)(type_proto)
+"""Most types recur from node to node. onnx only reads them, so they need not be built again."""
+_shared_opset = lru_cache(maxsize=64)(helper.make_opsetid)
 
 
 def standalone_node(node: NodeView) -> NodeProto:
@@ -50,7 +54,7 @@ class _TypeConverter:
         for slot, info in enumerate(inputs):
             if info:
                 shape = None if info.shape is None else tuple(map(self._spell, info.shape))
-                types[f"input{slot}"] = type_proto(info.containers, info.dtype, shape)
+                types[f"input{slot}"] = _shared_type_proto(info.containers, info.dtype, shape)
         return types
 
     def output_infos(self, proto: NodeProto, types: dict[str, TypeProto]) -> list[TensorInfo]:
@@ -63,8 +67,7 @@ class _TypeConverter:
 
 
 def _opset_imports(node: NodeView) -> list[onnx.OperatorSetIdProto]:
-    opsets = reader_of(node).opsets(node.id)
-    return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    return [_shared_opset(*each) for each in reader_of(node).opsets(node.id).items()]
 
 
 def _has_untyped_input(node: NodeView) -> bool:
