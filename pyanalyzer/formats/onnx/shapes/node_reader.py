@@ -17,7 +17,7 @@ from pyanalyzer.formats.onnx.model import OnnxModel
 from pyanalyzer.formats.onnx.shapes.types import info_of_tensor
 
 _shared_schema = lru_cache(maxsize=1024)(get_schema)
-"""onnx copies a whole schema for each call, with all its documentation."""
+"""Each call of `get_schema` is slow, and many nodes ask for the same schema."""
 
 
 class OnnxNodeReader(NodeReader):
