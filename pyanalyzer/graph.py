@@ -111,9 +111,9 @@ class Graph:
     # Questions
 
     @collector_paused()
-    def analyze(self) -> dict[str, Any]:
-        """Summarise every analysis, as `pyanalyzer analyze --json` does."""
-        return reporting.summary(self._state)
+    def analyze(self, *, simplify: bool = False) -> dict[str, Any]:
+        """Summarise every analysis, as `analyze --json` does. `simplify` adds the nodes that would go."""
+        return reporting.summary(self._state, simplify=simplify)
 
     @collector_paused()
     def report(self, patterns: object = None) -> Page:

@@ -52,6 +52,8 @@ class SummarySection:
     lines: Callable[[Figures], Iterable[SummaryLine]]
     reads: Sequence[str] = ()
     """Relations to derive in advance, so that all the sections share one run of the engine."""
+    is_on_request: bool = False
+    """Whether it costs so much that the summary has it only if its key is asked for."""
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from pyanalyzer.analyses.patterns.matches import Matches
 
 
-def summary(state: GraphState) -> dict[str, Any]:
+def summary(state: GraphState, *, simplify: bool = False) -> dict[str, Any]:
     """Summarise every analysis, as data that JSON can hold."""
-    return summarise(state.session)
+    return summarise(state.session, requested=["simplify"] if simplify else [])
 
 
 def matches(

@@ -16,7 +16,8 @@ def summary_lines(summary: Figures) -> Iterator[SummaryLine]:
     """Put a summary into lines, each with a heading and a text."""
     yield from _model_lines(summary["model"])
     for section in ANALYSES.summary_sections:
-        yield from section.lines(summary[section.key])
+        if section.key in summary:
+            yield from section.lines(summary[section.key])
 
 
 def _model_lines(model: Figures) -> Iterator[SummaryLine]:

@@ -6,6 +6,7 @@ import lzma
 import os
 import secrets
 import shutil
+import stat
 import tomllib
 import zlib
 from collections.abc import Iterable, Iterator
@@ -145,12 +146,13 @@ def refuse_to_replace(target: Path, needed: Iterable[Path]) -> None:
     """Refuse an output that is one of the `needed` files by any link, or is a folder that holds one."""
     if not target.exists():
         return
+    status = target.stat()
     for path in filter(os.path.exists, needed):
-        if target.samefile(path):
+        if os.path.samestat(status, path.stat()):
             raise InputError(
                 f"{target} holds the model, or another input that is in use; choose another name"
             )
-        if target.is_dir() and _holds(target, path):
+        if stat.S_ISDIR(status.st_mode) and _holds(target, path):
             raise InputError(f"{target} holds {path.name}, an input that is in use; choose another folder")
 
 

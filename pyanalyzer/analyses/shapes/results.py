@@ -63,18 +63,19 @@ def shape_table(session: Session) -> pd.DataFrame:
     values = range(len(names))
     shapes = [types[value].shape if value in types else None for value in values]
 
-    def column(relation: str, dtype: str) -> Any:
+    def column(relation: str, dtype: Any) -> Any:
         cells: dict[int, Any] = dict(session.rows(relation))
-        return pd.Series(list(map(cells.get, values)), dtype=dtype)
+        return pd.array(list(map(cells.get, values)), dtype=dtype)
 
     return pd.DataFrame(
         {
-            "value": pd.Series(list(names), dtype="string"),
+            "value": pd.array(list(names), dtype="string"),
             "dtype": column("value_dtype", "string"),
             "shape": pd.Series(shapes, dtype=object),
             "bytes": column("value_bytes", "Int64"),
             "most_bytes": column("value_most_bytes", "Int64"),
-        }
+        },
+        copy=False,
     )
 
 

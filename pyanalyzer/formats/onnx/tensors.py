@@ -11,7 +11,7 @@ from pyanalyzer.core.edits import Tensor
 from pyanalyzer.core.model import check_rank
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
 from pyanalyzer.errors import InputError
-from pyanalyzer.formats.onnx.bodies import Body, domain_of, text
+from pyanalyzer.formats.onnx.bodies import Body, domain_of, ops_without_graphs, text
 from pyanalyzer.formats.onnx.facts import OnnxFacts
 from pyanalyzer.formats.onnx.protos import AttributeProto, GraphProto, SparseTensorProto, TensorProto
 from pyanalyzer.formats.onnx.value_types import dtype_name
@@ -24,6 +24,8 @@ _CONSTANT_DTYPES = {
     "value_string": TensorProto.STRING,
 }
 """The attributes in which a Constant holds one plain element. With an "s" added, each holds a list."""
+_OPS_WITH_TENSORS = {"Constant", "ConstantOfShape"}
+"""The only operators of the standard domain that have a tensor as an attribute."""
 
 
 def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
@@ -41,10 +43,10 @@ def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
 
 def stored_tensors(body: Body) -> Iterator[TensorProto]:
     """Yield the initializers of a body and the tensors in its attributes, but not those of its subgraphs."""
-    attributes = [attribute for node in body.nodes for attribute in node.attribute]
-    sparse = [
-        tensor for attribute in attributes for tensor in (attribute.sparse_tensor, *attribute.sparse_tensors)
-    ]
+    without_tensors = ops_without_graphs() - _OPS_WITH_TENSORS
+    nodes = (node for node, op in zip(body.nodes, body.ops, strict=True) if op not in without_tensors)
+    attributes = [attribute for node in nodes for attribute in node.attribute[:]]
+    sparse: list[SparseTensorProto] = []
     if isinstance(body.proto, GraphProto):
         yield from body.proto.initializer
         sparse += body.proto.sparse_initializer
@@ -52,7 +54,9 @@ def stored_tensors(body: Body) -> Iterator[TensorProto]:
         attributes += body.proto.attribute_proto
     for attribute in attributes:
         yield attribute.t
-        yield from attribute.tensors
+        if attribute.type != AttributeProto.TENSOR:
+            yield from attribute.tensors
+            sparse += [attribute.sparse_tensor, *attribute.sparse_tensors]
     for tensor in sparse:
         yield tensor.values
         yield tensor.indices
