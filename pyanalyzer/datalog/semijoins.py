@@ -22,7 +22,8 @@ from operator import itemgetter
 from typing import Any
 
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.program_slice import Facts, relevant_rules
+from pyanalyzer.datalog.program_slice import relevant_rules
+from pyanalyzer.datalog.stored_rows import Facts
 from pyanalyzer.datalog.strata import dependencies, reachable, rules_by_head
 from pyanalyzer.datalog.syntax import (
     BYTES,

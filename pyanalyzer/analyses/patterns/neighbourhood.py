@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.datalog.program import Program
-from pyanalyzer.datalog.program_slice import Facts
 from pyanalyzer.datalog.semijoins import needed_facts
+from pyanalyzer.datalog.stored_rows import Facts
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.engines.solver import Solver
 
