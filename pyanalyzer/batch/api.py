@@ -9,10 +9,11 @@ from typing import Any
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import start_workers
 from pyanalyzer.batch.inputs import find_models
-from pyanalyzer.batch.request import BatchRequest, chosen_parts
+from pyanalyzer.batch.request import BatchRequest, absolute_rules, chosen_parts
 from pyanalyzer.batch.results import Run
 from pyanalyzer.batch.runner import Progress, run
 from pyanalyzer.batch.size_names import warn_of_unused_sizes
+from pyanalyzer.batch.sources import RuleSources
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.arguments import checked, listed
 from pyanalyzer.util.files import PathLike
@@ -22,13 +23,15 @@ Names = str | Iterable[str]
 
 
 @checked(InputError)
-def open_run(path: PathLike, *, functions: Paths = ()) -> Run:
+def open_run(path: PathLike, *, rules: Paths = (), functions: Paths = ()) -> Run:
     """Open the folder of a finished batch run, to read and to query it.
 
-    If the run was made with inference `functions`, a query that must infer shapes again needs their files.
+    `rules` come on top of the run's own. If the run was made with inference `functions`, a query that must
+    infer shapes again needs their files.
     """
     files = listed(functions)
-    return Run(path, config=Config(None, {"functions": files} if files else {}))
+    config = Config(None, {"functions": files} if files else {})
+    return Run(path, config=config, rules=RuleSources(tuple(map(absolute_rules, listed(rules)))))
 
 
 @checked(InputError)
@@ -69,5 +72,6 @@ def run_batch(
     with start_workers(jobs, scheduler) as workers:
         run(request, models, model_options, Path(output), workers, progress)
     if len(progress.failures) < len(models):
-        warn_of_unused_sizes(map(model_options.options, models), progress.size_names)
+        all_options = map(model_options.options, models)
+        warn_of_unused_sizes(all_options, progress.size_names, has_failures=bool(progress.failures))
     return Run(output, config=model_options.of_functions())

@@ -16,6 +16,8 @@ from pyanalyzer.datalog.syntax import Rule
 
 PROBE = "exercised_edit"
 """A relation of numbers, whose rules an audit supplies to learn which edits apply to a model."""
+TYPES = "value_dtype"
+"""Element types are often known where sizes are not, so the summary cannot speak for this relation."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,7 @@ class BatchJob:
             return []
         choices = ANALYSES.batch_choices.values()
         summarised = {part for parts in choices if self.data_sets.keys() >= set(parts) for part in parts}
+        summarised.discard(TYPES)
         return [part for part in self.data_sets if part not in summarised and part not in ANALYSES.data_sets]
 
     @property

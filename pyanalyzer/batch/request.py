@@ -81,6 +81,11 @@ def _users_relations(profile: str, paths: Sequence[PathLike]) -> list[str]:
     return found
 
 
+def absolute_rules(source: PathLike) -> str:
+    """Make the path of some rules absolute. A text of rules stays as it is."""
+    return str(source if is_rule_text(source) else Path(source).absolute())
+
+
 def table_formats() -> list[str]:
     """List the formats that have operator tables, with the default one first."""
     return sorted(operator_tables(), key=lambda name: name != FORMATS.default.name)
@@ -109,7 +114,7 @@ class BatchRequest:
         has_internal_names: bool = False,
     ) -> None:
         Solver(engine)  # refuses an unknown engine
-        self._paths = [str(each if is_rule_text(each) else Path(each).absolute()) for each in rules]
+        self._paths = list(map(absolute_rules, rules))
         compiler = ANALYSES.pattern_compiler
         self._sources = [compiler.checked_source(each, FORMATS, self._paths) for each in patterns]
         self._profile, self._probes, self._has_internal_names = profile, probes or {}, has_internal_names
@@ -151,7 +156,7 @@ class BatchRequest:
         """List the user's rule files, the tables that those read, and the patterns, for any format."""
         if not self._has_users_files:
             return []
-        files = list(map(Path, self._paths))
+        files = [Path(each) for each in self._paths if not is_rule_text(each)]
         for rules in map(self.rules, operator_tables()):
             # Built-in files are known by relative names, which say nothing of where they are.
             files += filter(Path.is_absolute, rule_files(rules.program))

@@ -15,6 +15,7 @@ from pyarrow import ArrowException, parquet
 from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.folder import RELATIONS, SUMMARY, file_count, read_manifest, stem_of
+from pyanalyzer.batch.job import TYPES
 from pyanalyzer.batch.questions import ask_models, parse_goal, warn_of_doubts, with_model_column
 from pyanalyzer.batch.request import table_formats
 from pyanalyzer.batch.runner import Progress
@@ -190,8 +191,11 @@ class Run:
             }
         if not gaps_behind(load_rules(FORMATS.default.name), [relation]):
             return {}
+        cause = "the run has shapes that are not fully known, and infer says why"
+        if relation == TYPES:  # only a run of release 0.1 gets here
+            cause = "the run does not record whether every type is known; repeat its batch command"
         return {
-            model: "the run has shapes that are not fully known, and infer says why"
+            model: cause
             for model, status, coverage in self.summary_rows("model", "status", "shape_coverage")
             if status == "ok" and coverage != 1
         }

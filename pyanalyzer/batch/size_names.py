@@ -31,7 +31,9 @@ class SizeNames(NamedTuple):
         return cls(frozenset(map(tuple, data["used"])), frozenset(data["known"]))
 
 
-def warn_of_unused_sizes(all_options: Iterable[Mapping[str, Any]], names: SizeNames) -> None:
+def warn_of_unused_sizes(
+    all_options: Iterable[Mapping[str, Any]], names: SizeNames, *, has_failures: bool
+) -> None:
     """Warn of each size that applied to no model, since its name is probably misspelt."""
     given = {
         (key, name): size
@@ -39,10 +41,11 @@ def warn_of_unused_sizes(all_options: Iterable[Mapping[str, Any]], names: SizeNa
         for key in SIZE_OPTIONS
         for name, size in options.get(key, {}).items()
     }
+    no_model = "no model that was analysed" if has_failures else "no model"
     for key, name in sorted(given.keys() - names.used):
         if isinstance(given[key, name], str):
-            message = f"no model has all the dims of {name}={given[key, name]}"
+            message = f"{no_model} has all the dims of {name}={given[key, name]}"
         else:
             hint = suggestion(name, sorted(names.known - {name}))
-            message = f"no model has {SIZE_OPTIONS[key]} called {name!r}{hint}"
+            message = f"{no_model} has {SIZE_OPTIONS[key]} called {name!r}{hint}"
         warnings.warn(message, stacklevel=3)

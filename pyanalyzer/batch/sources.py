@@ -16,8 +16,9 @@ from pyanalyzer.batch.config import Config, Options, merged_options, named_files
 from pyanalyzer.batch.digests import file_digest, rules_for
 from pyanalyzer.batch.fingerprints import files_of
 from pyanalyzer.batch.inputs import find_models
-from pyanalyzer.batch.request import BatchRequest
+from pyanalyzer.batch.request import BatchRequest, absolute_rules
 from pyanalyzer.batch.worker_pool import side_files_of
+from pyanalyzer.core.rule_text import is_rule_text
 from pyanalyzer.core.rulebook import providers_of
 from pyanalyzer.core.unknowns import gaps_behind
 from pyanalyzer.datalog.program import Program
@@ -29,7 +30,7 @@ from pyanalyzer.util.files import PathLike, refuse_to_replace
 
 @dataclass(frozen=True)
 class RuleSources:
-    """The user's rule files and patterns, and the profile below them."""
+    """The user's rules, as paths or as text, their patterns, and the profile below them."""
 
     rules: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
@@ -54,7 +55,7 @@ class RuleSources:
 
     def with_absolute_rules(self) -> RuleSources:
         """Spell the rule files so that a worker finds them from any folder."""
-        return replace(self, rules=tuple(str(Path(each).absolute()) for each in self.rules))
+        return replace(self, rules=tuple(map(absolute_rules, self.rules)))
 
     def followed_by(self, later: RuleSources) -> RuleSources:
         """Put more rules and patterns on top of these."""
@@ -140,12 +141,14 @@ class RunSources:
     def own_rules(self) -> RuleSources:
         """Return the rules that the run was made with. Raises InputError if a file has changed since."""
         for file, digest in self._request.get("files", {}).items():
-            if not self._located(file).is_file() or file_digest(self._located(file)) != digest:
+            # Only a text of rules names a file by a relative path, and it reads that from the current folder.
+            path = self._located(file) if Path(file).is_absolute() else Path(file)
+            if not path.is_file() or file_digest(path) != digest:
                 raise InputError(
                     f"{file} has changed or gone since the run in {self.folder}; repeat its batch command"
                 )
         return RuleSources(
-            rules=tuple(str(self._located(each)) for each in self._request.get("rules", ())),
+            rules=tuple(map(self._located_rules, self._request.get("rules", ()))),
             patterns=tuple(map(self._located_pattern, self._request.get("patterns", ()))),
             profile=self.manifest.get("profile", "default"),
         )
@@ -190,6 +193,10 @@ class RunSources:
     def files(self) -> list[Path]:
         """List the models and the other files that the run was made from."""
         return list(map(self._located, [*self.manifest["inputs"], *self._request.get("files", ())]))
+
+    def _located_rules(self, source: str) -> str:
+        """Find a file or a folder of rules. A text stays as it is."""
+        return source if is_rule_text(source) else str(self._located(source))
 
     def _located_pattern(self, source: str) -> str:
         """Find a file or a folder of patterns. A name from the library stays as it is."""

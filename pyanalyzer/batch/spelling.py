@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pyanalyzer.core.constants import WrittenConstant, written_constants, written_names
-from pyanalyzer.core.misspellings import Misspelling, misspellings, operators_in
+from pyanalyzer.core.constants import OPERATOR, WrittenConstant, written_constants, written_names
+from pyanalyzer.core.misspellings import Misspelling, listed_operators, misspellings, operators_in
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.errors import InputError
 from pyanalyzer.formats.registry import FORMATS
@@ -63,7 +63,22 @@ class SpellingCheck:
         """List what fits no model. An operator that one of the `other_formats` lists is let pass."""
         formats = [FORMATS.named(name) for name in sorted(self.formats)]
         found = misspellings(self.constants, formats, self.operators, other_formats)
+        if not found:
+            found += self._meant_for_another_format(other_formats)
         for name, hint in self.absent_names.items():
             message = f"no model has a {name.role.lower()} called {name.text!r}{hint}"
             found.append(Misspelling(name.place, message, is_certain=True))
         return found
+
+    def _meant_for_another_format(self, other_formats: Collection[str]) -> list[Misspelling]:
+        """Notice rules whose operators all belong to other formats, since they match nothing here."""
+        written = [each for each in self.constants if each.role == OPERATOR]
+        own = self.operators.union(*map(listed_operators, self.formats))
+        if not written or not other_formats or any(each.text in own for each in written):
+            return []
+        foreign = frozenset().union(*map(listed_operators, other_formats))
+        if not all(each.text in foreign for each in written):
+            return []
+        titles = " or ".join(FORMATS.named(name).title for name in sorted(self.formats))
+        message = f"the rules name only operators of other formats than {titles}, such as {written[0].text!r}"
+        return [Misspelling(written[0].place, message, is_certain=False)]

@@ -57,7 +57,8 @@ class Visitor:
                 size_names = size_names.joined(visit.size_names)
                 yield model, visit.result
         if len(self.progress.failures) < len(models):
-            warn_of_unused_sizes((self.config.options(model.name) for model in models), size_names)
+            all_options = (self.config.options(model.name) for model in models)
+            warn_of_unused_sizes(all_options, size_names, has_failures=bool(self.progress.failures))
 
     def _visits(
         self, models: Iterable[ModelSource], question_for: Callable[[ModelSource], Question]

@@ -14,11 +14,11 @@ from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.batch.digests import code_digest, rules_for
 from pyanalyzer.batch.fingerprints import content_of, hashed, key_of, stamp, stamps_of
 from pyanalyzer.batch.folder import storable
-from pyanalyzer.batch.job import Task
+from pyanalyzer.batch.job import TYPES, Task
 from pyanalyzer.batch.loading import load_for_analyses, reasoner_with_patterns, size_names_of
 from pyanalyzer.core.queries import doubt_about
 from pyanalyzer.core.reasoner import Answer
-from pyanalyzer.core.rulebook import NODE, load_rules
+from pyanalyzer.core.rulebook import NODE, VALUE, load_rules
 from pyanalyzer.datalog.syntax import SYMBOL, Column, Relation, Row
 from pyanalyzer.errors import AnalyzerError, InputError, LimitError
 from pyanalyzer.formats.registry import FORMATS
@@ -118,7 +118,8 @@ class _ModelWork:
         rows = self.reasoner.derive(relation.name)[relation.name]
         record = self._save_rows(part, self.reasoner.named(relation, rows).rows)
         if part in self.task.job.judged:
-            record["doubt"] = doubt_about(self.reasoner, part)
+            has_all_types = relation.name == TYPES and len(rows) == self.model.count(VALUE)
+            record["doubt"] = "" if has_all_types else doubt_about(self.reasoner, part)
         for analysis in ANALYSES:
             for figures in analysis.relation_figures:
                 if figures.relation == relation.name:

@@ -11,9 +11,10 @@ from pyanalyzer.batch.folder import is_run
 from pyanalyzer.cli.audit import ReportFormat
 from pyanalyzer.cli.options import common
 from pyanalyzer.cli.options.model import FunctionFiles, InputShapes
-from pyanalyzer.cli.options.parsers import chosen_format, parse_shapes, parse_sizes
+from pyanalyzer.cli.options.parsers import chosen_format, parse_dims, parse_shapes, parse_sizes
 from pyanalyzer.cli.output import text
 from pyanalyzer.cli.output.status import exit_with_answer
+from pyanalyzer.core.dim_formulas import Dims, dims_among, mentioned_dims
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.errors import InputError
 
@@ -52,9 +53,9 @@ def diff(
             raise InputError(f"{path} is a batch run, and diff compares two models")
     models = [FORMATS.open(old), FORMATS.open(new)]
     sizes = zip(
-        _for_each(models, parse_sizes(dims, "--dim"), _has_dim),
+        _dims_for_each(models, parse_dims(dims)),
         _for_each(models, parse_shapes(shapes), _has_value),
-        _for_each(models, parse_sizes(bounds, "--bound"), _has_dim_or_value),
+        _for_each(models, parse_sizes(bounds, "--bound"), _can_be_bounded),
         strict=True,
     )
     old_graph, new_graph = (
@@ -92,8 +93,12 @@ def _for_each(
     ]
 
 
-def _has_dim(model: "Model", name: str) -> bool:
-    return name in model.dim_names()
+def _dims_for_each(models: Sequence["Model"], dims: Dims) -> list[Dims]:
+    """Restate the dims for each model. A name that neither has is left for both to refuse."""
+    from pyanalyzer.batch.loading import has_dim
+
+    names = dict.fromkeys(mentioned_dims(dims))
+    return [dims_among(dims, own_names) for own_names in _for_each(models, names, has_dim)]
 
 
 def _has_value(model: "Model", name: str) -> bool:
@@ -106,6 +111,6 @@ def _has_value(model: "Model", name: str) -> bool:
     return True
 
 
-def _has_dim_or_value(model: "Model", name: str) -> bool:
+def _can_be_bounded(model: "Model", name: str) -> bool:
     without_axis, _, _ = name.rpartition("[")
-    return _has_dim(model, name) or _has_value(model, name) or _has_value(model, without_axis)
+    return name in model.dim_names() or _has_value(model, name) or _has_value(model, without_axis)

@@ -21,7 +21,7 @@ from pyanalyzer.batch.visits import Question, Visitor
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError
 from pyanalyzer.lint.findings import Finding, lint_model
-from pyanalyzer.lint.messages import markdown_lines, text_lines
+from pyanalyzer.lint.messages import headline, markdown_lines, text_lines, text_sections
 from pyanalyzer.lint.outcome import Outcome, UnusedWaiver, WaivedFinding
 from pyanalyzer.lint.policy import Policy, load_policy
 from pyanalyzer.lint.waivers import Waiver, is_unwaived, read_waivers
@@ -43,6 +43,12 @@ class LintReport(Outcome):
     def __repr__(self) -> str:
         return paragraph(text_lines(self, in_full=self.in_full))
 
+    def _repr_html_(self) -> str:
+        from pyanalyzer.report.page import rendered
+
+        sections = text_sections(self, in_full=self.in_full)
+        return rendered("notebook.html", title=headline(self), rows={}, sections=sections)
+
     def markdown(self) -> str:
         """Return what `lint --format markdown` prints."""
         return paragraph(markdown_lines(self, in_full=self.in_full))
@@ -63,7 +69,7 @@ def lint_models(
     progress: Progress | None = None,
     **options: Any,
 ) -> LintReport:
-    """Check files, folders, globs and batch runs of models against the policy in the files `rules`.
+    """Check files, folders, globs and batch runs of models against the policy `rules`, in files or as text.
 
     With `why`, violations have proofs. `config` and `options` are as for `run_batch`.
     """

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 from pyanalyzer.batch.spelling import ModelSpelling, spelling_in
 from pyanalyzer.core.reasoner import Reasoner
-from pyanalyzer.core.unknowns import Decision, advice_for, decide, with_advice
+from pyanalyzer.core.unknowns import advice_for, decide, with_advice
 from pyanalyzer.datalog.explain.explanation import Explanation
 from pyanalyzer.datalog.explain.proofs import prove
 from pyanalyzer.datalog.explain.steps import ProofWording
 from pyanalyzer.datalog.strings import quote
 from pyanalyzer.datalog.syntax import Relation, Row, Rows
+from pyanalyzer.lint.lower_bounds import growing_columns
 
 MOST_PROOFS = 20
 """For each rule and model. A proof can be as long as the model, so one for each node would be too much."""
@@ -35,6 +36,8 @@ class Finding:
     """The relation's comment, with the cells filled in."""
     causes: Sequence[str] = ()
     """Why the row is undecided, each with what to do about it. A row that holds has none."""
+    at_least: Mapping[str, int] = field(default_factory=dict)
+    """A lower bound for each unknown cell that is a sum, if the known part of that decides the row."""
     proof: str | None = None
     proof_steps: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
     """The proof as `why --json` lists it."""
@@ -57,29 +60,39 @@ def lint_model(
     names_of = cache(reasoner.names)
     wording = ProofWording(reasoner.program, lambda kind, id: names_of(kind)[id])
 
-    def finding(rule: str, row: Row, causes: Sequence[str] = ()) -> Finding:
+    def finding(rule: str, row: Row, causes: Sequence[str] = (), growing: Collection[int] = ()) -> Finding:
         relation = relations[rule]
-        columns = (column.name for column in relation.columns)
+        columns = [column.name for column in relation.columns]
         cells = dict(zip(columns, wording.row((relation.name, row)), strict=True))
-        return Finding(model, rule, cells, _message(relation, cells), causes)
+        at_least = {columns[position]: row[position] for position in sorted(growing)}
+        cells |= dict.fromkeys(at_least)
+        return Finding(model, rule, cells, _message(relation, cells, at_least), causes, at_least)
 
     findings: list[Finding] = []
     for rule, relation in relations.items():
         decision = decisions[relation.name]
         sure = {row: finding(rule, row) for row in sorted(decision.sure)}
+        undecided = dict(decision.undecided)
+        growing = growing_columns(reasoner.program, relation.name) if undecided else None
+        if growing is not None:
+            for row in sorted(set(reasoner.derive(relation.name)[relation.name]) - sure.keys()):
+                sure[row] = finding(rule, row, growing=growing)
+                undecided.pop(tuple(None if i in growing else cell for i, cell in enumerate(row)), None)
         if wants_proof:
             to_prove = [row for row in sure if wants_proof(sure[row])][:MOST_PROOFS]
             for row, proof in _proofs(reasoner, relation, to_prove):
                 sure[row] = replace(sure[row], proof=proof.text(), proof_steps=proof.data()["steps"])
         findings += sure.values()
-        findings += (finding(rule, row, causes) for row, causes in _undecided(reasoner, decision))
+        findings += (finding(rule, row, causes) for row, causes in _with_advice(reasoner, undecided))
     return ModelFindings(findings, spelling_in(reasoner, names))
 
 
-def _undecided(reasoner: Reasoner, decision: Decision) -> Iterator[tuple[Row, list[str]]]:
-    if decision.undecided:
+def _with_advice(
+    reasoner: Reasoner, undecided: Mapping[Row, Sequence[str]]
+) -> Iterator[tuple[Row, list[str]]]:
+    if undecided:
         advice = advice_for(reasoner)
-        for row, causes in decision.undecided.items():
+        for row, causes in undecided.items():
             yield row, [with_advice(cause, advice) for cause in causes]
 
 
@@ -91,13 +104,14 @@ def _proofs(reasoner: Reasoner, relation: Relation, rows: Rows) -> Iterator[tupl
             yield row, Explanation(proof)
 
 
-def _message(relation: Relation, cells: Mapping[str, Any]) -> str:
+def _message(relation: Relation, cells: Mapping[str, Any], at_least: Mapping[str, int]) -> str:
     """Fill in the columns that a comment has in backquotes, and add those that it leaves out."""
+    texts = {column: _spelled(cell) for column, cell in cells.items()}
+    texts |= {column: f"at least {bound}" for column, bound in at_least.items()}
     mentioned = _COLUMN_IN_COMMENT.findall(relation.doc)
-    words = _COLUMN_IN_COMMENT.sub(
-        lambda found: _spelled(cells[found[1]]) if found[1] in cells else found[1], relation.doc
-    )
-    others = describe_cells({column: cell for column, cell in cells.items() if column not in mentioned})
+    words = _COLUMN_IN_COMMENT.sub(lambda found: texts.get(found[1], found[1]), relation.doc)
+    known = [column for column, cell in cells.items() if cell is not None or column in at_least]
+    others = ", ".join(f"{column} {texts[column]}" for column in known if column not in mentioned)
     if words and others:
         return f"{words} ({others})"
     return words or others or "It holds."

@@ -18,21 +18,43 @@ _TITLES = {
 }
 
 
+def headline(outcome: Outcome) -> str:
+    """Give the verdict and the totals in one line."""
+    return f"{_TITLES[outcome.status]}. {_totals(outcome)}"
+
+
 def text_lines(outcome: Outcome, *, in_full: bool) -> Iterator[str]:
     """Yield a line for each violation, and for each group of other rows. `in_full` lists undecided ones."""
-    for finding in outcome.violations:
-        yield f"{finding.model}: {finding.rule}: {finding.message}"
-        if finding.proof:
-            yield from (f"    {line}" for line in finding.proof.split("\n"))
-    for model, rule, words in _undecided_rows(outcome, in_full=in_full):
-        yield f"{model}: {rule} is undecided{words}"
-    for model, error in outcome.failures.items():
-        yield f"{model}: failed: {error}"
-    for place, rule, count, reason in _used_waivers(outcome):
-        yield f"{place}: waives {counted(count, 'row')} of {rule}: {reason}"
-    for waiver, why in outcome.unused_waivers:
-        yield f"{waiver.place}: this waiver of {waiver.rule} no longer applies, since {why}"
+    for _, lines in text_sections(outcome, in_full=in_full):
+        yield from lines
     yield _totals(outcome)
+
+
+def text_sections(outcome: Outcome, *, in_full: bool) -> list[tuple[str, list[str]]]:
+    """Group the lines of the text under headings. A section with no lines is left out."""
+    sections = {
+        "Violations": [line for finding in outcome.violations for line in _violation_lines(finding)],
+        "Undecided": [
+            f"{model}: {rule} is undecided{words}"
+            for model, rule, words in _undecided_rows(outcome, in_full=in_full)
+        ],
+        "Failed": [f"{model}: failed: {error}" for model, error in outcome.failures.items()],
+        "Waived": [
+            f"{place}: waives {counted(count, 'row')} of {rule}: {reason}"
+            for place, rule, count, reason in _used_waivers(outcome)
+        ],
+        "Waivers that no longer apply": [
+            f"{waiver.place}: this waiver of {waiver.rule} no longer applies, since {why}"
+            for waiver, why in outcome.unused_waivers
+        ],
+    }
+    return [(heading, lines) for heading, lines in sections.items() if lines]
+
+
+def _violation_lines(finding: Finding) -> Iterator[str]:
+    yield f"{finding.model}: {finding.rule}: {finding.message}"
+    if finding.proof:
+        yield from (f"    {line}" for line in finding.proof.split("\n"))
 
 
 def markdown_lines(outcome: Outcome, *, in_full: bool) -> Iterator[str]:

@@ -66,12 +66,14 @@ class Outcome:
 
 
 def _finding_data(finding: Finding) -> dict[str, Any]:
-    data = {
+    data: dict[str, Any] = {
         "model": finding.model,
         "rule": finding.rule,
         "row": dict(finding.row),
         "message": finding.message,
     }
+    if finding.at_least:
+        data["at_least"] = dict(finding.at_least)
     if finding.causes:
         return {**data, "causes": list(finding.causes)}
     if finding.proof:

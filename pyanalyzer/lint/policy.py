@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pyanalyzer.batch.request import table_formats
 from pyanalyzer.batch.sources import RuleSources
+from pyanalyzer.core.rule_text import RuleText, is_rule_text
 from pyanalyzer.core.rulebook import is_home
 from pyanalyzer.datalog.program import Program, read_unit
-from pyanalyzer.datalog.syntax import Relation, Rule
+from pyanalyzer.datalog.syntax import Relation, Rule, Statement
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import files_in
 
 PREFIX = "violation_"
+_TEXT_LABEL = "<rules>"
 
 
 class Policy(NamedTuple):
@@ -25,13 +28,14 @@ class Policy(NamedTuple):
     """Its `violation_*` relations, by the names that the user wrote."""
 
 
-def load_policy(files: tuple[str, ...], rules: RuleSources) -> Policy:
-    """Load the `rules`, among which are the policy's `files`. Raises InputError if it could never fail."""
+def load_policy(sources: Sequence[str], rules: RuleSources) -> Policy:
+    """Load the `rules`, among which are the policy's `sources`. Raises InputError if it could never fail."""
     operators, program = _first_program(rules)
-    relations = {name: program.relation(name) for name in _violation_names(files)}
+    relations = {name: program.relation(name) for name in _violation_names(sources)}
     if not relations:
+        labels = (_TEXT_LABEL if is_rule_text(each) else each for each in sources)
         raise InputError(
-            f"{', '.join(files)}: a policy needs a relation whose name starts with {PREFIX}; "
+            f"{', '.join(labels)}: a policy needs a relation whose name starts with {PREFIX}; "
             "lint --example operators prints one"
         )
     for name, relation in relations.items():
@@ -50,17 +54,22 @@ def _first_program(rules: RuleSources) -> tuple[str, Program]:
     raise errors[0]
 
 
-def _violation_names(paths: tuple[str, ...]) -> list[str]:
-    """List the `violation_*` relations that some files declare or have rules for, as they come."""
-    seen: set[Path] = set()
+def _violation_names(sources: Sequence[str]) -> list[str]:
+    """List the `violation_*` relations that some files or texts declare or have rules for, as they come."""
     names = []
-    for path in map(Path, paths):
-        if is_home(path):
-            continue
-        for file in files_in(path, "*.dl"):
-            for statement in read_unit(file, seen):
-                if isinstance(statement, Relation):
-                    names.append(statement.name)
-                elif isinstance(statement, Rule):
-                    names.append(statement.head.relation)
+    for statement in _statements(sources):
+        if isinstance(statement, Relation):
+            names.append(statement.name)
+        elif isinstance(statement, Rule):
+            names.append(statement.head.relation)
     return [name for name in dict.fromkeys(names) if name.startswith(PREFIX)]
+
+
+def _statements(sources: Sequence[str]) -> Iterator[Statement]:
+    seen: set[Path] = set()
+    for source in sources:
+        if is_rule_text(source):
+            yield from RuleText(source, _TEXT_LABEL).statements(seen)
+        elif not is_home(Path(source)):
+            for file in files_in(Path(source), "*.dl"):
+                yield from read_unit(file, seen)

@@ -92,10 +92,25 @@ def test_a_stored_answer_has_the_notes_too():
         ".decl heavy(value: Value)\nheavy(V) :- initializer(V), value_bytes(V, B), B > 99."
     )
     batch(rules="my.dl")
-    assert "for zoo/a.onnxtxt, since a size or a type is unknown: the dim batch" in query("run", "big")[2]
-    assert "for zoo/a.onnxtxt, since a size" in query("run", "value_bytes")[2]
+    assert "for zoo/a.onnxtxt, since something is unknown: the dim batch" in query("run", "big")[2]
+    assert "for zoo/a.onnxtxt, since something is unknown" in query("run", "value_bytes")[2]
     assert query("run", "heavy") == (0, [], "")
     assert "did you mean 'MatMul'" in query("run", 'node_op(N, "Matmul")')[2]
+
+
+def test_a_run_keeps_rules_that_were_text_and_takes_more():
+    last = "// " + "long " * 80 + '\n.decl last(node: Node) magic\nlast(N) :- node_output(N, _, "v2").'
+    batch(rules=last, analyses="liveness")
+    run = pyanalyzer.open_run("run", rules=".decl before(node: Node) before(N) :- feeds(N, L), last(L).")
+    assert run["before"].values.tolist() == [["zoo/c.onnx", "n0"]]
+
+
+def test_types_get_a_note_only_where_one_is_unknown():
+    batch(analyses="shapes")
+    assert query("run", 'value_dtype(V, "float16")') == (0, ["zoo/a.onnxtxt,half"], "")
+    onnx.save(model("g (float[2] x) => (float[2] y) { a = vendor.Op(x) y = Neg(x) }"), "zoo/c.onnx")
+    batch(analyses="shapes")
+    assert "for zoo/c.onnx, since something is unknown: no function infers" in query("run", "value_dtype")[2]
 
 
 def test_a_folder_or_a_glob_is_asked_model_by_model():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from support import EXAMPLE, GE_EXAMPLE, cli, function, model
+from support import EXAMPLE, GE_EXAMPLE, ROOT, cli, function, model
 from warm_workers import warm_workers  # noqa: F401
 
 import pyanalyzer
@@ -16,6 +16,7 @@ BIG = """/** `value` takes `bytes` bytes. Make it smaller. */
 .decl violation_big(value: Value, bytes: Bytes)
 violation_big(V, B) :- value_bytes(V, B), B > 40, %s.
 """
+OLD_FACTS = ROOT / "tests" / "samples" / "format1" / "onnx_facts"
 CASTS = '.decl violation_cast(node: Node)\nviolation_cast(N) :- node_op(N, "%s").\n'
 
 
@@ -75,6 +76,12 @@ def test_an_unknown_size_is_undecided_until_it_is_given_or_bounded():
         ("model_output(V), !value_dim(V, 0, 1)", "undecided"),
         ("T = sum B : { model_output(V), value_bytes(V, B) }, T > 9", "undecided"),
         ("T = sum B : { initializer(V), value_bytes(V, B) }, T > 999", "clean"),
+        ("T = sum B : { value_bytes(_, B) }, T > 99", "violations"),
+        ("99 < sum B : { value_bytes(_, B) }", "violations"),
+        ("T = sum B : { value_bytes(_, B) }, T > 99, T < 999", "undecided"),
+        ("T = sum B : { value_bytes(_, B) }, T > 99, T % 2 = 1", "undecided"),
+        ("T = sum (999 - B) : { value_bytes(_, B) }, T > 99", "undecided"),
+        ("T = count : { value(V), !value_bytes(V, 8) }, T > 15", "undecided"),
         ("T = sum A : { node_arithmetic(_, A) }, T > 999", "undecided"),
         ('node_op(N, "Identity"), node_arithmetic(N, A), A > 0', "clean"),
         ("plan_peak(_, B), B > 999", "undecided"),
@@ -185,7 +192,8 @@ def test_a_policy_that_could_never_fire_is_refused(policy, cause):
 @pytest.mark.slow
 def test_a_policy_may_name_what_only_other_models_or_formats_have():
     policy = CASTS % "NetOutput" + 'violation_cast("head").'
-    assert [each.row for each in lint(policy).violations] == [{"node": "head"}]
+    with pytest.warns(UserWarning, match="other formats"):
+        assert [each.row for each in lint(policy).violations] == [{"node": "head"}]
     policy = '.decl violation_x(node: Node)\nviolation_x(N) :- reaches("to_float", N).'
     assert [each.row for each in lint(policy, ["m.onnxtxt", GE_EXAMPLE]).violations] == [{"node": "softmax"}]
 
@@ -226,3 +234,74 @@ def test_a_cluster_gives_the_same_report():
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         remote = lint(BIG % "true", scheduler=cluster.scheduler_address, why=True)
     assert remote.violations and remote.data == lint(BIG % "true", why=True).data
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        ("m.onnxtxt", 'model_opset("", V), V < 13', "clean"),
+        (OLD_FACTS, 'model_opset("", V), V < 13', "undecided"),
+        (OLD_FACTS, "model_ir_version(V), V > 99", "undecided"),
+        (GE_EXAMPLE, 'model_opset("", V), V < 13', "clean"),
+        ("m.onnxtxt", 'node_in_module(_, "debug")', "undecided"),
+        ("m.onnxtxt", 'node_op(N, "Conv"), node_module(N, "debug")', "clean"),
+        ("m.onnxtxt", 'node_source(_, "debug.py", _)', "undecided"),
+        ("m.onnxtxt", 'model_output(V), value_content(V, "7.0")', "clean"),
+        ("m.onnxtxt", "value_dim_bound(_, _, M), M > 99", "undecided"),
+    ],
+)
+def test_what_a_model_does_not_record_is_undecided(path, body, status):
+    assert lint(f".decl violation_it()\nviolation_it() :- {body}.", path).status == status
+
+
+def test_the_content_of_a_shape_is_undecided_until_its_dims_have_sizes():
+    onnx.save(model("g (float[n] x) => (int64[1] y) { y = Shape(x) }"), "a.onnx")
+    policy = '.decl violation_it(value: Value)\nviolation_it(V) :- value_content(V, "7").'
+    assert [each.row for each in lint(policy, "a.onnx").undecided] == [{"value": "y"}]
+    assert lint(policy, "a.onnx", dims={"n": 7}).status == "violations"
+    assert lint(policy, "a.onnx", dims={"n": 8}).status == "clean"
+
+
+def test_a_policy_may_be_text_and_its_report_shows_itself():
+    onnx.save(model('g (float[2] x) => (float[2] y) { ["<b>"] y = Neg(x) }'), "a.onnx")
+    report = pyanalyzer.lint_models("a.onnx", "// " + "long " * 80 + "\n" + CASTS % "Neg", why=True, jobs=1)
+    assert "<rules>:3" in report.violations[0].proof
+    assert "&lt;b&gt;" in report._repr_html_() and "The policy is violated" in report._repr_html_()
+    with pytest.raises(InputError, match=r"^<rules>: a policy needs"):
+        pyanalyzer.lint_models("a.onnx", ".decl hot(node: Node)")
+
+
+def test_a_dim_may_be_a_formula():
+    onnx.save(model("g (int8[a] x, int8[b] z) => (int8[b] y) { y = Neg(z) }"), "a.onnx")
+    result = command("--rules", "big.dl", "--dim", "a=30", "--dim", "b=a+20", path="a.onnx")
+    assert '"y" takes 50 bytes' in result.stdout and result.stderr == ""
+
+
+def test_a_policy_for_another_format_is_warned_of():
+    with pytest.warns(UserWarning, match="only operators of other formats than ONNX, such as 'CONV_2D'"):
+        assert lint(CASTS % "CONV_2D")
+
+
+def test_a_sum_whose_known_part_is_over_the_limit_is_a_violation():
+    total = ".decl total(bytes: Bytes)\ntotal(T) :- T = sum B : { value_bytes(_, B) }.\n"
+    policy = (
+        total + "/** It takes `bytes` bytes. */\n.decl violation_it(bytes: Bytes)\nviolation_it(T) :- %s."
+    )
+    report = lint(policy % "total(T), T > 99", why=True)
+    (finding,) = report.data["violations"]
+    assert finding["message"] == "It takes at least 113 bytes." and not report.undecided
+    assert (finding["row"], finding["at_least"]) == ({"bytes": None}, {"bytes": 113})
+    for body in (
+        "total(T), T < 999",
+        "T = 1, !total(7)",
+        "T = 113, total(T)",
+        "total(S), T = 999 - S, T > 0",
+    ):
+        assert lint(policy % body).status == "undecided", body
+
+
+def test_an_axis_takes_a_size_only_in_the_models_that_leave_it_open():
+    for name, size in (("open", "?"), ("fixed", "2")):
+        onnx.save(model(f"g (int8[{size}] x) => (y) {{ y = Neg(x) }}"), f"{name}.onnx")
+    report = lint(BIG % "model_input(V)", ["open.onnx", "fixed.onnx"], dims={"x[0]": 50})
+    assert [each.model for each in report.violations] == ["open.onnx"] and not report.failures

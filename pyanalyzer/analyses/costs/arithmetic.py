@@ -158,7 +158,8 @@ class _OperationCounter:
 
     @cached_property
     def _highest_elements(self) -> dict[int, int]:
-        return {value: high for value, _, high in self._session.rows("value_range")}
+        # Exporters write the largest int64 as the trip count of a loop that only its condition ends.
+        return {value: high for value, _, high in self._session.rows("value_range") if high < MOST_BYTES}
 
 
 def _times(count: int | None, factor: int | None) -> int | None:

@@ -36,6 +36,10 @@ def _ends(side: Side, part: int) -> Hashable:
     return side.full.up[part], side.full.down[part]
 
 
+def _upstream(side: Side, part: int) -> Hashable:
+    return side.full.up[part]
+
+
 def _near(side: Side, part: int) -> Hashable:
     return side.full.near[part]
 
@@ -251,8 +255,16 @@ class Pairing:
         ):
             self._choose(self._groups(key, *self._select(_is_loose_end)))
             self._break_ties()
+        self._choose(self._loose_in_one_model())
         self._choose(self._groups(_label, *self._select(_feeds_only_loose_ends)))
         self._break_ties()
+
+    def _loose_in_one_model(self) -> Groups:
+        """Group the parts that compute the same, where one has gained its first reader or lost its last."""
+        for olds, news in self._groups(_upstream, self.old.unpaired(), self.new.unpaired()):
+            sides = ((self.old, olds), (self.new, news))
+            if any(_is_loose_end(side, part) for side, parts in sides for part in parts):
+                yield olds, news
 
 
 def _grouped(olds: Iterable[tuple[Hashable, int]], news: Iterable[tuple[Hashable, int]]) -> Groups:

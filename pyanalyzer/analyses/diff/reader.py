@@ -347,6 +347,8 @@ class _Reader:
                 part_of(id).set(name, text)
         for node, name, text in details.layouts():
             self._node(node).layout[name] = text or ""
+        for node, role, graph in details.calls():
+            self._node(node).sources.append(self._link(role, self.first_graph + graph))
         for updated, content in details.updates():
             self._holder(updated).sources.append(self._read("new content", content, carries_data=False))
 

@@ -8,8 +8,6 @@ from pyanalyzer.analyses.shapes.dims import Dim, most
 from pyanalyzer.analyses.shapes.tensor_info import TensorInfo
 from pyanalyzer.datalog.syntax import MOST_BYTES, Row
 
-_MOST_NUMBER = 2**31 - 1
-"""The largest number that both engines hold in a `number` column."""
 _MOST_ELEMENTS = 16
 
 
@@ -41,7 +39,7 @@ def _fixed_dims(info: TensorInfo) -> list[Row]:
 
 def _dim_bounds(info: TensorInfo) -> list[Row]:
     highs = [(axis, most(dim)) for axis, dim in axes_of(info) if not isinstance(dim, int)]
-    return [(axis, int(high)) for axis, high in highs if high <= _MOST_NUMBER]
+    return [(axis, int(high)) for axis, high in highs if high <= MOST_BYTES]
 
 
 def _bytes(info: TensorInfo) -> list[Row]:
@@ -56,7 +54,7 @@ def _most_bytes(info: TensorInfo) -> list[Row]:
 
 def _range(info: TensorInfo) -> list[Row]:
     low, high = info.range
-    if info.containers or info.dtype == "bool" or not -_MOST_NUMBER <= low <= high <= _MOST_NUMBER:
+    if info.containers or info.dtype == "bool" or not -MOST_BYTES <= low <= high <= MOST_BYTES:
         return []
     return [(int(low), int(high))]
 

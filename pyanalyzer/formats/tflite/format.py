@@ -10,6 +10,7 @@ from pyanalyzer.core.format import ControlOperators, Format
 from pyanalyzer.errors import InputError
 
 if TYPE_CHECKING:
+    from pyanalyzer.core.details import Details
     from pyanalyzer.core.model import Model
     from pyanalyzer.core.parts import PartSupport
     from pyanalyzer.core.runtime import Runtime
@@ -37,6 +38,17 @@ class TfliteFormat(Format):
         from pyanalyzer.formats.tflite.splits import TfliteShapeFunctions
 
         return TfliteShapeFunctions(model, model.facts)
+
+    def details(self, model: Any) -> Details:
+        from pyanalyzer.formats.tflite.details import TfliteDetails
+
+        return TfliteDetails(model)
+
+    def lists_operator(self, op: str) -> bool:
+        from pyanalyzer.formats.tflite.tables import members
+
+        # Built-in operators are written in capitals, and custom ones rarely are.
+        return op.isupper() and op not in members("BuiltinOperator")
 
     def part_support(self, model: Any) -> PartSupport:
         from pyanalyzer.formats.tflite.part_support import MicroPartSupport

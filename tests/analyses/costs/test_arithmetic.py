@@ -56,6 +56,9 @@ LOOP = """g (float[4] x, int64 n) => (float[4] y) <int64 three = {3}, bool go = 
 def test_a_node_in_a_loop_counts_every_trip():
     assert counts(LOOP.replace("TRIPS", "three")) == {"Loop": 0, "Identity": 0, "Neg": 12}
     assert counts(LOOP.replace("TRIPS", "n")) == {"Loop": 0, "Identity": 0}
+    for trips, expected in ((2**40, {"Neg": 2**42}), (2**63 - 1, {})):
+        text = LOOP.replace("TRIPS", "three").replace("{3}", f"{{{trips}}}")
+        assert counts(text) == {"Loop": 0, "Identity": 0, **expected}
     scan = """g (float[4,5] x) => (float[5,4] y) { y = Scan(x) <num_scan_inputs = 1, scan_input_axes = [1],
         body = b (float[4] s) => (float[4] t) { t = Neg(s) }> }"""
     assert counts(scan) == {"Scan": 0, "Neg": 20}

@@ -196,6 +196,7 @@ def test_totals_are_known_once_sizes_are_and_each_model_takes_its_own_dims(tmp_p
     assert totals()["arithmetic"]["status"] == totals()["arena_bytes"]["status"] == "unknown"
     arithmetic = totals("--dim", "n=2", "--dim", "m=2")["arithmetic"]
     assert (arithmetic["old"], arithmetic["new"]) == (4 + 4 + 4, 4 + 8 + 4)
+    assert totals("--dim", "n=2", "--dim", "m=2*n-2")["arithmetic"] == arithmetic
     assert "no dim called 'k'" in cli("diff", "a.onnx", "b.onnx", "--dim", "k=2", cwd=tmp_path).stderr
 
 
@@ -304,3 +305,10 @@ def test_users_rules_can_say_what_counts():
         changed_property(P, N) :- part_property(P, N, T), part_partner(P, Q), !part_property(Q, N, T), N != "alpha".
     """
     assert diff(PLAIN, PLAIN.replace("LeakyRelu", "LeakyRelu <alpha = 0.5>"), rules=rules).is_changed is False
+
+
+def test_a_dead_node_that_gains_a_reader_is_the_same_node():
+    text = """g (float[2] x) => (float[2] y) <float[2] v = {1, 2}, float[2] w = {3, 4}> {
+        spare = Sub(v, w) [last] y = Mul(%s, x) }"""
+    assert found(diff(text % "x", text % "spare")) == [("changed", "last", "input 0")]
+    assert found(diff(text % "spare", text % "x")) == [("changed", "last", "input 0")]

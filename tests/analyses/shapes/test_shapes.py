@@ -323,6 +323,13 @@ def test_a_bound_passes_through_a_range_of_floats():
     assert rows(graph, 'value_range("end", _, High)') == set()
 
 
+def test_bounds_and_ranges_go_beyond_32_bits(engine):
+    text = "g (int8[n] x) => (y) { y = Size(x) }"
+    graph = pyanalyzer.load(model(text), bounds={"n": 2**40 + 1}, engine=engine)
+    assert rows(graph, 'value_dim_bound("x", 0, Most), Most > 7') == {2**40 + 1}
+    assert rows(graph, 'value_range("y", _, High), High > 7') == {2**40 + 1}
+
+
 def test_a_gemm_of_a_vector_has_no_splits():
     proto = model("g (float[5] a, float[7,5] b, float[7] c) => (y) { y = Gemm <transB = 1> (a, b, c) }", 29)
     graph = pyanalyzer.load(proto, engine="clingo")
