@@ -119,6 +119,7 @@ def test_a_goal_is_asked_of_each_model_by_itself(zoo):
     assert pd.read_parquet("out.parquet").equals(run["dead_node"])
 
 
+@pytest.mark.slow
 def test_patterns_and_written_models(zoo):
     onnx.save(model("g (float[2] x) => (float[2] y) { a = Identity(x) y = Neg(a) }"), "zoo/e.onnx")
     run, _ = batch(patterns="identity", write=["pruned", "rewritten"], relations="found_identity")
@@ -150,8 +151,8 @@ def test_only_what_changed_is_redone_and_nothing_lingers(zoo):
 @pytest.mark.parametrize(
     ("part", "rule"),
     [
-        ("value_bytes", ".override op_pick\n"),
-        ("planned_tensor", ".override op_in_place\n"),
+        pytest.param("value_bytes", ".override op_pick\n", marks=pytest.mark.slow),
+        pytest.param("planned_tensor", ".override op_in_place\n", marks=pytest.mark.slow),
         ("pattern_match", 'match_blocked(M, "is vetoed") :- candidate(M, _, _).'),
     ],
 )

@@ -21,7 +21,10 @@ def files(in_tmp):
     assert NAME in load_rules("onnx", paths=["my.dl"]).aliases
 
 
-@pytest.mark.parametrize(("relations", "more"), [([NAME], ""), ([], ""), ([], f".output {NAME}")])
+@pytest.mark.parametrize(
+    ("relations", "more"),
+    [([NAME], ""), ([], ""), pytest.param([], f".output {NAME}", marks=pytest.mark.slow)],
+)
 def test_a_run_stores_the_users_rows_and_notices_an_edit(relations, more):
     for op, node in (("Neg", "n0"), ("Abs", "d0")):
         Path("my.dl").write_text(RULES % op + more)
@@ -38,6 +41,7 @@ def test_a_relation_is_not_taken_for_a_written_model():
         pyanalyzer.run_batch("m.onnx", "run", rules="my.dl")
 
 
+@pytest.mark.slow
 def test_an_audit_shows_the_users_name_and_rows():
     Path("new.dl").write_text(RULES % "Abs")
     found = pyanalyzer.audit_rules(

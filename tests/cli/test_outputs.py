@@ -234,6 +234,7 @@ def test_a_full_standard_output_is_named():
     assert done.stderr == "pyanalyzer: cannot write standard output: No space left on device\n"
 
 
+@pytest.mark.slow
 def test_an_audit_does_not_write_over_its_inputs(inputs):
     Path("zoo.toml").touch()
     Path("audit.html").symlink_to("zoo.toml")

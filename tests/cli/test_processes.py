@@ -76,7 +76,13 @@ def test_a_limit_names_the_way_a_users_closure_is_written(tmp_path):
 
 
 @linux_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number",
+    [
+        signal.SIGKILL,
+        *(pytest.param(each, marks=pytest.mark.slow) for each in (signal.SIGINT, signal.SIGTERM)),
+    ],
+)
 def test_a_signal_leaves_no_process_and_no_file(engine, number, tmp_path):
     (tmp_path / "p.dl").write_text(ENDLESS)
     (scratch := tmp_path / "scratch").mkdir()

@@ -66,6 +66,7 @@ def test_a_long_proof_is_folded_unless_asked_for(engine, nodes):
     assert sum(step["kind"] == "derived" for step in steps) == 2 * nodes + 1
 
 
+@pytest.mark.slow
 def test_a_path_is_proved_without_a_closure(engine):
     graph = pyanalyzer.load(chain(3000), engine=engine, max_memory=512)
     assert graph.why('reaches("n0", "n2999")').text(full=True).count("[reach.further]") == 2998

@@ -271,6 +271,7 @@ def test_a_policy_may_be_text_and_its_report_shows_itself():
         pyanalyzer.lint_models("a.onnx", ".decl hot(node: Node)")
 
 
+@pytest.mark.slow
 def test_a_dim_may_be_a_formula():
     onnx.save(model("g (int8[a] x, int8[b] z) => (int8[b] y) { y = Neg(z) }"), "a.onnx")
     result = command("--rules", "big.dl", "--dim", "a=30", "--dim", "b=a+20", path="a.onnx")
@@ -282,22 +283,26 @@ def test_a_policy_for_another_format_is_warned_of():
         assert lint(CASTS % "CONV_2D")
 
 
+TOTAL = """.decl total(bytes: Bytes)
+total(T) :- T = sum B : { value_bytes(_, B) }.
+/** It takes `bytes` bytes. */
+.decl violation_it(bytes: Bytes)
+violation_it(T) :- %s."""
+
+
 def test_a_sum_whose_known_part_is_over_the_limit_is_a_violation():
-    total = ".decl total(bytes: Bytes)\ntotal(T) :- T = sum B : { value_bytes(_, B) }.\n"
-    policy = (
-        total + "/** It takes `bytes` bytes. */\n.decl violation_it(bytes: Bytes)\nviolation_it(T) :- %s."
-    )
-    report = lint(policy % "total(T), T > 99", why=True)
+    report = lint(TOTAL % "total(T), T > 99", why=True)
     (finding,) = report.data["violations"]
     assert finding["message"] == "It takes at least 113 bytes." and not report.undecided
     assert (finding["row"], finding["at_least"]) == ({"bytes": None}, {"bytes": 113})
-    for body in (
-        "total(T), T < 999",
-        "T = 1, !total(7)",
-        "T = 113, total(T)",
-        "total(S), T = 999 - S, T > 0",
-    ):
-        assert lint(policy % body).status == "undecided", body
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "body", ["total(T), T < 999", "T = 1, !total(7)", "T = 113, total(T)", "total(S), T = 999 - S, T > 0"]
+)
+def test_the_known_part_of_a_sum_decides_nothing_that_the_rest_could_undo(body):
+    assert lint(TOTAL % body).status == "undecided"
 
 
 def test_an_axis_takes_a_size_only_in_the_models_that_leave_it_open():

@@ -133,3 +133,12 @@ def test_analyze_gives_no_figure_that_an_unknown_size_would_falsify(in_tmp):
         "Module     net.layers.*: 6.0 KiB of weights (60%)",
         "Module     net.head: 4.0 KiB of weights (40%)",
     ]
+
+
+def test_a_constant_whose_data_a_dump_leaves_out_still_weighs(tmp_path):
+    descriptor = "{ dtype: DT_FLOAT shape { dim: 3 dim: 4 } }"
+    (tmp_path / "dump.txt").write_text(
+        f"""graph {{ name: "g" op {{ name: "w" type: "Const" output_desc {descriptor} }}
+        op {{ name: "out" type: "NetOutput" input: "w:0" input_desc {descriptor} }} }}"""
+    )
+    assert rows(pyanalyzer.load(tmp_path / "dump.txt"), "weight_bytes") == {("w:0", 48)}

@@ -158,6 +158,7 @@ def saved_with_weights(folder, weights, external=True):
     return folder / "m.onnx"
 
 
+@pytest.mark.slow
 def test_external_weights_are_compared_piece_by_piece(tmp_path):
     weights = np.zeros(4_000_000, np.float32)
     old, inline = (

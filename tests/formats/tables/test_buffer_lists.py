@@ -88,6 +88,7 @@ def test_capacity_has_three_answers(listed):
         assert result.returncode == status and answer in result.stdout
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_best_plan(listed):
     listed(hard_list())
     command = [*COMMAND, "plan", "in.csv", "--time-limit", "600", "-o", "out.csv"]

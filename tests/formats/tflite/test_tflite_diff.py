@@ -124,3 +124,11 @@ def test_a_misspelt_operator_gets_a_suggestion(tmp_path, written):
     graph = pyanalyzer.load(chain().save(tmp_path / "chain.tflite"))
     with pytest.warns(UserWarning, match="did you mean 'CONV_2D'"):
         graph.query(f'node_op(N, "{written}")')
+
+
+def test_a_weight_in_another_file_has_a_size_and_is_not_compared(diff, tmp_path):
+    model = chain()
+    weight = tensor(model, "weight")
+    weight.buffer, weight.externalBuffer = 0, 1
+    assert diff(model, model).is_changed is None
+    assert ("weight", 64) in rows(pyanalyzer.load(tmp_path / "old.tflite"), "weight_bytes")
