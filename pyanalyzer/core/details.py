@@ -78,6 +78,10 @@ class Details:
         """List the nodes and names of attributes that only say what something is called or where it lies."""
         return ()
 
+    def calls(self) -> Iterable[tuple[int, str, int]]:
+        """List the node, the role and the graph of each use of a subgraph that `subgraph` has no row for."""
+        return ()
+
     def updates(self) -> Iterable[tuple[int, int]]:
         """Pair each input or weight that the runtime overwrites after a run with its new content."""
         return ()

@@ -5,6 +5,7 @@ Such a constant matches no row, so without this check the mistake would look lik
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from functools import cache
 from typing import NamedTuple
@@ -91,7 +92,8 @@ def _is_listed(op: str, formats: Iterable[str]) -> bool:
 
 
 def _plain(op: str) -> str:
-    return op.strip().lower().replace("::", ".")
+    """Drop the case, and each `_` between words. One at the end marks another operator, as in add_."""
+    return re.sub(r"(?<=[a-z0-9])_(?=[a-z0-9])", "", op.strip().lower().replace("::", "."))
 
 
 def _short_forms(op: str) -> set[str]:

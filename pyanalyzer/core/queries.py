@@ -29,7 +29,7 @@ def ask_with_notes(reasoner: Reasoner, formats: FormatRegistry, goal: str) -> An
 
 def warn_of_doubt(cause: str, where: str = "") -> None:
     """Warn that an answer rests on something unknown."""
-    message = f"note: rows may be missing or wrong{where}, since a size or a type is unknown: {cause}"
+    message = f"note: rows may be missing or wrong{where}, since something is unknown: {cause}"
     warnings.warn(message, stacklevel=_USERS_FRAME)
 
 

@@ -84,10 +84,10 @@ def first_of_causes(causes: Sequence[str]) -> str:
 
 
 def _settled_relations(program: Program) -> set[str]:
-    """List the relations whose rules say what is unknown, or are written for open dims."""
+    """List the relations whose rules say what is unknown, or allow for it."""
     gaps = [gap for _, gap in program.facts.get("may_lack_rows", ())]
-    for_open_dims = [name for (name,) in program.facts.get("reads_open_dims", ())]
-    return reachable(program.uses, [*gaps, *for_open_dims])
+    allowing = [name for (name,) in program.facts.get("allows_for_unknowns", ())]
+    return reachable(program.uses, [*gaps, *allowing])
 
 
 def _gap(program: Program, name: str, gap: str) -> Gap:

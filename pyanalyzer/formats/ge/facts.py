@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 from pyanalyzer.core.provenance import module_of_scoped_name
 from pyanalyzer.datalog.syntax import Row
 from pyanalyzer.formats.ge import memory
-from pyanalyzer.formats.ge.descriptors import attribute_text, field_of, origin_of
+from pyanalyzer.formats.ge.descriptors import attribute_text, field_of, origin_of, type_of
 from pyanalyzer.formats.ge.fact_tables import FactTables
 from pyanalyzer.formats.ge.nodes import CONTROL, GeGraph, Node, is_dynamic, value_of
 from pyanalyzer.formats.ge.schema import is_list_of
+from pyanalyzer.util.dtypes import byte_size
 
 INPUT_TYPES = ("Data", "RefData", "AippData", "AnnData", "PlaceHolder", "InnerData")
 OUTPUT_TYPES = ("NetOutput", "InnerNetOutput", "End")
@@ -167,7 +169,20 @@ def _declared_attributes(node: Node) -> Iterator[Row]:
 def _stored_bytes(node: Node) -> Iterator[Row]:
     if node.type in CONSTANT_TYPES and node.ports:
         data_bytes = len(getattr(node.attributes.get("value"), "data", b""))
-        yield node.first_value, data_bytes or max(field_of(node.proto.output_desc[0], "size"), 0)
+        descriptor = node.proto.output_desc[0]
+        yield (
+            node.first_value,
+            data_bytes or max(field_of(descriptor, "size"), 0) or _bytes_of_type(descriptor),
+        )
+
+
+def _bytes_of_type(descriptor: Any) -> int:
+    """A dump may leave the data out, and only a compiled graph states sizes."""
+    _, dtype, shape = type_of(descriptor)
+    sizes = [dim for dim in shape or () if isinstance(dim, int)]
+    if shape is None or len(sizes) < len(shape):
+        return 0
+    return byte_size(dtype, prod(sizes)) or 0
 
 
 def _origins(node: Node) -> Iterator[Row]:

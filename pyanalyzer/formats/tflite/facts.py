@@ -189,6 +189,7 @@ class TfliteFacts:
 
     def _add_tensors(self, tables: dict[str, list[Row]]) -> None:
         network = self.network
+        tables["model_ir_version"] = [(network.root["version"],)]
         tables["model_input"] = [(tensor,) for tensor in dict.fromkeys(network.inputs[MAIN_GRAPH])]
         tables["model_output"] = [(tensor,) for tensor in dict.fromkeys(network.outputs[MAIN_GRAPH])]
         for number, tensor in enumerate(network.tensors):
@@ -203,6 +204,8 @@ class TfliteFacts:
             tables["initializer"].append((number,))
             if data := network.buffer_data(tensor["buffer"]):
                 tables["stored_bytes"].append((number, len(data)))
+            elif tensor["external_buffer"] and network.sizes[number] is not None:
+                tables["stored_bytes"].append((number, network.sizes[number]))
             if network.graph_of[number] != MAIN_GRAPH:
                 tables["value_scope"].append((number, _graph_id(network.graph_of[number])))
 
@@ -304,7 +307,10 @@ class TfliteFacts:
 
     def _tied_weights(self) -> Iterator[Row]:
         tensors, stored = self.network.tensors, self.table("stored_bytes")
-        yield from stored_pieces(StoredRange(each, tensors[each]["buffer"], 0, size) for each, size in stored)
+        yield from stored_pieces(
+            StoredRange(each, (tensors[each]["buffer"], tensors[each]["external_buffer"]), 0, size)
+            for each, size in stored
+        )
 
 
 _ON_REQUEST: Mapping[str, Callable[[TfliteFacts], Iterator[Row]]] = {

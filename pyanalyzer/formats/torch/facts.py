@@ -39,6 +39,7 @@ _UNKNOWN_OPERATOR = Operator()
 
 ON_REQUEST = (
     "model_opset",
+    "model_ir_version",
     "op_pure",
     "op_has_effect",
     "op_may_alias",
@@ -264,6 +265,11 @@ class TorchFacts:
         if isinstance(self._program, StoredProgram):
             for domain, version in self._program.archive.document.get("opset_version", {}).items():
                 yield domain, int(version)
+
+    def model_ir_version(self) -> Iterator[Row]:
+        """Give the major version of a file's schema. A program in memory has none."""
+        if isinstance(self._program, StoredProgram):
+            yield (int(self._program.archive.document["schema_version"]["major"]),)
 
     def op_pure(self) -> Iterator[Row]:
         """List the operators that do nothing but give their results and write what their schemas say."""
