@@ -16,7 +16,7 @@ def test_a_graph_shows_just_what_the_reference_lists():
     table = re.search(r"^\| Method \| Returns \|\n(?:\|.*\n)+", reference, re.MULTILINE)[0]
     first_column = " ".join(line.split("|")[1] for line in table.splitlines())
     methods = set(re.findall(r"`(\w+)\(", first_column))
-    properties = {"changes", "rewrites", "simplifications", "plan_note"}
+    properties = {"changes", "fitting", "rewrites", "simplifications", "plan_note"}
     assert all(f"`{name}`" in table for name in properties)
     assert {
         name for name in dir(pyanalyzer.load(chain(1))) if not name.startswith("_")
