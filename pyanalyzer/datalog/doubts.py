@@ -251,7 +251,7 @@ class _Rewriter:
         guards = self._no_doubt(condition) if condition.is_aggregate else []
         return _Choice(condition, [condition.literal, *guards])
 
-    def _doubt_rule(self, split: _SplitRule, choices: Iterable[_Choice]) -> tuple[DoubtTable, Rule]:
+    def _doubt_rule(self, split: _SplitRule, choices: Sequence[_Choice]) -> tuple[DoubtTable, Rule]:
         body = _DoubtfulBody(split.certain, split.rule.kinds)
         for choice in choices:
             body.others += choice.literals
@@ -263,12 +263,25 @@ class _Rewriter:
         literals = body.literals(bound)
         head = split.rule.head
         known = tuple(position for position, arg in enumerate(head.args) if needs(arg) <= bound)
+        if self._may_not_end(split.rule, choices):
+            stored = {arg for atom in positive_atoms(literals) for arg in atom.args}
+            known = tuple(i for i in known if head.args[i] in stored or not needs(head.args[i]))
         bounded = tuple(i for i, arg in enumerate(head.args) if i not in known and arg in body.upper_bounds)
         if len(known) == len(head.args) and head.relation in self.program.relations:
             literals.append(replace(head, negated=True))  # a row that is also sure is in no doubt
         table = DoubtTable(head.relation, known, bounded)
         doubtful_head = table.atom(head, _CAUSE, [body.upper_bounds[head.args[i]] for i in bounded])
         return table, replace(split.rule, head=doubtful_head, body=tuple(literals), kinds=body.kinds)
+
+    def _may_not_end(self, rule: Rule, choices: Sequence[_Choice]) -> bool:
+        """Say whether a recursive rule meets an unknown cell. That may be what would have stopped it.
+
+        The cells that such a rule computes are then left unknown, or it could count on for ever.
+        """
+        tables = [choice.table for choice in choices if choice.table]
+        if all(len(each.known) == len(self.relations[each.relation].columns) for each in tables):
+            return False
+        return rule.head.relation in reachable(self.program.uses, rule.uses)
 
 
 class _DoubtfulBody:
