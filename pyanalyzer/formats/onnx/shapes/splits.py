@@ -10,7 +10,7 @@ from typing import Any
 
 from pyanalyzer.analyses.shapes.common_splits import Shape, all_axes, broadcast_splits, reduced_splits
 from pyanalyzer.analyses.shapes.functions import NodeView, Split
-from pyanalyzer.formats.onnx.shapes import groups, scaled_splits
+from pyanalyzer.formats.onnx.shapes import groups, scaled_splits, transformer_splits
 from pyanalyzer.formats.onnx.shapes.node_reader import opset_of
 from pyanalyzer.formats.onnx.shapes.operands import integer_operand, shape_at
 from pyanalyzer.formats.onnx.windows import WINDOWED, AxisWindow, axis_windows, weight_slot
@@ -193,6 +193,8 @@ _FINDERS: Mapping[str, Finder] = {
     **dict.fromkeys(["GlobalAveragePool", "GlobalMaxPool"], lambda *_: [_BY_BATCH, _BY_CHANNEL]),
     **dict.fromkeys(["DepthToSpace", "SpaceToDepth"], scaled_splits.moving_blocks),
     **dict.fromkeys(["Resize", "Upsample"], scaled_splits.resizing),
+    **dict.fromkeys(["MatMulInteger", "QLinearMatMul"], transformer_splits.quantized_matmul),
+    "Attention": transformer_splits.attention,
     "BatchNormalization": _batch_norm,
     "Concat": _concat,
     "ConstantOfShape": _constant_of_shape,
@@ -209,4 +211,12 @@ _FINDERS: Mapping[str, Finder] = {
     "Slice": _slice,
     "Split": lambda node, source, _: all_axes(source, but=[node.attributes.get("axis", 0)]),
     "Transpose": _transpose,
+    "com.microsoft.Attention": transformer_splits.projecting_attention,
+    "com.microsoft.BiasGelu": transformer_splits.gelu,
+    "com.microsoft.FastGelu": transformer_splits.gelu,
+    "com.microsoft.Gelu": _pointwise,
+    "com.microsoft.MatMulNBits": lambda node, source, _: all_axes(source, but=[-1]),
+    "com.microsoft.QuickGelu": _pointwise,
+    "com.microsoft.SkipLayerNormalization": transformer_splits.skip_norm,
+    "com.microsoft.SkipSimplifiedLayerNormalization": transformer_splits.skip_norm,
 }
