@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pyanalyzer.analyses.memory.results import confirm
@@ -38,8 +39,19 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
     attempt = None
     if calls_functions(state) and not fits_already:
         attempt = _best_attempt(with_functions_inlined(state), before, request)
-    if attempt is None or not attempt.slicer.best.regions:  # functions are given up only for a gain
+    # Functions are given up only for a gain, but no new search starts after Ctrl-C.
+    if attempt is None or not (attempt.slicer.best.regions or attempt.slicer.is_interrupted):
         attempt = _best_attempt(state, before, request)
+    try:
+        return _result(state, before, attempt, request)
+    except KeyboardInterrupt:
+        if attempt.slicer.is_interrupted:  # a second Ctrl-C ends the program
+            raise
+        return _result(state, before, attempt, request)
+
+
+def _result(state: GraphState, before: Footprint, attempt: _Attempt, request: FitRequest) -> GraphState:
+    """Check the plan of the best model, and return that model with its report."""
     prepared, slicer = attempt
     best = slicer.best
     confirm(best.session.safe_reasoner, best.footprint.plan)
@@ -55,20 +67,34 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
 
 
 def _best_attempt(state: GraphState, before: Footprint, request: FitRequest) -> _Attempt:
+    """Return the attempt with the smallest model, of those that were made before any Ctrl-C."""
+    attempts: list[_Attempt] = []
+    try:
+        for attempt in _attempts(state, before, request):
+            attempts.append(attempt)
+        is_interrupted = attempts[-1].slicer.is_interrupted
+    except KeyboardInterrupt:
+        if not attempts:
+            raise
+        is_interrupted = True
+    best = min(attempts, key=lambda each: each.slicer.best.footprint.bytes)
+    best.slicer.is_interrupted = is_interrupted
+    return best
+
+
+def _attempts(state: GraphState, before: Footprint, request: FitRequest) -> Iterator[_Attempt]:
     """Slice the simplified model. If simplifying has cost memory, slice less simplified ones too."""
-    attempts = []
     for prepared in prepared_forms(state):
         unsliced = footprint_of(prepared.session, request)
         slicer = Slicer(prepared.session, unsliced, request)
         slicer.run()
-        attempts.append(_Attempt(prepared, slicer))
+        yield _Attempt(prepared, slicer)
         size = slicer.best.footprint.bytes
         fits = request.capacity is not None and size <= request.capacity
         new_constant_bytes = slicer.best.footprint.constant_bytes - before.constant_bytes
         has_cost = unsliced.bytes > before.bytes or new_constant_bytes > _NOTABLE_SHARE * size
         if fits or slicer.is_interrupted or not has_cost:
-            break
-    return min(attempts, key=lambda each: each.slicer.best.footprint.bytes)
+            return
 
 
 def _operators(model: Model) -> set[str]:

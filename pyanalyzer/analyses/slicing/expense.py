@@ -67,9 +67,15 @@ def _traffic_time(step: Step, written: int, support: PartSupport) -> float:
 def _operations(step: Step, written: int) -> float:
     if isinstance(step, RunNode) and step.traits.output_bytes:
         return step.traits.operations * written / step.traits.output_bytes
-    if isinstance(step, TakePart):  # its positions are worked out first
+    if isinstance(step, TakePart) and _needs_positions(step):
         return 2 * step.writes[0].shape[step.axis] + 1
     return 0
+
+
+def _needs_positions(step: TakePart) -> bool:
+    """Say whether the positions of a part are worked out at run time, which takes a little arithmetic."""
+    (whole,), (part,) = step.reads, step.writes
+    return any(whole.open_lengths) or whole.shape[step.axis] % part.shape[step.axis] != 0
 
 
 def _inner_expense(step: Step, support: PartSupport) -> Expense | None:

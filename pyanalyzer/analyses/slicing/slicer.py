@@ -27,7 +27,7 @@ _LEAST_GAIN = 0.01
 """A smaller share of the memory is not worth more nodes, unless it meets the capacity."""
 _NOTABLE_GAIN = 0.05
 _MOST_ATTEMPTS = 4
-"""How often the search aims lower because a plan needed more than was estimated."""
+"""How often the search aims lower because a plan needed more memory or arithmetic than was estimated."""
 
 
 class SlicedModel(NamedTuple):
@@ -64,7 +64,15 @@ class Slicer:
         """Which of its limits kept the search from a smaller model."""
 
     def run(self) -> None:
-        """Search and plan until the capacity is met, or nothing more is gained."""
+        """Search and plan until the capacity is met, nothing more is gained, or Ctrl-C is pressed."""
+        try:
+            self._search()
+        except KeyboardInterrupt:
+            if self.is_interrupted:  # a second Ctrl-C ends the program
+                raise
+            self.is_interrupted = True
+
+    def _search(self) -> None:
         capacity, unsliced = self._request.capacity, self.best.footprint
         if self.is_interrupted or (capacity is not None and unsliced.bytes <= capacity):
             return
@@ -77,14 +85,21 @@ class Slicer:
         judged = [search.unsliced]
         for _ in range(_MOST_ATTEMPTS):
             try:
-                search.search(target)
+                if not self.is_interrupted:
+                    search.search(target)
             except KeyboardInterrupt:
                 self.is_interrupted = True
             candidate = search.best(target)
             if any(candidate is each for each in judged):
                 break
             judged.append(candidate)
-            planned = self._judge(search, candidate)
+            sliced = self._planned_despite_interrupt(search, candidate)
+            excess = sliced.footprint.operations - unsliced.operations * (1 + self._request.extra_arithmetic)
+            if excess > 0:  # the estimate leaves out some of the arithmetic on positions
+                search.correct_arithmetic(candidate, excess)
+                continue
+            self._keep_if_better(sliced)
+            planned = sliced.footprint.bytes
             if capacity is None or target is None or planned <= capacity or self.is_interrupted:
                 break
             target = min(target, candidate.bytes) - (planned - capacity)
@@ -95,20 +110,23 @@ class Slicer:
         if estimate < (1 - _NOTABLE_GAIN) * self.best.footprint.bytes:
             self.advice.append(f"{remedy} would reach about {size_text(int(estimate))} or less")
 
-    def _judge(self, search: TargetSearch, candidate: Candidate) -> int:
-        """Write and plan a candidate, keep it if it is the best so far, and return its bytes."""
+    def _keep_if_better(self, sliced: SlicedModel) -> None:
+        size, capacity = sliced.footprint.bytes, self._request.capacity
+        fits = capacity is not None and size <= capacity
+        if fits or size < self.best.footprint.bytes * (1 - _LEAST_GAIN):
+            self.best = sliced
+
+    def _planned_despite_interrupt(self, search: TargetSearch, candidate: Candidate) -> SlicedModel:
+        """Write and plan a candidate. The first Ctrl-C only makes that quicker."""
         try:
             sliced = self._planned(search, candidate)
         except KeyboardInterrupt:
+            if self.is_interrupted:
+                raise
             self.is_interrupted = True
             sliced = self._planned(search, candidate)
         self.is_interrupted |= sliced.footprint.plan.is_interrupted
-        size, capacity = sliced.footprint.bytes, self._request.capacity
-        if size < self.best.footprint.bytes * (1 - _LEAST_GAIN) or (
-            capacity is not None and size <= capacity
-        ):
-            self.best = sliced
-        return size
+        return sliced
 
     def _planned(self, search: TargetSearch, candidate: Candidate) -> SlicedModel:
         model, request = self._session.model, self._request

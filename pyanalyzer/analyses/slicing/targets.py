@@ -84,6 +84,12 @@ class TargetSearch:
             enough = capacity
         return min((each for each in self.found if each.bytes <= enough), key=lambda each: each.expense.time)
 
+    def correct_arithmetic(self, candidate: Candidate, excess: float) -> None:
+        """Lower the limit on the estimates, since a candidate proved to have `excess` too many operations."""
+        self._most_operations = max(candidate.expense.operations - excess, self.unsliced.expense.operations)
+        allowed = [each for each in self.found if each.expense.operations <= self._most_operations]
+        self.found = [each for each in allowed if each is not candidate]
+
     def _least_bytes(self) -> int:
         return min(each.bytes for each in self.found)
 

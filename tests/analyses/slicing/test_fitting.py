@@ -12,6 +12,7 @@ from support import GE_EXAMPLE, cli, function, model, rows, run
 
 import pyanalyzer
 from pyanalyzer.analyses.slicing.targets import TargetSearch
+from pyanalyzer.operations import fitting
 
 ATTENTION = "t = Transpose<perm=[0,2,1]>({x}) s = MatMul({x}, t) p = Softmax<axis=2>(s) {y} = MatMul(p, {x})"
 ATTEND = ATTENTION.format(x="x", y="y")
@@ -174,6 +175,40 @@ def test_a_stale_declaration_does_not_break_the_loop():
 
 
 @pytest.mark.slow
+def test_new_values_avoid_the_names_of_declarations_that_are_left_over():
+    proto = attention()
+    for name in ("fit.1", "fit.2", "s.1", "y.1", "part.1"):
+        proto.graph.value_info.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.BOOL, [3]))
+    fitted = pyanalyzer.load(proto).fit()
+    assert fitted.fitting.regions
+    assert_same(proto, fitted, (1, 127, 8))
+
+
+@pytest.mark.slow
+def test_equal_parts_need_no_extra_arithmetic():
+    report = pyanalyzer.load(attention("1,128,8")).fit(extra_arithmetic=0).fitting
+    assert report.regions and report.after.operations == report.before.operations
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", [0.0015, 0.002, 0.003])
+def test_the_arithmetic_on_positions_counts_towards_the_limit(limit):
+    report = pyanalyzer.load(attention("1,seq,8"), bounds={"seq": 100}).fit(extra_arithmetic=limit).fitting
+    assert report.after.operations <= report.before.operations * (1 + limit)
+
+
+@pytest.mark.slow
+def test_a_branch_takes_a_length_from_an_input_that_it_does_not_read():
+    proto = model("""g (float[n] x) => (float[n,1] y) <float zero = {0}, int64[1] one = {1}, int64[1] wide = {300}> {
+        sum = ReduceSum<keepdims=0>(x) c = Less(sum, zero) s = Shape(x) to = Concat<axis=0>(s, wide)
+        y = If(c) <then_branch = a () => (float[n,1] u) { e = Expand(sum, to) f = Sin(e) u = ReduceMax(f, one) },
+                   else_branch = b () => (float[n,1] v) { g = Expand(sum, to) h = Cos(g) v = ReduceMax(h, one) }> }""")
+    fitted = pyanalyzer.load(proto, bounds={"n": 100}).fit()
+    assert len(fitted.fitting.regions) == 2
+    assert_same(proto, fitted, (1,), (37,), (100,))
+
+
+@pytest.mark.slow
 def test_an_old_opset_gets_stripes_in_place_of_a_loop():
     fitted = pyanalyzer.load(attention(opset=9)).fit()
     assert [each.form for each in fitted.fitting.regions] == ["stripes"]
@@ -214,6 +249,31 @@ def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch):
     fitted = pyanalyzer.load(attention()).fit()
     assert fitted.fitting.is_interrupted and [each.parts for each in fitted.fitting.regions] == [2]
     assert_same(attention(), fitted, (1, 127, 8))
+
+
+@pytest.mark.slow
+def test_ctrl_c_while_the_result_is_checked_does_not_lose_it(monkeypatch):
+    confirm = fitting.confirm
+
+    def interrupted(*_):
+        monkeypatch.setattr(fitting, "confirm", confirm)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "confirm", interrupted)
+    assert pyanalyzer.load(attention()).fit().fitting.regions
+
+
+@pytest.mark.slow
+def test_ctrl_c_between_two_attempts_keeps_the_first(monkeypatch):
+    attempts = fitting._attempts
+
+    def interrupted(*arguments):
+        yield next(attempts(*arguments))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "_attempts", interrupted)
+    report = pyanalyzer.load(attention()).fit().fitting
+    assert report.is_interrupted and report.regions
 
 
 def test_a_capacity_out_of_reach_writes_the_best_model_and_names_the_floor(in_tmp):

@@ -17,7 +17,7 @@ from pyanalyzer.analyses.slicing.spans import Choice, Recipe
 from pyanalyzer.core.parts import PartSupport, RunInParts
 from pyanalyzer.graph import state_of
 
-BOUNDS, SIZES = {"n": 7, "m": 9}, {"n": 5, "m": 5}
+BOUNDS, SIZES = {"n": 10, "m": 15}, {"n": 5, "m": 5}
 
 
 class Case(NamedTuple):
@@ -68,7 +68,7 @@ CASES = {
     "Concat of a fixed and an open length": Case("float[5,2] a, float[n,3] b", "y = Concat<axis=1>(a, b)", set()),
     "Concat of two open lengths": Case("float[m,2] a, float[n,3] b", "y = Concat<axis=1>(a, b)", set()),
     "open channels": Case("float[2,n,3] x, float[5] g", "y = BatchNormalization(x, g, g, g, one)", {0, 2}, "float[5] one = {1,1,1,1,1}"),
-    "a length that no input has": Case("float[n] x, float[1,3] r", "s = Shape(x) d = Add(s, s) t = Concat<axis=0>(d, three) e = Expand(r, t) y = Sin(e)", {0, 1}, "int64[1] three = {3}"),
+    "a length that no input has": Case("float[n] x, float[1,3] r", "s = Shape(x) d = Add(s, s) t = Concat<axis=0>(d, three) e = Expand(r, t) y = ReduceSum(e, one)", {0}, "int64[1] three = {3}, int64[1] one = {1}"),
     "a length that depends on data": Case("float[9] x, float[3,1] w", "r = Relu(x) i = NonZero(r) f = Cast<to=1>(i) y = Mul(f, w)", {0, 1}),
     "an unnamed length": Case("float[9,4] x, bool[9] keep", "c = Compress<axis=0>(x, keep) y = Sin(c)", {0, 1}),
 }  # fmt: skip

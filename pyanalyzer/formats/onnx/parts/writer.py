@@ -38,10 +38,14 @@ class _ModelWriter:
         self.export, self.copy = export, deepcopy(export.model)
         taken = {name for scope in export.scopes for name in scope.defined}
         taken.update(node.name for body in export.bodies.all() for node in body.nodes)
+        # A declaration may be left over from a value that is gone, and would apply to a new one of its name.
+        taken.update(value.name for scope in export.scopes for value in scope.body.proto.value_info)
         self.additions = ModelAdditions(self.copy, export.main.opsets.get("", 1), taken)
         # Graphs are found by position, so all are found before any changes.
         self._graphs = {scope.graph: scope.body.locate(self.copy) for scope in export.scopes}
         self._copied_nodes: set[int] = set()
+        self.input_lengths: dict[str, MeasuredLength] = {}
+        """The open lengths of the model's inputs, which every graph can read."""
 
     def write(self, main: StepList) -> ModelProto:
         self.rewrite(main)
@@ -54,6 +58,8 @@ class _ModelWriter:
             return
         writer = _GraphWriter(self, outer=None)
         writer.note_lengths(steps.parameters)
+        if steps.graph is None:
+            self.input_lengths = dict(writer.lengths)
         writer.write(steps.steps)
         nodes = writer.nodes()
         if steps.graph is None:
@@ -102,7 +108,7 @@ class _GraphWriter:
         self._lists = [NodeList(model.additions)]
         """A list for each step, so that a length can be read just after its tensor is written."""
         self._names: dict[Piece, str] = {}
-        self._lengths: dict[str, MeasuredLength] = {}
+        self.lengths: dict[str, MeasuredLength] = {}
         self._part: int | str = 0
         """The number of the current part."""
         self._division: Division | None = None
@@ -155,11 +161,14 @@ class _GraphWriter:
         """Remember the first tensor that has each open length."""
         for piece in pieces:
             for axis, name in enumerate(piece.open_lengths):
-                if name and not any(name in writer._lengths for writer in self._chain()):
-                    self._lengths[name] = MeasuredLength(self._lists[-1], self._name(piece), axis)
+                if name and not any(name in writer.lengths for writer in self._chain()):
+                    self.lengths[name] = MeasuredLength(self._lists[-1], self._name(piece), axis)
 
     def _length(self, name: str) -> MeasuredLength:
-        return next(writer._lengths[name] for writer in self._chain() if name in writer._lengths)
+        for writer in self._chain():
+            if name in writer.lengths:
+                return writer.lengths[name]
+        return self._model.input_lengths[name]
 
     # --- Nodes of the model ---
 
@@ -257,13 +266,13 @@ class _GraphWriter:
         for part, joined, axis in results:
             joined_length = division.joined_length() if division else joined.shape[axis]
             scan_results.append(ScanResult(part, body._name(part), self._define(joined), joined_length, axis))
-        numbers = division.numbers.tensor if division else self._top.count_up_to(step.parts)
+        numbers = division.numbers.tensor if division else self._model.additions.integers(range(step.parts))
         add_scan(nodes, numbers, number, body.nodes(), scan_results)
 
     def _body(self, step: Repeat, part: int | str, division: Division | None) -> _GraphWriter:
         body = _GraphWriter(self._model, outer=self)
         body._part, body._division = part, division
         if division and step.open_length:
-            body._lengths[step.open_length.part_name] = division.offsets
+            body.lengths[step.open_length.part_name] = division.offsets
         body.write(step.body.steps)
         return body
