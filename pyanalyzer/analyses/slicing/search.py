@@ -23,6 +23,8 @@ _MOST_DEPTH = 3
 """How deep regions nest, as rows within heads within the batch."""
 _ENDS_PER_START = 4
 """Once so many spans from one boundary fit, longer ones are not tried."""
+_MODEST_EFFORT = 200_000
+"""After so many steps have been measured, a long span is tried only from its most promising start."""
 _MOST_EFFORT = 3_000_000
 """After so many steps have been measured, only short spans are tried."""
 _SHORT_SPAN = 80
@@ -80,8 +82,7 @@ class GraphSearch:
     def _boundaries(self) -> list[int]:
         """The places where a span may start or end: where little is live, or before much is freed."""
         steps, usage = self.graph.steps, self.usage
-        # A view, or a step that runs in place, goes with the step before it.
-        places = [0, *(place for place in range(1, len(steps)) if usage.added[place]), len(steps)]
+        places = [0, *filter(self._stands_apart, range(1, len(steps))), len(steps)]
         live = [usage.at_boundary[place] for place in places]
         boundaries = {0, len(steps)}
         for place, before, here, after in zip(places[1:], live, live[1:], live[2:], strict=False):
@@ -91,6 +92,22 @@ class GraphSearch:
             if isinstance(step, RunNode) and step.bodies:
                 boundaries.update((place, place + 1))
         return sorted(boundaries)
+
+    def _stands_apart(self, place: int) -> bool:
+        """Say whether a region may end just before a step.
+
+        A step that needs no memory, such as a view, goes with the one before, unless that would lose a region.
+        """
+        previous, step = self.graph.steps[place - 1 : place + 1]
+        if self.usage.added[place]:
+            return True
+        if not (isinstance(previous, RunNode) and isinstance(step, RunNode)):
+            return False
+        if not any(piece in previous.writes and piece in self.usage.base for piece in step.reads):
+            return False
+        # Flattening an image keeps the cut along its channels, but loses the stripes.
+        cuts = step.traits.cuts
+        return not cuts or (self._has_windows and len(cuts) < len(previous.traits.cuts))
 
     def _shortest_path(self, goal: Goal) -> Solution | None:
         boundaries = self._boundaries
@@ -148,10 +165,7 @@ class GraphSearch:
         return Solution((Choice(start, end, None, inner),), held + peak, extra)
 
     def _solve_span(self, start: int, next_start: int, end: int, goal: Goal) -> Solution | None:
-        if self.state.bench.measured_steps > _MOST_EFFORT and end - start > _SHORT_SPAN:
-            return None
-        # A span whose first steps no region reaches is no better than the one from the next boundary.
-        if all(next(reversed(members)) >= next_start for members in self._regions_ending_at(end).values()):
+        if not self._is_worth_measuring(start, next_start, end):
             return None
         live_at_end = self._live_by_boundary[end]
         passing = sum(base.bytes for base in live_at_end if self.usage.born[base] < start)
@@ -164,6 +178,30 @@ class GraphSearch:
             return None
         (choice,), peak, extra = min(found, key=lambda each: goal.price(each.extra))
         return Solution((choice._replace(start=start, end=end),), passing + peak, extra)
+
+    def _is_worth_measuring(self, start: int, next_start: int, end: int) -> bool:
+        effort = self.state.bench.measured_steps if end - start > _SHORT_SPAN else 0
+        if effort > _MOST_EFFORT:
+            return False
+        # A span whose first steps no region reaches is no better than the one from the next boundary.
+        firsts = [next(reversed(members)) for members in self._regions_ending_at(end).values()]
+        firsts = [first for first in firsts if first < next_start]
+        if effort > _MODEST_EFFORT:
+            # Trying a long region from each of its boundaries would take quadratic time.
+            return any(first > self._last_as_low[start] for first in firsts)
+        return bool(firsts)
+
+    @cached_property
+    def _last_as_low(self) -> dict[int, int]:
+        """For each boundary, the nearest earlier one at which no more is live, or -1."""
+        live = self.usage.at_boundary
+        found: dict[int, int] = {}
+        earlier = -1
+        for boundary in self._boundaries:
+            while earlier >= 0 and live[earlier] > live[boundary]:
+                earlier = found[earlier]
+            found[boundary], earlier = earlier, boundary
+        return found
 
     @cached_property
     def _live_by_boundary(self) -> dict[int, list[Piece]]:

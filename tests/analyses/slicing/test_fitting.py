@@ -11,6 +11,7 @@ from simplify_checks import operators
 from support import GE_EXAMPLE, cli, function, model, rows, run
 
 import pyanalyzer
+from pyanalyzer.analyses.slicing import search
 from pyanalyzer.analyses.slicing.targets import TargetSearch
 from pyanalyzer.operations import fitting
 
@@ -104,6 +105,26 @@ def test_halos_are_kept_where_recomputing_them_is_over_the_limit_on_arithmetic()
         assert len(fitted.to_onnx().graph.initializer) < report.after.nodes  # the stripes share the weights
         if not limit:
             assert {each.form for each in report.regions} == {"stripes that keep their halos"}
+
+
+@pytest.mark.slow
+def test_stripes_may_end_before_a_view_that_flattens_them():
+    proto = convolutions()
+    proto.graph.node.append(onnx.helper.make_node("Flatten", ["y"], ["flat"]))
+    proto.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("flat", onnx.TensorProto.FLOAT, [1, 256]))
+    fitted = pyanalyzer.load(proto).fit("64KiB")
+    assert fitted.fitting.fits
+    assert_same(proto, fitted, (1, 2, 64, 32))
+
+
+@pytest.mark.slow
+def test_a_long_chain_is_sliced_without_trying_every_start(monkeypatch):
+    monkeypatch.setattr(search, "_MODEST_EFFORT", 1000)
+    monkeypatch.setattr(search, "_MOST_EFFORT", 20_000)
+    chain = " ".join(f"v{n + 1} = Softmax(v{n})" for n in range(200))
+    text = f"g (float[256,4] x) => (float[256,4] y) {{ v0 = MatMul(x, w) {chain} y = MatMul(v200, back) }}"
+    report = pyanalyzer.load(with_weights(model(text), w=(4, 512), back=(512, 4))).fit("256KiB").fitting
+    assert [each.nodes for each in report.regions] == [202]
 
 
 @pytest.mark.slow
@@ -240,8 +261,8 @@ def test_windows_are_composed_along_a_region():
 def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch):
     keep = TargetSearch._keep
 
-    def interrupted(search, candidate):
-        keep(search, candidate)
+    def interrupted(targets, candidate):
+        keep(targets, candidate)
         if candidate.choices:
             raise KeyboardInterrupt
 

@@ -160,3 +160,21 @@ def test_a_model_with_control_flow_or_state_comes_out_right(tmp_path):
     for build in (models.control_flow, models.accumulators, models.recurrent):
         source = build().save(tmp_path / "in.tflite")
         assert "identical" in load(source).fit().verify()
+
+
+@pytest.mark.slow
+def test_stripes_may_end_in_the_result_of_a_branch(tmp_path):
+    model = models.Model()
+    graph, image = model.main, ((1, 64, 32, 1), "int8", [0.02])
+    x, flag = graph.input("x", *image), graph.input("flag", (1,), "bool")
+    branches = {}
+    for name in ("then", "else"):
+        branch = models.Graph(model, name)
+        branch.returns(branch.convolve("narrow", branch.convolve("wide", branch.input("v", *image), 48), 1))
+        branches[f"{name}SubgraphIndex"] = branch.index
+    graph.returns(graph.add("IF", [flag, x], [graph.like("y", x)], kind="IfOptions", **branches))
+    source, target = model.save(tmp_path / "in.tflite"), tmp_path / "out.tflite"
+    fitted = load(source).fit()
+    fitted.save(target)
+    assert len(fitted.fitting.regions) == 2 and fitted.fitting.after.bytes < 0.75 * fitted.fitting.before.bytes
+    assert all(micro(target, [seed])[0] == micro(source, [seed])[0] for seed in (0, 1))
