@@ -84,8 +84,14 @@ def _best_attempt(state: GraphState, before: Footprint, request: FitRequest) -> 
 
 def _attempts(state: GraphState, before: Footprint, request: FitRequest) -> Iterator[_Attempt]:
     """Slice the simplified model. If simplifying has cost memory, slice less simplified ones too."""
+    refusal = None
     for prepared in prepared_forms(state):
-        unsliced = footprint_of(prepared.session, request)
+        try:
+            unsliced = footprint_of(prepared.session, request)
+        except InputError as error:  # simplifying may have removed a value that gave a bound
+            refusal = error
+            continue
+        refusal = None
         slicer = Slicer(prepared.session, unsliced, request)
         slicer.run()
         yield _Attempt(prepared, slicer)
@@ -95,6 +101,8 @@ def _attempts(state: GraphState, before: Footprint, request: FitRequest) -> Iter
         has_cost = unsliced.bytes > before.bytes or new_constant_bytes > _NOTABLE_SHARE * size
         if fits or slicer.is_interrupted or not has_cost:
             return
+    if refusal:
+        raise refusal
 
 
 def _operators(model: Model) -> set[str]:

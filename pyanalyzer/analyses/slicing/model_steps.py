@@ -10,6 +10,7 @@ from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.analyses.memory.request import PlanRequest, kernel_rows
 from pyanalyzer.analyses.shapes.wiring import NO_INPUT, NO_OUTPUT, Subgraph, SubgraphKind, Wiring
 from pyanalyzer.analyses.slicing import reads
+from pyanalyzer.analyses.slicing.bounded_values import bounded_values
 from pyanalyzer.analyses.slicing.usage import peak_of
 from pyanalyzer.core.parts import (
     AxisCut,
@@ -33,6 +34,7 @@ class ModelSteps:
         reasoner = session.safe_reasoner
         self._rows = reasoner.assuming(**kernel_rows(reasoner, request.in_place)).derive(*reads.STEPS)
         self._wiring = Wiring(session.model)
+        self._bounded = bounded_values(session)
         self._pieces = self._make_pieces()
         self._traits = self._make_traits()
         self._nodes_by_graph: dict[int | None, list[int]] = defaultdict(list)
@@ -44,7 +46,7 @@ class ModelSteps:
             self._scratch_bytes[node] += self._pieces[value].bytes
         self.may_loop = bool(self._rows["parts_may_loop"])
         self.folds_constants = not self._rows["folds_no_constants"]
-        self.recomputable = {value for (value,) in self._rows["may_recompute"]}
+        self.recomputable = {value for (value,) in self._rows["may_recompute"]} - self._bounded
         inputs, outputs = session.rows("model_input"), session.rows("model_output")
         self.main = self._step_list(None, [value for (value,) in inputs], [value for (value,) in outputs])
 
@@ -138,7 +140,8 @@ class ModelSteps:
         cuts: dict[int, dict[int, AxisCut]] = defaultdict(dict)
         # A user's rules may allow more, but a part can be written only if inference says how.
         for node, axis in sorted(set(self._rows["may_run_in_parts"]).intersection(self._rows["has_split"])):
-            cuts[node][axis] = AxisCut(inputs[node, axis], windows.get((node, axis)))
+            if self._bounded.isdisjoint(self._wiring.outputs[node]):
+                cuts[node][axis] = AxisCut(inputs[node, axis], windows.get((node, axis)))
         return cuts
 
     def _pieces_at(self, values: Iterable[int]) -> list[Piece | None]:

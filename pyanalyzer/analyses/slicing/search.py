@@ -96,7 +96,7 @@ class GraphSearch:
     def _stands_apart(self, place: int) -> bool:
         """Say whether a region may end just before a step.
 
-        A step that needs no memory, such as a view, goes with the one before, unless that would lose a region.
+        A step that needs no memory, such as a view, goes with the one before, unless that loses a region.
         """
         previous, step = self.graph.steps[place - 1 : place + 1]
         if self.usage.added[place]:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pyanalyzer.analyses.memory.results import unchecked_plan
+from pyanalyzer.analyses.prune.new_inputs import settings_after_cut
 from pyanalyzer.analyses.prune.pruner import Pruning
 from pyanalyzer.analyses.slicing.assembly import Assembler
 from pyanalyzer.analyses.slicing.model_steps import ModelSteps
@@ -137,6 +138,7 @@ class Slicer:
         session = self._session.on(model.edited([edit]))
         # The shapes that the parts no longer read are dead.
         pruned = session.on(Pruning(session.safe_reasoner, session).apply())
+        pruned = pruned.changed(settings=settings_after_cut(session, pruned.model, has_new_inputs=False))
         suspects = []
         for choice in candidate.choices:
             results = [

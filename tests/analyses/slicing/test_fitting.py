@@ -111,7 +111,9 @@ def test_halos_are_kept_where_recomputing_them_is_over_the_limit_on_arithmetic()
 def test_stripes_may_end_before_a_view_that_flattens_them():
     proto = convolutions()
     proto.graph.node.append(onnx.helper.make_node("Flatten", ["y"], ["flat"]))
-    proto.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("flat", onnx.TensorProto.FLOAT, [1, 256]))
+    proto.graph.output[0].CopyFrom(
+        onnx.helper.make_tensor_value_info("flat", onnx.TensorProto.FLOAT, [1, 256])
+    )
     fitted = pyanalyzer.load(proto).fit("64KiB")
     assert fitted.fitting.fits
     assert_same(proto, fitted, (1, 2, 64, 32))
@@ -227,6 +229,17 @@ def test_a_branch_takes_a_length_from_an_input_that_it_does_not_read():
     fitted = pyanalyzer.load(proto, bounds={"n": 100}).fit()
     assert len(fitted.fitting.regions) == 2
     assert_same(proto, fitted, (1,), (37,), (100,))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["s[0]", "same[0]", "hits"])
+def test_a_bound_on_an_inner_value_still_holds_in_the_result(name):
+    proto = model("""g (float[200,4] x) => (float[?,4] y) <int64[1] one = {1}, float zero = {0}, float[hits,hits] s> {
+        sums = ReduceSum<keepdims=0>(x, one) keep = Less(sums, zero) c = Compress<axis=0>(x, keep) same = Identity(c)
+        t = Transpose(same) s = MatMul(same, t) p = Softmax(s) y = MatMul(p, same) }""")
+    fitted = pyanalyzer.load(proto, bounds={name: 130}).fit()
+    assert fitted.fitting.regions and fitted.plan().arena_bytes < fitted.fitting.before.bytes
+    assert_same(proto, fitted, (200, 4))
 
 
 @pytest.mark.slow

@@ -176,5 +176,7 @@ def test_stripes_may_end_in_the_result_of_a_branch(tmp_path):
     source, target = model.save(tmp_path / "in.tflite"), tmp_path / "out.tflite"
     fitted = load(source).fit()
     fitted.save(target)
-    assert len(fitted.fitting.regions) == 2 and fitted.fitting.after.bytes < 0.75 * fitted.fitting.before.bytes
+    assert (
+        len(fitted.fitting.regions) == 2 and fitted.fitting.after.bytes < 0.75 * fitted.fitting.before.bytes
+    )
     assert all(micro(target, [seed])[0] == micro(source, [seed])[0] for seed in (0, 1))
