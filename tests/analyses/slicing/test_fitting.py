@@ -11,7 +11,9 @@ from simplify_checks import operators
 from support import GE_EXAMPLE, cli, function, model, rows, run
 
 import pyanalyzer
+from pyanalyzer.analyses.slicing import search
 from pyanalyzer.analyses.slicing.targets import TargetSearch
+from pyanalyzer.operations import fitting
 
 ATTENTION = "t = Transpose<perm=[0,2,1]>({x}) s = MatMul({x}, t) p = Softmax<axis=2>(s) {y} = MatMul(p, {x})"
 ATTEND = ATTENTION.format(x="x", y="y")
@@ -106,6 +108,28 @@ def test_halos_are_kept_where_recomputing_them_is_over_the_limit_on_arithmetic()
 
 
 @pytest.mark.slow
+def test_stripes_may_end_before_a_view_that_flattens_them():
+    proto = convolutions()
+    proto.graph.node.append(onnx.helper.make_node("Flatten", ["y"], ["flat"]))
+    proto.graph.output[0].CopyFrom(
+        onnx.helper.make_tensor_value_info("flat", onnx.TensorProto.FLOAT, [1, 256])
+    )
+    fitted = pyanalyzer.load(proto).fit("64KiB")
+    assert fitted.fitting.fits
+    assert_same(proto, fitted, (1, 2, 64, 32))
+
+
+@pytest.mark.slow
+def test_a_long_chain_is_sliced_without_trying_every_start(monkeypatch):
+    monkeypatch.setattr(search, "_MODEST_EFFORT", 1000)
+    monkeypatch.setattr(search, "_MOST_EFFORT", 20_000)
+    chain = " ".join(f"v{n + 1} = Softmax(v{n})" for n in range(200))
+    text = f"g (float[256,4] x) => (float[256,4] y) {{ v0 = MatMul(x, w) {chain} y = MatMul(v200, back) }}"
+    report = pyanalyzer.load(with_weights(model(text), w=(4, 512), back=(512, 4))).fit("256KiB").fitting
+    assert [each.nodes for each in report.regions] == [202]
+
+
+@pytest.mark.slow
 def test_a_mask_is_computed_for_each_part_and_not_kept_whole():
     layers = " ".join(
         f"""t{n} = Transpose(x{n}) s{n} = MatMul(x{n}, t{n}) m{n} = Add(s{n}, mask) p{n} = Softmax(m{n})
@@ -174,6 +198,51 @@ def test_a_stale_declaration_does_not_break_the_loop():
 
 
 @pytest.mark.slow
+def test_new_values_avoid_the_names_of_declarations_that_are_left_over():
+    proto = attention()
+    for name in ("fit.1", "fit.2", "s.1", "y.1", "part.1"):
+        proto.graph.value_info.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.BOOL, [3]))
+    fitted = pyanalyzer.load(proto).fit()
+    assert fitted.fitting.regions
+    assert_same(proto, fitted, (1, 127, 8))
+
+
+@pytest.mark.slow
+def test_equal_parts_need_no_extra_arithmetic():
+    report = pyanalyzer.load(attention("1,128,8")).fit(extra_arithmetic=0).fitting
+    assert report.regions and report.after.operations == report.before.operations
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", [0.0015, 0.002, 0.003])
+def test_the_arithmetic_on_positions_counts_towards_the_limit(limit):
+    report = pyanalyzer.load(attention("1,seq,8"), bounds={"seq": 100}).fit(extra_arithmetic=limit).fitting
+    assert report.after.operations <= report.before.operations * (1 + limit)
+
+
+@pytest.mark.slow
+def test_a_branch_takes_a_length_from_an_input_that_it_does_not_read():
+    proto = model("""g (float[n] x) => (float[n,1] y) <float zero = {0}, int64[1] one = {1}, int64[1] wide = {300}> {
+        sum = ReduceSum<keepdims=0>(x) c = Less(sum, zero) s = Shape(x) to = Concat<axis=0>(s, wide)
+        y = If(c) <then_branch = a () => (float[n,1] u) { e = Expand(sum, to) f = Sin(e) u = ReduceMax(f, one) },
+                   else_branch = b () => (float[n,1] v) { g = Expand(sum, to) h = Cos(g) v = ReduceMax(h, one) }> }""")
+    fitted = pyanalyzer.load(proto, bounds={"n": 100}).fit()
+    assert len(fitted.fitting.regions) == 2
+    assert_same(proto, fitted, (1,), (37,), (100,))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["s[0]", "same[0]", "hits"])
+def test_a_bound_on_an_inner_value_still_holds_in_the_result(name):
+    proto = model("""g (float[200,4] x) => (float[?,4] y) <int64[1] one = {1}, float zero = {0}, float[hits,hits] s> {
+        sums = ReduceSum<keepdims=0>(x, one) keep = Less(sums, zero) c = Compress<axis=0>(x, keep) same = Identity(c)
+        t = Transpose(same) s = MatMul(same, t) p = Softmax(s) y = MatMul(p, same) }""")
+    fitted = pyanalyzer.load(proto, bounds={name: 130}).fit()
+    assert fitted.fitting.regions and fitted.plan().arena_bytes < fitted.fitting.before.bytes
+    assert_same(proto, fitted, (200, 4))
+
+
+@pytest.mark.slow
 def test_an_old_opset_gets_stripes_in_place_of_a_loop():
     fitted = pyanalyzer.load(attention(opset=9)).fit()
     assert [each.form for each in fitted.fitting.regions] == ["stripes"]
@@ -205,8 +274,8 @@ def test_windows_are_composed_along_a_region():
 def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch):
     keep = TargetSearch._keep
 
-    def interrupted(search, candidate):
-        keep(search, candidate)
+    def interrupted(targets, candidate):
+        keep(targets, candidate)
         if candidate.choices:
             raise KeyboardInterrupt
 
@@ -214,6 +283,31 @@ def test_ctrl_c_keeps_the_best_model_so_far(monkeypatch):
     fitted = pyanalyzer.load(attention()).fit()
     assert fitted.fitting.is_interrupted and [each.parts for each in fitted.fitting.regions] == [2]
     assert_same(attention(), fitted, (1, 127, 8))
+
+
+@pytest.mark.slow
+def test_ctrl_c_while_the_result_is_checked_does_not_lose_it(monkeypatch):
+    confirm = fitting.confirm
+
+    def interrupted(*_):
+        monkeypatch.setattr(fitting, "confirm", confirm)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "confirm", interrupted)
+    assert pyanalyzer.load(attention()).fit().fitting.regions
+
+
+@pytest.mark.slow
+def test_ctrl_c_between_two_attempts_keeps_the_first(monkeypatch):
+    attempts = fitting._attempts
+
+    def interrupted(*arguments):
+        yield next(attempts(*arguments))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "_attempts", interrupted)
+    report = pyanalyzer.load(attention()).fit().fitting
+    assert report.is_interrupted and report.regions
 
 
 def test_a_capacity_out_of_reach_writes_the_best_model_and_names_the_floor(in_tmp):
