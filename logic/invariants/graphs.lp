@@ -72,6 +72,7 @@ stream_next(Before, After) :-
 stream_next_anywhere(Before, After) :-
     on_stream(Before, Stream), on_stream(After, Stream), Before < After,
     not on_stream(Between, Stream) : Between = Before + 1 .. After - 1.
+is_sequential :- on_stream(_, Stream), on_stream(Node, Stream) : node(Node).
 
 % Prefer the graph that is easiest to read: one input per node, one output, and little else.
 #minimize {

@@ -8,6 +8,7 @@ from pyanalyzer.analyses.memory import reads
 from pyanalyzer.analyses.memory.checking.clashes import Placement, describe_clashes, find_clashes
 from pyanalyzer.analyses.memory.checking.geometry import Geometry
 from pyanalyzer.analyses.memory.checking.plan_facts import with_plan
+from pyanalyzer.analyses.memory.limits import advice_on_limits
 from pyanalyzer.analyses.memory.messages import MemoryWording, Verdict
 from pyanalyzer.analyses.memory.plan_files import PlanFile
 from pyanalyzer.analyses.memory.request import ACCEPTS_UNLISTED_IN_PLACE, ALL_INSIDE, PlanRequest, kernel_rows
@@ -15,6 +16,8 @@ from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.session import Computation
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.messages import paragraph
+
+_TASK = "checking a plan"
 
 GEOMETRY = Computation(
     name="geometry",
@@ -39,7 +42,8 @@ def under_test(reasoner: Reasoner, plan: PlanFile | None, request: PlanRequest |
     if plan is None:
         _require_own_plan(reasoner)
     else:
-        reasoner = with_plan(reasoner, plan)
+        with advice_on_limits(reasoner, _TASK):
+            reasoner = with_plan(reasoner, plan)
         kernels += plan.in_place_kernels
         alignment = alignment or plan.alignment
         all_inside |= plan.all_inside
@@ -72,6 +76,11 @@ def _require_own_plan(reasoner: Reasoner) -> None:
 
 def verdict_on(reasoner: Reasoner) -> Verdict:
     """Report every fault and clash of the plan that `reasoner` has as facts."""
+    with advice_on_limits(reasoner, _TASK):
+        return _verdict_on(reasoner)
+
+
+def _verdict_on(reasoner: Reasoner) -> Verdict:
     geometry = reasoner.providers[GEOMETRY.name]
     assert isinstance(geometry, Geometry)
     # The first clashes are asked for here, so that they share a run of the engine with the faults.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyanalyzer.analyses.memory import reads
+from pyanalyzer.analyses.memory.limits import advice_on_limits
 from pyanalyzer.analyses.memory.messages import MemoryWording, Verdict
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.core.rulebook import VALUE
@@ -14,17 +15,25 @@ from pyanalyzer.datalog.syntax import Rows, variables
 from pyanalyzer.util.messages import paragraph
 
 _MOST_CONFLICTS_SHOWN = 5
+_MOST_CONFLICTS_AS_DATA = 100
+"""Each conflict lists a path of aliases, so describing all of them along a chain would take quadratic time."""
 
 
 def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:
     """Say whether the value `name` may be written into the memory of `other_name`, and if not, why."""
     new, old = reasoner.id_of(VALUE, name), reasoner.id_of(VALUE, other_name)
+    with advice_on_limits(reasoner, "deciding on reuse"):
+        return _verdict_on_pair(reasoner, new, old)
+
+
+def _verdict_on_pair(reasoner: Reasoner, new: int, old: int) -> Verdict:
+    asked = reasoner.assuming(asked_value=[(new,), (old,)])
     wording = MemoryWording(reasoner)
     name, other_name = wording.value(new), wording.value(old)
-    if _rows_for_pair(reasoner, reads.REUSE_ALLOWED, new, old)["may_reuse"]:
+    if _rows_for_pair(asked, reads.REUSE_ALLOWED, new, old)["may_reuse"]:
         reason = paragraph([f"{name} may be written into the memory of {other_name}."])
         return Verdict(holds=True, reason=reason, basis=reasoner)
-    found = _rows_for_pair(reasoner, reads.REUSE_OBSTACLES, new, old)
+    found = _rows_for_pair(asked, reads.REUSE_OBSTACLES, new, old)
     if found["reuse_refused"]:
         lines, details = _describe_refusals(wording, found["reuse_refused"], new, old)
     else:
@@ -67,14 +76,18 @@ def _describe_conflicts(
 ) -> tuple[list[str], dict[str, Any]]:
     """Describe the readers and writers that may run in the wrong order, and the edges that would cure it."""
     conflicts = [
-        wording.conflict(new=new, old=old, reader=reader, writer=writer) for reader, writer in blocking
+        wording.conflict(new=new, old=old, reader=reader, writer=writer)
+        for reader, writer in blocking[:_MOST_CONFLICTS_AS_DATA]
     ]
     lines = [f"  {text}" for text, _ in conflicts[:_MOST_CONFLICTS_SHOWN]]
-    if len(conflicts) > _MOST_CONFLICTS_SHOWN:
-        lines.append(f"  and {len(conflicts) - _MOST_CONFLICTS_SHOWN} more such pairs")
+    if len(blocking) > _MOST_CONFLICTS_SHOWN:
+        lines.append(f"  and {len(blocking) - _MOST_CONFLICTS_SHOWN} more such pairs")
     edges = [[wording.node(before), wording.node(after)] for before, after in cures]
     if edges:
         noun = "edges" if len(edges) > 1 else "edge"
         arrows = ", ".join(f"{before} -> {after}" for before, after in edges)
         lines.append(f"It would be legal with the control {noun} {arrows}.")
-    return lines, {"conflicts": [details for _, details in conflicts], "control_edges": edges}
+    data: dict[str, Any] = {"conflicts": [details for _, details in conflicts], "control_edges": edges}
+    if len(blocking) > len(conflicts):
+        data["more_conflicts"] = len(blocking) - len(conflicts)
+    return lines, data

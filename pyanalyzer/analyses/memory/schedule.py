@@ -29,14 +29,16 @@ class _ScheduleLine(NamedTuple):
 
 @dataclass
 class OrderProvider:
-    """Provides `node_place`, `on_stream`, `stream_next`, `stream_next_anywhere` and `unlisted_node`."""
+    """Provides the places and streams of the nodes: the relations that are declared with `provider=order`."""
 
     model: Model
     schedule: Schedule = field(default_factory=Schedule)
 
     def rows(self, relation: str) -> Rows:
         """Return the rows of one of these relations."""
-        if self.schedule == Schedule() and self.model.rows("node_place"):
+        if relation == "is_sequential":
+            return [()] if self._is_sequential else []
+        if self._is_stored:
             return self.model.rows(relation)  # a fact folder holds them as they were exported
         if relation == "on_stream":
             return [(node, stream) for node, stream in enumerate(self._streams) if stream != NO_STREAM]
@@ -47,6 +49,27 @@ class OrderProvider:
         if relation == "stream_next_anywhere":
             return self._stream_edges(self._ordered_nodes, scope={})
         return self._stream_edges(self._ordered_nodes, self._scope)
+
+    @property
+    def _is_stored(self) -> bool:
+        """Whether the model states the order itself, and no schedule replaces it."""
+        return self.schedule == Schedule() and bool(self.model.rows("node_place"))
+
+    @cached_property
+    def _is_sequential(self) -> bool:
+        """Whether all nodes are on one stream, in one tree of graphs that their places list in preorder."""
+        on_stream = self.rows("on_stream")
+        if len({node for node, _ in on_stream}) < self.model.count(NODE) or len({stream for _, stream in on_stream}) > 1:
+            return False
+        subgraphs = self.model.rows("subgraph")
+        owned = {graph for _, _, graph in subgraphs}
+        if len(owned) < len(subgraphs) or not owned.issuperset(self._scope.values()):
+            return False
+        if self._is_stored and self._scope:  # anyone can write a fact folder
+            place_of: dict[int, int] = dict(self.rows("node_place"))
+            nodes = sorted(place_of, key=place_of.__getitem__)
+            return nodes == _in_preorder(nodes, self._scope, subgraphs)
+        return True
 
     def _unlisted_nodes(self) -> Rows:
         """List the nodes of the main graph that a plan's order leaves out."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,22 +11,28 @@ from pyanalyzer.analyses.memory.checking.address_map import AddressMap
 from pyanalyzer.core.reasoner import Reasoner
 from pyanalyzer.datalog.syntax import Rows
 
+_MANY_NEIGHBOURS = 32
+
 
 @dataclass
 class Geometry:
-    """Provides `off_alignment` and `memory_neighbour` for the plan that `reasoner` has as facts."""
+    """Provides the relations with `provider=geometry`, for the plan that `reasoner` has as facts."""
 
     reasoner: Reasoner
     alignment: int
     """The alignment, in bytes, of a value that states none of its own."""
 
     def rows(self, relation: str) -> Rows:
-        """Return the rows of one of the two relations."""
+        """Return the rows of one of those relations."""
         placements = self.reasoner.rows("placement")
         if relation == "off_alignment":
             own: dict[int, int] = dict(self.reasoner.rows("value_alignment"))
             return [(value,) for value, _, offset, _ in placements if offset % own.get(value, self.alignment)]
-        return self._neighbours if placements else ()
+        neighbours = self._neighbours if placements else ()
+        if relation == "has_many_neighbours":
+            counts = Counter(earlier for earlier, _ in neighbours)
+            return [(value,) for value, count in counts.items() if count > _MANY_NEIGHBOURS]
+        return neighbours
 
     @cached_property
     def address_map(self) -> AddressMap:
