@@ -16,7 +16,7 @@ from pyanalyzer.util.messages import paragraph
 
 _MOST_CONFLICTS_SHOWN = 5
 _MOST_CONFLICTS_AS_DATA = 100
-"""Each conflict lists a path of aliases, so describing all of them along a chain would take quadratic time."""
+"""Each conflict lists a path of aliases, so describing them all could take quadratic time."""
 
 
 def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:

@@ -59,7 +59,10 @@ class OrderProvider:
     def _is_sequential(self) -> bool:
         """Whether all nodes are on one stream, in one tree of graphs that their places list in preorder."""
         on_stream = self.rows("on_stream")
-        if len({node for node, _ in on_stream}) < self.model.count(NODE) or len({stream for _, stream in on_stream}) > 1:
+        if (
+            len({node for node, _ in on_stream}) < self.model.count(NODE)
+            or len({stream for _, stream in on_stream}) > 1
+        ):
             return False
         subgraphs = self.model.rows("subgraph")
         owned = {graph for _, _, graph in subgraphs}
@@ -137,7 +140,7 @@ class OrderProvider:
         """All nodes, in an order that respects every edge and stream."""
         edges, events, count = sibling_edges(self.model), self._event_edges(), self.model.count(NODE)
         try:
-            nodes = sorted_nodes(count, [*edges, *pairwise(self.schedule.order)])
+            nodes = _sorted_to_follow(self.schedule.order, count, edges)
             if events or self._scheduled:
                 unscheduled = [node for node in nodes if node not in self._scheduled]
                 stream_edges = self._stream_edges([*self._scheduled, *unscheduled], self._scope)
@@ -161,6 +164,14 @@ def main_graph_nodes(model: Model) -> list[int]:
     """List the nodes of the main graph in file order. The order in a plan file holds positions in this."""
     inner = {node for node, _ in model.rows("node_scope")}
     return [node for node in range(model.count(NODE)) if node not in inner]
+
+
+def _sorted_to_follow(order: Sequence[int], count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
+    """Sort all nodes so that they keep both `order` and the edges. Raises CycleError."""
+    position = {node: index for index, node in enumerate(order)}
+    if len(position) == count and all(position[before] < position[after] for before, after in edges):
+        return list(order)  # as with most plans, there is nothing left to sort
+    return sorted_nodes(count, [*edges, *pairwise(order)])
 
 
 def _in_preorder(nodes: Sequence[int], scope: Mapping[int, int], subgraphs: Rows) -> list[int]:

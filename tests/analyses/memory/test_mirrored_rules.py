@@ -121,11 +121,11 @@ def test_the_planner_may_choose_exactly_the_orders_that_the_checker_takes(stride
 def test_the_graphs_that_an_audit_invents_get_the_order_that_python_gives(seed):
     """graphs.lp restates `OrderProvider`, with its default stream, for graphs that exist only in clingo."""
     rng, nodes = Random(seed), range(7)
-    streams = [(node, rng.choice((1, NO_STREAM))) for node in nodes if rng.random() < 0.5]
-    ordering = ("node_place", "on_stream", "stream_next", "stream_next_anywhere")
+    streams = [(node, rng.choice((1, NO_STREAM))) for node in nodes if rng.random() < seed / 4]
+    ordering = ("node_place", "on_stream", "stream_next", "stream_next_anywhere", "is_sequential")
     statements = []
     clingo.ast.parse_string(search_program(HOME, "graphs.lp").read_text(), statements.append)
-    heads = tuple(f"{name}(" for name in (*ordering, "lies", "siblings"))
+    heads = (*ordering, "lies(", "siblings(")
     rules = [text for text in map(str, statements) if text.startswith(heads)]
     facts = [f"node(0..{nodes[-1]}).", *(f"node_stream{row}." for row in streams)]
     control = clingo.Control(["--warn=none"])
@@ -141,6 +141,8 @@ def test_the_graphs_that_an_audit_invents_get_the_order_that_python_gives(seed):
     }
     reasoner = state_of(pyanalyzer.load(tables, engine="clingo")).session.reasoner
     for relation in ordering:
-        atoms = control.symbolic_atoms.by_signature(relation, 2)
+        atoms = control.symbolic_atoms.by_signature(
+            relation, len(reasoner.program.relations[relation].columns)
+        )
         derived = {tuple(each.number for each in atom.symbol.arguments) for atom in atoms}
         assert derived == set(reasoner.rows(relation))
