@@ -9,11 +9,13 @@ from pyanalyzer.analyses.memory import reads
 from pyanalyzer.analyses.memory.limits import advice_on_limits
 from pyanalyzer.analyses.memory.messages import MemoryWording, Verdict
 from pyanalyzer.core.reasoner import Reasoner
-from pyanalyzer.core.rulebook import VALUE
+from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.datalog.explain.questions import Extension
 from pyanalyzer.datalog.syntax import Rows, variables
 from pyanalyzer.util.messages import paragraph
 
+_MOST_NODES_COMPARED_IN_FULL = 100
+"""Up to this size, the rules for large blocks would cost more to prepare than they save."""
 _MOST_CONFLICTS_SHOWN = 5
 _MOST_CONFLICTS_AS_DATA = 100
 """Each conflict lists a path of aliases, so describing them all could take quadratic time."""
@@ -27,7 +29,9 @@ def can_reuse(reasoner: Reasoner, name: str, other_name: str) -> Verdict:
 
 
 def _verdict_on_pair(reasoner: Reasoner, new: int, old: int) -> Verdict:
-    asked = reasoner.assuming(asked_value=[(new,), (old,)])
+    asked = reasoner
+    if reasoner.model.count(NODE) > _MOST_NODES_COMPARED_IN_FULL:
+        asked = reasoner.assuming(asked_value=[(new,), (old,)])
     wording = MemoryWording(reasoner)
     name, other_name = wording.value(new), wording.value(old)
     if _rows_for_pair(asked, reads.REUSE_ALLOWED, new, old)["may_reuse"]:

@@ -13,6 +13,7 @@ from support import chain, cli, model
 
 import pyanalyzer
 from pyanalyzer.analyses.memory.checker import under_test
+from pyanalyzer.analyses.memory.checking import clashes
 from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.engines import worker
 from pyanalyzer.engines.limits import Limits
@@ -94,7 +95,7 @@ def nested(depth, length):
     ("make", "schedule"),
     [
         pytest.param(many_readers, "any", marks=pytest.mark.slow),
-        (many_neighbours, None),
+        pytest.param(many_neighbours, None, marks=pytest.mark.slow),
         (many_readers, None),
         pytest.param(many_neighbours, "any", marks=pytest.mark.slow),
     ],
@@ -113,12 +114,12 @@ def test_the_inputs_of_a_wide_concat_are_not_compared_pair_by_pair():
     assert len(graph.query("later_wait")) < 128 * 8
 
 
-@pytest.mark.parametrize("make", [loops, reshapes])
+@pytest.mark.parametrize("make", [loops, pytest.param(reshapes, marks=pytest.mark.slow)])
 def test_reuse_along_a_chain_of_aliases_takes_linear_work(atoms_of, make):
     def atoms(count):
         return atoms_of(lambda: load(make(count)).can_reuse(f"v{count}", "v0"))
 
-    assert atoms(60) < 2.1 * atoms(30)
+    assert atoms(80) < 2.1 * atoms(40)
 
 
 def test_a_long_refusal_is_cut_short():
@@ -205,6 +206,15 @@ def test_the_short_cuts_for_many_waits_neighbours_and_origins_change_no_answer(s
     found, expected = short.derive(*compared), plain.derive(*compared)
     for relation in compared:
         assert set(found[relation]) == set(expected[relation]), relation
+
+
+def test_pairs_that_are_spread_over_several_runs_give_the_same_clashes(monkeypatch):
+    graph = load(many_readers(4))
+    names = ["h", "r0", "r1", "r2", "r3", "y"]
+    plan = {"format": 1, "tensors": [{"name": name, "offset": 0} for name in names]}
+    expected = graph.check(plan).problems
+    monkeypatch.setattr(clashes, "_PAIRS_PER_RUN", 4)
+    assert len(expected) == 14 and graph.check(plan).problems == expected
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,12 @@ from pyanalyzer.analyses.memory import reads
 from pyanalyzer.analyses.memory.checking.address_map import AddressMap, Interval, ValuePair
 from pyanalyzer.analyses.memory.messages import MemoryWording
 from pyanalyzer.core.reasoner import Reasoner
+from pyanalyzer.datalog.syntax import Rows
 
 _MOST_EXTRA_PAIRS = 100_000
 _MOST_UNBOUNDED_SUSPECTS = 200
+_PAIRS_PER_RUN = 150_000
+"""More pairs are spread over several runs of the engine, since its limits are on each run."""
 _WHOLE_RUN = -inf, inf
 
 
@@ -55,9 +58,19 @@ def find_clashes(reasoner: Reasoner, address_map: AddressMap) -> tuple[list[Valu
             break
         compared |= pairs
         pairs_left -= len(pairs)
-        found = reasoner.assuming(memory_neighbour=list(pairs)).derive(*reads.CLASHES)
+        found = _compare(reasoner, sorted(pairs))
         clashes.update(found["plan_clash"])
     return sorted(clashes), pairs_left > 0 or not clashes
+
+
+def _compare(reasoner: Reasoner, pairs: Sequence[ValuePair]) -> dict[str, Rows]:
+    """Derive which of these pairs are in each other's way, and which clash."""
+    found: dict[str, Rows] = dict.fromkeys(reads.CLASHES, ())
+    for start in range(0, len(pairs), _PAIRS_PER_RUN):
+        batch = reasoner.assuming(memory_neighbour=pairs[start : start + _PAIRS_PER_RUN])
+        for relation, rows in batch.derive(*reads.CLASHES).items():
+            found[relation] = [*found[relation], *rows]
+    return found
 
 
 def clash_intervals(reasoner: Reasoner) -> dict[int, Interval]:
