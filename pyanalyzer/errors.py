@@ -30,6 +30,11 @@ class WriteError(AnalyzerError, OSError):
 class LimitError(AnalyzerError):
     """An engine reached its limit of memory or time."""
 
+    def __init__(self, limit: str, advice: str = "") -> None:
+        super().__init__(f"{limit}; {advice}" if advice else limit)
+        self.limit = limit
+        """The part of the message that says which limit was reached."""
+
 
 class EngineError(AnalyzerError):
     """An engine failed for a reason of its own."""

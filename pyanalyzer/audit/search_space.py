@@ -34,7 +34,7 @@ _STRUCTURE = (
     "parameter_slot", "result_port", "result_carried", "value_shape",
 )  # fmt: skip
 # The given relations about order. On a real model, Python computes them.
-ORDER = ("node_place", "on_stream", "stream_next", "stream_next_anywhere")
+ORDER = ("node_place", "on_stream", "stream_next", "stream_next_anywhere", "is_sequential")
 # Each of these multiplies the graphs, so it is there only if a rule in question needs it.
 EXTRAS = (
     "pinned_value", "kept_value", "dropped_output", "value_annotation", "node_batch", "possible_view",

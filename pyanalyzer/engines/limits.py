@@ -1,5 +1,6 @@
 """The limits on the time and memory of one run of an engine."""
 
+import resource
 from dataclasses import dataclass
 
 from pyanalyzer.errors import InputError, LimitError
@@ -27,4 +28,7 @@ class Limits:
 
     def out_of_memory(self) -> LimitError:
         """Make the error for a run that has hit the memory limit."""
+        _, ceiling = resource.getrlimit(resource.RLIMIT_AS)
+        if 0 <= ceiling < self.megabytes << 20:  # no limit is -1
+            return LimitError(f"stopped at the system's memory limit of {ceiling >> 20} MB (ulimit -v)")
         return LimitError(f"stopped at the memory limit of {self.megabytes} MB (--max-memory)")

@@ -49,7 +49,7 @@ class Solver:
         try:
             return stored | self._run(replace(job, outputs=[name for name in outputs if name in derived]))
         except LimitError as error:
-            raise LimitError(f"{error}; {advice(program, job)}") from None
+            raise LimitError(error.limit, advice(program, job)) from None
 
     def _run(self, job: Job) -> dict[str, Rows]:
         if self.engine == "souffle":

@@ -69,14 +69,20 @@ class ClockLifetimes:
         near = (groups[:, None] * _GROUP + np.arange(_GROUP)).ravel()
         near = near[near < self._horizon[buffer]]
         near = near[among[near] & (self._horizon[near] > buffer)]
-        has_passed = self._start_ticks[:, buffer][self._end_clocks[:, :, near]] >= self._end_ticks[:, :, near]
-        apart = has_passed.all(axis=1).any(axis=0)  # these have ended, in some way, before `buffer` starts
+        # These have ended, in some way, before `buffer` starts. One tick rules out most of the others.
+        apart = self._have_ended(near, buffer, width=1)
+        apart[apart] = self._have_ended(near[apart], buffer, width=None)
         # The loop adds those that start after `buffer` has ended.
         for ticks in self.ends[buffer]:
             apart |= np.logical_and.reduce(
                 [self._start_ticks[clock, near] >= tick for clock, tick in ticks.items()]
             )
         return np.asarray(near[~apart])
+
+    def _have_ended(self, others: Ints, buffer: int, width: int | None) -> NDArray[np.bool_]:
+        """Say of each of `others` whether the first `width` ticks of some end of it precede `buffer`."""
+        clocks, ticks = self._end_clocks[:, :width, others], self._end_ticks[:, :width, others]
+        return np.asarray((self._start_ticks[:, buffer][clocks] >= ticks).all(axis=1).any(axis=0))
 
 
 class Conflicts(NamedTuple):

@@ -144,6 +144,7 @@ MEMORY = Analysis(
         "placement",
         "arena_size",
         "memory_neighbour",
+        "has_many_neighbours",
         "listed_in_place",
         "listed_view",
     ],

@@ -16,6 +16,8 @@ from pyanalyzer.datalog.explain.explanation import DEPTH, Explanation
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_ALIASES_SHOWN = 8
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -86,14 +88,18 @@ class MemoryWording:
 
     def _alias_path(self, start: int, targets: Container[int]) -> list[str]:
         """List the names on the shortest path of aliases from `start` to one of `targets`."""
-        paths = [[start]]
-        seen = {start}
-        for path in paths:  # a breadth-first search: the list grows as it is read
-            last = path[-1]
-            if last in targets:
-                return list(map(self.value, path))
-            paths += [[*path, alias] for alias in self._aliases[last] if alias not in seen]
-            seen.update(self._aliases[last])
+        reached_from = {start: start}
+        queue = [start]
+        for value in queue:  # a breadth-first search: the list grows as it is read
+            if value in targets:
+                path = [value]
+                while path[-1] != start:
+                    path.append(reached_from[path[-1]])
+                return list(map(self.value, reversed(path)))
+            for alias in self._aliases[value]:
+                if alias not in reached_from:
+                    reached_from[alias] = value
+                    queue.append(alias)
         return [self.value(start)]
 
     @cached_property
@@ -128,4 +134,6 @@ class MemoryWording:
 
 def _with_aliases(names: Sequence[str]) -> str:
     name, *aliases = names
+    if len(aliases) > _MOST_ALIASES_SHOWN:
+        aliases = [*aliases[: _MOST_ALIASES_SHOWN - 2], "...", aliases[-1]]
     return f"{name} (as {' = '.join(aliases)})" if aliases else name

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pyanalyzer.analyses.memory.checker import check
+from pyanalyzer.analyses.memory.limits import advice_on_limits
 from pyanalyzer.analyses.memory.plan import MemoryPlan, RuntimeFigures
 from pyanalyzer.analyses.memory.plan_files import read_plan
 from pyanalyzer.analyses.memory.planning.buffer_lists import plan_buffer_list
@@ -65,12 +66,13 @@ def _plan_for_runtime(
 
 
 def _searched_plan(reasoner: Reasoner, request: PlanRequest, schedule: Schedule) -> MemoryPlan:
-    if not request.share:
-        planner = MemoryPlanner(reasoner, request, schedule)
-        return named_plan(planner, *planner.search(), planner.timeline)
-    sharing = SharingPlanner(reasoner, request, schedule)
-    plan = named_plan(sharing, *sharing.search(), sharing.given_timeline)
-    return replace(plan, shared=sharing.shared_outputs(), is_storable=sharing.is_storable)
+    with advice_on_limits(reasoner, "making a plan"):
+        if not request.share:
+            planner = MemoryPlanner(reasoner, request, schedule)
+            return named_plan(planner, *planner.search(), planner.timeline)
+        sharing = SharingPlanner(reasoner, request, schedule)
+        plan = named_plan(sharing, *sharing.search(), sharing.given_timeline)
+        return replace(plan, shared=sharing.shared_outputs(), is_storable=sharing.is_storable)
 
 
 def _main_order(plan: MemoryPlan) -> list[int]:
