@@ -12,6 +12,7 @@ from pyanalyzer.audit.risk import risky_direction
 from pyanalyzer.audit.rule_edits import FILE, RuleEdit, common_relations, list_edits
 from pyanalyzer.audit.sides import Side
 from pyanalyzer.batch.digests import Rules
+from pyanalyzer.core.rulebook import providers_of
 from pyanalyzer.datalog.pairwise import pairwise_relations
 from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.strata import find_unstratified, reachable
@@ -90,7 +91,9 @@ class Difference:
     @cached_property
     def comparable(self) -> set[str]:
         """The relations that depend on an edit, and whose rows can be compared between the sides."""
-        return (self.downstream & self.common) - self.of_matches
+        skipped = {each.name for each in ANALYSES.computations if not each.is_compared}
+        searched = {name for name, provider in providers_of(self.operators).items() if provider in skipped}
+        return (self.downstream & self.common) - self.of_matches - searched
 
     @cached_property
     def risky(self) -> set[str]:

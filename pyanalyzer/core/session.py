@@ -26,6 +26,8 @@ class Computation(NamedTuple):
     """Makes its provider, which does no work until it is asked. None if a request makes its own."""
     is_exported: bool = True
     """Whether a fact folder holds its rows. One that reads the weights would make an export slow."""
+    is_compared: bool = True
+    """Whether an audit compares its rows. Those of a search are left to a metric."""
 
 
 class Session:

@@ -78,4 +78,6 @@ OPERATOR_TABLES = ("op_arithmetic", "op_elementwise", "op_view", "op_stores", "o
 ARITHMETIC = Computation("arithmetic", (*OPERATOR_TABLES, *shape_reads.ALL), ArithmeticProvider)
 MODULES = Computation("modules", (), ModuleProvider)
 # A fact folder can be planned again, and a search would make every export slow.
-PLANNER = Computation("planner", (*memory_reads.PLAN, *shape_reads.ALL), PlanProvider, is_exported=False)
+PLANNER = Computation(
+    "planner", (*memory_reads.PLAN, *shape_reads.ALL), PlanProvider, is_exported=False, is_compared=False
+)
