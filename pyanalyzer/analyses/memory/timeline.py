@@ -46,6 +46,11 @@ class Timeline:
         return cls(nodes, owners)
 
     @property
+    def step_count(self) -> int:
+        """The number of steps. A model with no nodes has one, during which its inputs are there."""
+        return max(len(self.nodes), 1)
+
+    @property
     def main_nodes(self) -> list[int]:
         """The nodes of the main graph, in order."""
         return [node for node in self.nodes if node not in self.owners]
@@ -66,7 +71,7 @@ class Timeline:
 
     def lifetimes(self, blocks: Sequence[Block]) -> tuple[Ints, Ints]:
         """Return the first step of each block, and the step after its last."""
-        start, end, steps = self.start.__getitem__, self.end.__getitem__, len(self.nodes)
+        start, end, steps = self.start.__getitem__, self.end.__getitem__, self.step_count
         lower = [0 if each.is_there_before else min(map(start, each.writers), default=0) for each in blocks]
         upper = [steps if each.lasts else max(map(end, each.users), default=steps - 1) + 1 for each in blocks]
         return np.array(lower, np.int64), np.array(upper, np.int64)
@@ -89,7 +94,7 @@ class Timeline:
         """Return the peak of the main space in this order, with the best choice of `legal` options."""
         blocks = [block for block in distinct_blocks(block_of) if block.space == MAIN]
         sizes = np.array([block.size for block in blocks], np.int64)
-        live = live_bytes(*self.lifetimes(blocks), sizes, len(self.nodes))
+        live = live_bytes(*self.lifetimes(blocks), sizes, self.step_count)
         saved = np.zeros_like(live)
         for node, input, output in legal:
             step = self.start[node]
@@ -106,7 +111,7 @@ class Timeline:
         sources = defaultdict(list)
         for node, input, output in legal:
             sources[block_of[output]].append((self.start[node], block_of[input]))
-        hosted = np.zeros(len(self.nodes), np.int64)
+        hosted = np.zeros(self.step_count, np.int64)
         for host, direct_sources in sources.items():
             if len(host.writers) <= 1:
                 continue

@@ -86,3 +86,8 @@ def test_a_users_rule_can_add_a_kind_of_memory_outside_the_arena(in_tmp):
     (in_tmp / "mine.dl").write_text('outside_arena(Value, "results") :- model_output(Value).\n')
     plan = pyanalyzer.load(model(DRAWS), rules="mine.dl", engine="clingo").plan()
     assert plan.outside == {"inputs": 16, "weights": 0, "constants": 0, "results": 16}
+
+
+def test_a_model_with_no_nodes_holds_its_input_in_the_arena():
+    graph = pyanalyzer.load(model("g (float[4] x) => (float[4] x) { }"))
+    assert (graph.plan().arena_bytes, graph.plan(all_inside=True).arena_bytes) == (0, 64)

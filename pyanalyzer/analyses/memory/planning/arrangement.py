@@ -41,7 +41,7 @@ class Arrangement:
     def live(self) -> Ints:
         """The bytes of the main space that are in use at each step."""
         main = self.buffers[MAIN]
-        return live_bytes(main.lower, main.upper, main.size, len(self.timeline.nodes))
+        return live_bytes(main.lower, main.upper, main.size, self.timeline.step_count)
 
     @property
     def peak(self) -> int:
