@@ -9,15 +9,18 @@ import re
 import shlex
 import subprocess
 import sys
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 from support import ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND_AND_OUTPUT = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-SLOW_PAGES = {"ge.md", "pruning.md", "tflite.md"}
+SLOW_PAGES = {"ge.md", "tflite.md", "verifying.md"}
 """Pages that start pyanalyzer from a shell, for a pipe or a list of commands, or that start an interpreter."""
 
 
@@ -85,6 +88,34 @@ def test_the_relation_reference_is_current():
     assert (ROOT / "docs" / "relations.md").read_text(encoding="utf-8") == cli(
         "rules", "list", "--markdown"
     ).stdout, "run make docs"
+
+
+def anchors_of(page):
+    """Return the anchors that GitHub makes from the headings of a page."""
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    headings = [text.content for opening, text in pairwise(tokens) if opening.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def local_links_of(page):
+    """Yield the target of each link or image of a page that stays inside the project."""
+    for token in MarkdownIt().parse(page.read_text(encoding="utf-8")):
+        for child in token.children or []:
+            target = child.attrGet("href") or child.attrGet("src")
+            if target and "://" not in target:
+                yield target
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    anchors = cache(anchors_of)
+    links = [(page, link) for page in [*PAGES, ROOT / "CHANGELOG.md"] for link in local_links_of(page)]
+    broken = []
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = (page.parent / path).resolve() if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{page.name}: {link}")
+    assert links and broken == []
 
 
 def test_the_readme_lists_every_page():
