@@ -25,6 +25,8 @@ def plan_tables(session: Session) -> dict[str, Rows]:
             confirm(session.reasoner, plan)
     except InputError as error:
         return {"plan_unknown": [(str(error),)]}
+    if not plan.tensors and session.rows("outside_plan"):  # an empty arena would pass any budget
+        return {"plan_unknown": [("the model keeps all its tensors in memory that no plan covers",)]}
     ids = {name: value for value, name in enumerate(session.model.names(VALUE))}
     return {
         "plan_arena": [(plan.arena_bytes,)],

@@ -48,3 +48,16 @@ def test_a_rule_that_feeds_a_result_back_is_refused(tmp_path, relation):
     (tmp_path / "my.dl").write_text(f'op_view("Relu") :- {relation}.')
     with pytest.raises(pyanalyzer.InputError, match="a rule that it rests on reads it"):
         pyanalyzer.load(EXAMPLE, dims={"batch": 1}, rules=tmp_path).query(relation)
+
+
+def test_a_model_that_allocates_only_at_run_time_has_no_arena():
+    facts = {
+        "node_op": [("neg", "Neg")],
+        "node_input": [("neg", 0, "x")],
+        "node_output": [("neg", 0, "y")],
+        "model_input": [("x",)],
+        "model_output": [("y",)],
+        "outside_plan": [("x",), ("y",)],
+    }
+    (reason,) = rows(pyanalyzer.load(facts), "plan_unknown")
+    assert "no plan covers" in reason
