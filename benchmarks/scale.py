@@ -14,9 +14,10 @@ from synthetic import SHAPES, WRITERS, nodes_of
 import pyanalyzer
 
 LIMITS = {"max_seconds": 300, "max_memory": 8192}
+POLICY = Path(pyanalyzer.__file__).parent / "lint" / "policies" / "tensors.dl"
 
 
-def requests(format, nodes, source, scratch):
+def requests(format, nodes, source, engine, scratch):
     """Return each request as an API call and as a command's arguments. `check` reads what `plan` wrote."""
     port = ":0" if format == "ge" else ""
     out, plan = scratch / f"out{source.suffix}", scratch / "plan.json"
@@ -33,10 +34,15 @@ def requests(format, nodes, source, scratch):
         "facts": (lambda g: g.save_facts(scratch / "facts"), ["-o", scratch / "facts"]),
         "analyze": (lambda g: g.analyze(), []),
         "report": (lambda g: g.report().save(page), ["--html", page]),
+        "diff": (lambda g: g.diff(source).text(), [source]),
+        "lint": (lambda g: pyanalyzer.lint_models(source, POLICY, engine=engine), ["--rules", POLICY]),
     }
+    if format in ("onnx", "tflite"):
+        found["fit"] = (lambda g: g.fit().save(out), ["-o", out])
     if format == "onnx":
         found["match"] = (lambda g: list(g.match("all")), ["all"])
         found["rewrite"] = (lambda g: g.rewrite("all").save(out), ["all", "-o", out])
+        found["simplify"] = (lambda g: g.simplify().save(out), ["-o", out])
     return found
 
 
@@ -62,7 +68,7 @@ def main(options, scratch):
         runs = 3 if count < 1000 else 1  # the least of three is warm
         for engine in options.engines:
             print(f"{format} {count} {shape} {engine}:", end="")
-            for name, (call, arguments) in requests(format, nodes, source, scratch).items():
+            for name, (call, arguments) in requests(format, nodes, source, engine, scratch).items():
                 if options.requests and name not in options.requests:
                     continue
                 try:

@@ -2,7 +2,9 @@
 
 import json
 import random
+import sys
 import zipfile
+from pathlib import Path
 from typing import NamedTuple
 
 import onnx
@@ -18,6 +20,7 @@ OPS = {
     "Sigmoid": "aten.sigmoid.default",
     "Relu": "aten.relu.default",
 }
+TFLITE_OPS = {"Add": "ADD", "Mul": "MUL", "Sigmoid": "LOGISTIC", "Relu": "RELU"}
 
 
 class Node(NamedTuple):
@@ -163,9 +166,40 @@ def write_torch(nodes, path):
         file.writestr("model/models/model.json", json.dumps(document))
 
 
+def _fill_tflite_graph(graph, nodes):
+    """Add the inputs and the operators of one subgraph, and return its index."""
+    source = nodes[0].inputs[0]
+    flag, tensors = graph.input("flag", (), "bool"), {source: graph.input(source, (64,))}
+    for node in nodes:
+        inputs = [tensors[name] for name in node.inputs]
+        if not node.branches:
+            tensors[node.name] = graph.apply(node.name, TFLITE_OPS[node.op], *inputs)
+            continue
+        then, otherwise = (
+            _fill_tflite_graph(type(graph)(graph.model, branch[-1].name), branch) for branch in node.branches
+        )
+        options = {"kind": "IfOptions", "thenSubgraphIndex": then, "elseSubgraphIndex": otherwise}
+        # The condition comes first, and is also passed in, for the Ifs of the branch.
+        tensors[node.name] = graph.add(
+            "IF", [flag, flag, *inputs], [graph.like(node.name, *inputs)], **options
+        )
+    graph.returns(tensors[nodes[-1].name])
+    return graph.index
+
+
+def write_tflite(nodes, path):
+    sys.path.append(str(Path(__file__).parents[1] / "tests" / "formats" / "tflite"))
+    from tflite_models import Model
+
+    model = Model()
+    _fill_tflite_graph(model.main, nodes)
+    model.save(path)
+
+
 WRITERS = {
     "onnx": (".onnx", write_onnx),
     "ge": (".txt", write_ge),
     "torch": (".pt2", write_torch),
+    "tflite": (".tflite", write_tflite),
     "facts": ("", write_facts),
 }
