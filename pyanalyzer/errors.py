@@ -34,6 +34,7 @@ class LimitError(AnalyzerError):
         super().__init__(f"{limit}; {advice}" if advice else limit)
         self.limit = limit
         """The part of the message that says which limit was reached."""
+        self.advice = advice
 
 
 class EngineError(AnalyzerError):

@@ -54,6 +54,8 @@ class SummarySection:
     """Relations to derive in advance, so that all the sections share one run of the engine."""
     is_on_request: bool = False
     """Whether it costs so much that the summary has it only if its key is asked for."""
+    early_task: Callable[[Session], Callable[[], object]] | None = None
+    """Gives a part of its work that needs no engine, to be done while that shared run goes on."""
 
 
 @dataclass(frozen=True)

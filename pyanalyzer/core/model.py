@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from pyanalyzer.core.edits import Edit, Tensor, ValueType
 from pyanalyzer.core.rulebook import NAME_RELATIONS, NODE, VALUE
@@ -15,6 +16,8 @@ from pyanalyzer.datalog.syntax import Place, Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import uncompressed_name
 from pyanalyzer.util.messages import suggestion
+
+T = TypeVar("T")
 
 MOST_RANK = 64
 """The most axes that a tensor may have."""
@@ -208,6 +211,19 @@ class Model(ABC):
         if nodes:
             values.update(value for node, _, value in self.table("node_output") if node in nodes)
         return {NODE: nodes, VALUE: values}
+
+
+def once_per_model(compute: Callable[[Model], T]) -> Callable[[Model], T]:
+    """Make a function keep its result for as long as the model lives. Callers must not change that result."""
+    results: WeakKeyDictionary[Model, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def kept(model: Model) -> T:
+        if model not in results:
+            results[model] = compute(model)
+        return results[model]
+
+    return kept
 
 
 def data_file(source: Path, location: str) -> Path:

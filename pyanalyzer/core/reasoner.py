@@ -19,6 +19,7 @@ from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.syntax import BYTES, NUMBER, Relation, Row, Rows
 from pyanalyzer.datalog.tables import read_input
 from pyanalyzer.engines.solver import Solver
+from pyanalyzer.engines.worker import Meanwhile
 from pyanalyzer.errors import InputError
 
 if TYPE_CHECKING:
@@ -105,13 +106,13 @@ class Reasoner:
             named_rows[name] = list(map(make_row, rows))
         return named_rows
 
-    def derive(self, *relations: str) -> dict[str, Rows]:
+    def derive(self, *relations: str, meanwhile: Meanwhile = None) -> dict[str, Rows]:
         """Derive relations as plain rows of ids. Those that are asked for together share one engine run."""
         if missing := [name for name in relations if name not in self._derived]:
             for name in missing:
                 if name not in self.program.relations:
                     raise InputError(f"the rules lack the relation {name}, which this analysis reads")
-            self._derived.update(self.solver.solve(self.program, self, missing))
+            self._derived.update(self.solver.solve(self.program, self, missing, meanwhile))
         return {name: self._derived[name] for name in relations}
 
     def ask(self, goal: str) -> Answer:

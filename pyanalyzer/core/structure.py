@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 
-from pyanalyzer.core.model import Model
+from pyanalyzer.core.model import Model, once_per_model
 from pyanalyzer.core.rulebook import GRAPH, NODE, VALUE
 from pyanalyzer.errors import InputError
 
@@ -56,7 +56,8 @@ def sorted_nodes(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
     return nodes
 
 
-def sibling_edges(model: Model) -> list[tuple[int, int]]:
+@once_per_model
+def sibling_edges(model: Model) -> Sequence[tuple[int, int]]:
     """List the pairs of nodes of one graph where the second, or something inside it, waits for the first."""
     producer = {value: node for node, _, value in model.table("node_output")}
     edges = [(producer[value], node) for node, _, value in model.table("node_input") if value in producer]

@@ -53,10 +53,10 @@ _ROWS_PER_BLOCK = 8
 _FEWEST_ROWS_IN_BLOCKS = 200
 
 
-def run(job: Job, limits: Limits) -> dict[str, Rows]:
+def run(job: Job, limits: Limits, meanwhile: worker.Meanwhile = None) -> dict[str, Rows]:
     """Derive the outputs of a job. Raises RangeError if a result is undefined or does not fit 64 bits."""
     try:
-        return _run(_translated(job), limits)
+        return _run(_translated(job), limits, meanwhile)
     except RangeError:
         # Even a division by zero may only follow from the rows that an overflow has dropped.
         return _run(ClingoText(_rewritten(job), has_wide_numbers=True), limits)
@@ -97,9 +97,9 @@ def _translations(*_key: Hashable) -> ReplayCache[ClingoText]:
     return ReplayCache()
 
 
-def _run(text: ClingoText, limits: Limits) -> dict[str, Rows]:
+def _run(text: ClingoText, limits: Limits, meanwhile: worker.Meanwhile = None) -> dict[str, Rows]:
     arguments = (text.program(with_tables=True), text.tables, text.needed_symbols())
-    shown, made, complaints = worker.call(TASK_MODULE, "evaluate", arguments, limits)
+    shown, made, complaints = worker.call(TASK_MODULE, "evaluate", arguments, limits, meanwhile)
     if complaints:
         raise InputError(f"match: {complaints[0]}")
     if faults := re.findall(rf"{FAULT}\((\d+)\)", shown):

@@ -13,6 +13,7 @@ from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.engines import clingo_engine, souffle_engine, worker
 from pyanalyzer.engines.advice import advice
 from pyanalyzer.engines.limits import Limits
+from pyanalyzer.engines.worker import Meanwhile
 from pyanalyzer.errors import InputError, LimitError
 
 ENGINES = ("auto", "clingo", "souffle")
@@ -37,7 +38,9 @@ class Solver:
         """Start a worker now, so that it is ready by the time of the first job."""
         worker.start_early("" if self.engine == "souffle" else clingo_engine.TASK_MODULE)
 
-    def solve(self, program: Program, facts: Facts, outputs: Sequence[str]) -> dict[str, Rows]:
+    def solve(
+        self, program: Program, facts: Facts, outputs: Sequence[str], meanwhile: Meanwhile = None
+    ) -> dict[str, Rows]:
         """Return the rows of each output, in no particular order."""
         job = make_job(program, facts, outputs)
         derived = {rule.head.relation for rule in job.rules}
@@ -46,18 +49,21 @@ class Solver:
         }
         if not derived:
             return stored
+        wanted = [name for name in outputs if name in derived]
         try:
-            return stored | self._run(replace(job, outputs=[name for name in outputs if name in derived]))
+            return stored | self._run(replace(job, outputs=wanted), meanwhile)
         except LimitError as error:
+            if error.advice:  # it is that of another job, which `meanwhile` ran
+                raise
             raise LimitError(error.limit, advice(program, job)) from None
 
-    def _run(self, job: Job) -> dict[str, Rows]:
+    def _run(self, job: Job, meanwhile: Meanwhile) -> dict[str, Rows]:
         if self.engine == "souffle":
-            return souffle_engine.run(job, self.limits)
+            return souffle_engine.run(job, self.limits, meanwhile)
         if self.engine == "auto" and _is_large(job) and souffle_engine.is_available():
             with suppress(souffle_engine.UnsupportedError):
-                return souffle_engine.run(job, self.limits)
-        return clingo_engine.run(job, self.limits)
+                return souffle_engine.run(job, self.limits, meanwhile)
+        return clingo_engine.run(job, self.limits, meanwhile)
 
 
 def _is_large(job: Job) -> bool:

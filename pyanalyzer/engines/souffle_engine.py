@@ -96,7 +96,7 @@ def _has_64_bits(path: str) -> bool:
     return b"Word size: 64" in done.stdout + done.stderr
 
 
-def run(job: Job, limits: Limits) -> dict[str, Rows]:
+def run(job: Job, limits: Limits, meanwhile: worker.Meanwhile = None) -> dict[str, Rows]:
     """Derive the outputs of a job. Raises UnsupportedError if only clingo can run it."""
     command = [executable(), "--no-preprocessor", "--no-warn", "program.dl"]
     if max(map(len, job.kinds.values())) > _MAX_COLUMNS:
@@ -112,7 +112,7 @@ def run(job: Job, limits: Limits) -> dict[str, Rows]:
                 table = format_rows(rows, len(job.kinds[name]), QUOTED_TABS)
                 (folder / f"{text.names[name]}.facts").write_bytes(strings.encode(table))
         status, messages = worker.call(
-            "pyanalyzer.engines.worker_loop", "run_command", (command, scratch), limits
+            "pyanalyzer.engines.worker_loop", "run_command", (command, scratch), limits, meanwhile
         )
         if "bad_alloc" in messages:
             raise limits.out_of_memory()

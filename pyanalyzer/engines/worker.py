@@ -13,6 +13,7 @@ import selectors
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,6 +31,13 @@ _LEAN_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
+
+
+Meanwhile = Callable[[], object] | None
+"""Work for the caller's process to do while a worker is busy.
+
+It may be called once, several times or never. So it only fills caches that the caller is about to use.
+"""
 
 
 class Worker:
@@ -52,28 +60,45 @@ class Worker:
         self.requests, self.replies = self.process.stdin, self.process.stdout
         _live_workers.add(self)
 
-    def ask(self, module: str, function: str, arguments: tuple[object, ...], limits: Limits) -> Any:
+    def ask(
+        self,
+        module: str,
+        function: str,
+        arguments: tuple[object, ...],
+        limits: Limits,
+        meanwhile: Meanwhile = None,
+    ) -> Any:
         """Call a function in the worker and return its result. Raises LimitError or EngineError."""
-        try:
+        with self._explaining_its_end(limits):
             pickle.dump((module, function, arguments, limits.megabytes << 20), self.requests)
             self.requests.flush()
+        deadline = time.monotonic() + limits.seconds
+        if meanwhile:
+            meanwhile()
+        with self._explaining_its_end(limits):
             with selectors.DefaultSelector() as selector:
                 selector.register(self.replies, selectors.EVENT_READ)
-                if not selector.select(limits.seconds):
+                if not selector.select(deadline - time.monotonic()):
                     raise limits.out_of_time()
             outcome, result, self.peak_bytes = pickle.load(self.replies)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            status = self.process.wait()
-            # The C++ runtime aborts, or the loader exits, when even throwing bad_alloc needs memory.
-            if status in (-signal.SIGABRT, 127):
-                raise limits.out_of_memory() from None
-            raise EngineError(f"the worker's process {_describe_exit(status)}") from None
         peak_memory.note_child(self.peak_bytes)
         if outcome == "memory":
             raise limits.out_of_memory()
         if outcome == "failed":
             raise EngineError(f"the worker failed: {one_line(result)}")
         return result
+
+    @contextmanager
+    def _explaining_its_end(self, limits: Limits) -> Iterator[None]:
+        """Turn a broken pipe into an error that says why the worker has ended."""
+        try:
+            yield
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            status = self.process.wait()
+            # The C++ runtime aborts, or the loader exits, when even throwing bad_alloc needs memory.
+            if status in (-signal.SIGABRT, 127):
+                raise limits.out_of_memory() from None
+            raise EngineError(f"the worker's process {_describe_exit(status)}") from None
 
     def end(self) -> None:
         """Send a kill signal to the worker and its children. Any thread may call this."""
@@ -163,10 +188,12 @@ def start_early(preload: str) -> None:
         _engine_pool.idle.append(Worker(preload))
 
 
-def call(module: str, function: str, arguments: tuple[object, ...], limits: Limits) -> Any:
+def call(
+    module: str, function: str, arguments: tuple[object, ...], limits: Limits, meanwhile: Meanwhile = None
+) -> Any:
     """Call a function in one of the engines' workers, within `limits`."""
     with _engine_pool.worker() as worker:
-        return worker.ask(module, function, arguments, limits)
+        return worker.ask(module, function, arguments, limits, meanwhile)
 
 
 @atexit.register

@@ -9,9 +9,10 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.packing.greedy import GreedyPacker
 from pyanalyzer.packing.incumbent import Incumbent
 from pyanalyzer.packing.portfolio import improve
-from pyanalyzer.packing.problem import Buffers, Ints, Packing
+from pyanalyzer.packing.problem import FREE, Buffers, Ints, Packing
 from pyanalyzer.packing.runner import KernelRunner
-from pyanalyzer.packing.scaled import scale, validated
+from pyanalyzer.packing.scaled import Rectangles, scale, validated
+from pyanalyzer.packing.skyline import fill_valleys
 from pyanalyzer.packing.work import Resumable, limit_work
 
 DEFAULT_WORK = 1_000_000_000
@@ -54,6 +55,13 @@ def pack(
             raise
         return replace(_packing(best, buffers, fixed_offsets), interrupted=True)
     return _packing(best, buffers, fixed_offsets)
+
+
+def load_compiled_code() -> None:
+    """Load numba and a first kernel now, which takes some tenths of a second that a search would wait."""
+    one = np.ones(1, np.int64)
+    rectangle = Rectangles(first=one - 1, stop=one, size=one, alignment=one, fixed=one * FREE)
+    list(fill_valleys(rectangle, one - 1, KernelRunner()))
 
 
 def _search(best: Incumbent, seconds: float | None, has_capacity: bool) -> Resumable:

@@ -15,8 +15,10 @@ from pyanalyzer.core.session import Session
 def summarise(session: Session, requested: Collection[str] = ()) -> dict[str, Any]:
     """Compute the summary that `analyze --json` prints. `requested` names the costly sections to add."""
     sections = [each for each in ANALYSES.summary_sections if each.key in requested or not each.is_on_request]
+    tasks = [section.early_task(session) for section in sections if section.early_task]
     # Relations that are asked for together share one run of the engine.
-    session.reasoner.derive("tied_bytes", *(name for section in sections for name in section.reads))
+    relations = [name for section in sections for name in section.reads]
+    session.reasoner.derive("tied_bytes", *relations, meanwhile=lambda: [task() for task in tasks])
     summary: dict[str, Any] = {"model": _model_figures(session.reasoner)}
     for section in sections:
         summary[section.key] = section.figures(session)

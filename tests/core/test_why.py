@@ -37,7 +37,7 @@ def test_why_a_live_node_is_not_dead_ends_at_the_output(engine):
 
 def test_why_not_walks_the_graph_once(monkeypatch):
     graph, jobs, run = pyanalyzer.load(chain(500), engine="clingo"), [], clingo_engine.run
-    monkeypatch.setattr(clingo_engine, "run", lambda job, limits: jobs.append(job) or run(job, limits))
+    monkeypatch.setattr(clingo_engine, "run", lambda job, *rest: jobs.append(job) or run(job, *rest))
     assert graph.why('dead_node("n0")').root.misses[0].failed.holds
     assert sum(sum(map(len, job.facts.values())) > 10 for job in jobs) == 1
 

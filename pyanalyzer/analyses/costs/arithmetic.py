@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, cached_property, partial
 
 from pyanalyzer.analyses.costs.formulas import Operand, Operands, evaluate
-from pyanalyzer.analyses.shapes.wiring import NO_INPUT, NO_OUTPUT, Subgraph, SubgraphKind, Wiring
+from pyanalyzer.analyses.shapes.wiring import NO_INPUT, NO_OUTPUT, Subgraph, SubgraphKind, wiring_of
 from pyanalyzer.core.edits import ValueType
 from pyanalyzer.core.rulebook import VALUE
 from pyanalyzer.core.session import Session
@@ -29,7 +29,7 @@ class _OperationCounter:
 
     def __init__(self, session: Session) -> None:
         self._session, self._model = session, session.model
-        self._wiring = Wiring(self._model)
+        self._wiring = wiring_of(self._model)
         self._operands = _largest_operands(session)
 
     def counts(self) -> dict[int, int]:

@@ -22,12 +22,13 @@ CLASH_INTERVALS = ("runs_in_parallel", "lasts", "goes_round", *GEOMETRY, *LAST_U
 
 # Making a plan.
 BLOCKS = ("arena_value", "planned_view", "used_from", "used_until", "there_before", "lasts")
+FIXED_ORDER = ("keeps_node_order",)
 PLANNER = (
     *BLOCKS,
     *TURNS,
     "runs",
     "runs_in_parallel",
-    "keeps_node_order",
+    *FIXED_ORDER,
     "makes_only_stated_views",
     "planned_option",
     "plan_refused",

@@ -11,6 +11,7 @@ from pyanalyzer.datalog.semijoins import needed_facts
 from pyanalyzer.datalog.stored_rows import Facts
 from pyanalyzer.datalog.syntax import Rows
 from pyanalyzer.engines.solver import Solver
+from pyanalyzer.engines.worker import Meanwhile
 
 
 def near_matches(reasoner: Reasoner) -> Reasoner:
@@ -21,7 +22,9 @@ def near_matches(reasoner: Reasoner) -> Reasoner:
 class _NeighbourhoodSolver(Solver):
     """Cuts the facts down with semi-joins before each run."""
 
-    def solve(self, program: Program, facts: Facts, outputs: Sequence[str]) -> dict[str, Rows]:
+    def solve(
+        self, program: Program, facts: Facts, outputs: Sequence[str], meanwhile: Meanwhile = None
+    ) -> dict[str, Rows]:
         needed = needed_facts(program, facts, outputs)
         empty: dict[str, Rows] = {name: [] for name in outputs}
-        return empty | super().solve(program, needed, needed.outputs)
+        return empty | super().solve(program, needed, needed.outputs, meanwhile)

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from pyanalyzer.analyses.shapes.provider import SHAPES
+from pyanalyzer.analyses.shapes.provider import SHAPES, inference_task
 from pyanalyzer.analyses.shapes.results import shape_report
 from pyanalyzer.analyses.shapes.summary import shape_lines
 from pyanalyzer.core.analysis import (
@@ -25,7 +25,11 @@ def _coverage(given: AnalysisInput, shapes: Rows) -> Figures:
 SHAPE_INFERENCE = Analysis(
     name="shapes",
     computations=[SHAPES],
-    summary=[SummarySection(key="shapes", figures=shape_report, lines=partial(shape_lines, most=3))],
+    summary=[
+        SummarySection(
+            key="shapes", figures=shape_report, lines=partial(shape_lines, most=3), early_task=inference_task
+        )
+    ],
     page=[PageSection(Path(__file__).with_name("section.html"))],
     batch_choices={"shapes": ["value_dtype", "value_shape", "value_bytes"]},
     relation_figures=[

@@ -5,8 +5,8 @@ Every command imports this module, so it imports the rest of the package late.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from pyanalyzer.analyses.shapes import reads
@@ -50,6 +50,13 @@ def inference_of(session: Session) -> Inference:
     return provider.inference
 
 
+def inference_task(session: Session) -> Callable[[], object]:
+    """Return a function that runs inference, and is fit to be called while an engine is busy."""
+    inference = inference_of(session)
+    inference.pick_functions()
+    return partial(inference.rows, "inference_failure")
+
+
 def raise_failures(session: Session) -> None:
     """Raise InputError if inference fails at any node."""
     if failures := session.rows("inference_failure"):
@@ -79,6 +86,13 @@ class Inference:
         if relation not in self._tables:
             self._tables[relation] = self._compute(relation)
         return self._tables[relation]
+
+    def pick_functions(self) -> None:
+        """Ask the rules which functions to run. With the built-in rules, inference then needs no engine."""
+        from pyanalyzer.analyses.shapes.wiring import wiring_of
+
+        if not self._has_stored_answers:
+            self.session.reasoner.derive(*reads.SMALL_RELATIONS, meanwhile=partial(wiring_of, self.model))
 
     def _compute(self, relation: str) -> Rows:
         if self._has_stored_answers:
@@ -145,9 +159,10 @@ class Inference:
         from pyanalyzer.analyses.shapes.propagation import Propagation
         from pyanalyzer.analyses.shapes.relations import InferredRelations
         from pyanalyzer.analyses.shapes.state import InferenceState
-        from pyanalyzer.analyses.shapes.wiring import Wiring
+        from pyanalyzer.analyses.shapes.wiring import wiring_of
 
-        reasoner, wiring = self.session.reasoner, Wiring(self.model)
+        self.pick_functions()
+        reasoner, wiring = self.session.reasoner, wiring_of(self.model)
         dispatch = Dispatch(self._function_table, wiring.ops, reasoner)
         are_hints = self.session.formats.named(self.model.operators).declarations_are_hints
         ignored = [value for node in dispatch.picked_unknown for value in wiring.outputs[node]]

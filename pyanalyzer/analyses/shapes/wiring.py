@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from pyanalyzer.core.model import Model
+from pyanalyzer.core.model import Model, once_per_model
 from pyanalyzer.core.rulebook import GRAPH
 from pyanalyzer.core.structure import run_order
 from pyanalyzer.datalog.syntax import Rows
@@ -65,6 +65,12 @@ class Wiring:
         with_owner = {graph for _, _, graph in model.rows("subgraph")}
         self.unowned = [each for each in subgraphs if each.graph not in with_owner]
         """The graphs that no node runs, such as a function that is never called."""
+
+
+@once_per_model
+def wiring_of(model: Model) -> Wiring:
+    """Return the wiring of a model, which all analyses share."""
+    return Wiring(model)
 
 
 def _values_by_node(rows: Rows, node_count: int, gap: int) -> list[list[int]]:

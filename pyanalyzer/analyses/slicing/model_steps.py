@@ -8,7 +8,7 @@ from math import prod
 
 from pyanalyzer.analyses.memory.plan import MemoryPlan
 from pyanalyzer.analyses.memory.request import PlanRequest, kernel_rows
-from pyanalyzer.analyses.shapes.wiring import NO_INPUT, NO_OUTPUT, Subgraph, SubgraphKind, Wiring
+from pyanalyzer.analyses.shapes.wiring import NO_INPUT, NO_OUTPUT, Subgraph, SubgraphKind, wiring_of
 from pyanalyzer.analyses.slicing import reads
 from pyanalyzer.analyses.slicing.bounded_values import bounded_values
 from pyanalyzer.analyses.slicing.usage import peak_of
@@ -33,7 +33,7 @@ class ModelSteps:
         self._session, self._plan, self._request = session, plan, request
         reasoner = session.safe_reasoner
         self._rows = reasoner.assuming(**kernel_rows(reasoner, request.in_place)).derive(*reads.STEPS)
-        self._wiring = Wiring(session.model)
+        self._wiring = wiring_of(session.model)
         self._bounded = bounded_values(session)
         self._pieces = self._make_pieces()
         self._traits = self._make_traits()

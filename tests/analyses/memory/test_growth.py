@@ -30,7 +30,7 @@ def atoms_of(monkeypatch):
             super().__init__(*arguments)
             controls.append(self)
 
-    def call(module, function, arguments, _limits):
+    def call(module, function, arguments, *_):
         return getattr(import_module(module), function)(*arguments)
 
     def count(work):
@@ -230,7 +230,7 @@ def test_a_limit_is_explained_in_terms_of_the_command(in_tmp, monkeypatch, comma
     graph.save_facts("facts")  # a fact folder has its sizes, so only the command needs an engine
     graph.plan().save("plan.json")
 
-    def call(_module, _function, _arguments, limits):
+    def call(_module, _function, _arguments, limits, *_):
         raise limits.out_of_time()
 
     monkeypatch.setattr(worker, "call", call)

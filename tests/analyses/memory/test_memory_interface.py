@@ -22,13 +22,13 @@ SWAPPED = {"format": 1, "tensors": APART, "order": [1, 0, 2]}
 def test_reads_lists_exactly_what_the_package_derives(monkeypatch):
     derived, derive = set(), Reasoner.derive
 
-    def recording(self, *relations):
+    def recording(self, *relations, **options):
         caller = sys._getframe(1)
         if caller.f_code is Reasoner.read.__code__:
             caller = caller.f_back
         if Path(caller.f_code.co_filename).is_relative_to(Path(memory.__file__).parent):
             derived.update(relations)
-        return derive(self, *relations)
+        return derive(self, *relations, **options)
 
     monkeypatch.setattr(Reasoner, "derive", recording)
     streams = pyanalyzer.load(GE_EXAMPLE, engine="clingo")

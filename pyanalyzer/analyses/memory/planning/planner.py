@@ -36,7 +36,10 @@ from pyanalyzer.datalog.syntax import MOST_BYTES, Rows
 from pyanalyzer.errors import InputError
 from pyanalyzer.packing.concurrent import pack_concurrent
 from pyanalyzer.packing.problem import Packing
-from pyanalyzer.packing.search import pack
+from pyanalyzer.packing.search import load_compiled_code, pack
+
+_FEWEST_NODES_FOR_COMPILED_CODE = 8_000
+"""A graph this large mostly needs the packer's compiled code, and keeps clingo busy while that loads."""
 
 
 class MemoryPlanner:
@@ -50,10 +53,10 @@ class MemoryPlanner:
         self.alignment = request.alignment or self.model.block_alignment
         self.reasoner = replace(reasoner, given=_request_facts(reasoner, request, schedule))
         wanted = list(reads.PLANNER)
-        if request.in_place and reasoner.rows("on_stream"):
+        if request.in_place and reasoner.rows("on_stream") and not self._is_order_likely_free():
             # This shares the run of the engine. With no streams it must wait until chains have been found.
             wanted += reads.IN_PLACE
-        self.derived = self.reasoner.derive(*wanted)
+        self.derived = self.reasoner.derive(*wanted, meanwhile=self._work_ahead)
         if self.derived["plan_refused"]:
             node, why = min(self.derived["plan_refused"])
             raise InputError(f"no plan can be made, since {self.model.names(NODE)[node]} {why}")
@@ -66,6 +69,20 @@ class MemoryPlanner:
         """The ways to run in place that are legal in some order."""
         if request.in_place:
             self.options = list(map(InPlace._make, sorted(self.derived["planned_option"])))
+
+    def _is_order_likely_free(self) -> bool:
+        """Guess `chooses_order` before the main run of the engine. A wrong guess only costs another run."""
+        if self.request.keep_order or self.schedule != Schedule() or not self.reasoner.rows("is_sequential"):
+            return False
+        return not self.reasoner.derive(*reads.FIXED_ORDER)["keeps_node_order"]
+
+    def _work_ahead(self) -> None:
+        """Prepare what the search and the plan will need and the rules have no part in."""
+        self.model.names(NODE)
+        self.model.names(VALUE)
+        self.model.rows("node_module")
+        if self.request.seconds != 0 and self.model.count(NODE) >= _FEWEST_NODES_FOR_COMPILED_CODE:
+            load_compiled_code()
 
     def _value_sizes(self) -> dict[int, int]:
         """Return the bytes that each value needs: those of its shape, or more if the model reserves more."""
@@ -176,11 +193,10 @@ class MemoryPlanner:
 
     def _refused_options(self, arrangement: Arrangement) -> set[InPlace]:
         """Find the options that the search took to be legal in its order, and that the rules refuse."""
-        # Asking about a second order adds a third to the time of a plan. The built-in rules need not be asked
-        # about what they allow in the model's order, as the search mirrors their only condition on order.
+        # Asking adds a third to the time of a plan. The built-in rules need not be asked, as the search
+        # mirrors their only condition on order, and they still judge the finished plan.
         built_in = load_rules(self.model.operators).rules_for(reads.IN_PLACE)
-        are_built_in = self.reasoner.program.rules_for(reads.IN_PLACE) == built_in
-        if are_built_in and set(arrangement.in_place).issubset(self._legal_options(self.reasoner)):
+        if self.reasoner.program.rules_for(reads.IN_PLACE) == built_in:
             return set()
         assumed = arrangement.timeline.coming_last(self.options, self.block_of)
         return set(assumed).difference(self.legal_options_in(arrangement.timeline))
