@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -126,7 +127,9 @@ def _ge_graphs(nodes, name):
 
 
 def write_ge(nodes, path):
-    path.write_text(_ge_graphs(nodes, "main"))
+    """Write text with one field on each line, as GE does."""
+    lines = re.findall(r"\w+ \{|\w+: \S+|\}", _ge_graphs(nodes, "main"))
+    path.write_text("\n".join(lines))
 
 
 def _tensor(name):

@@ -20,7 +20,7 @@ from pyanalyzer.audit.sides import resolve_both
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import start_workers
 from pyanalyzer.batch.inputs import find_models
-from pyanalyzer.batch.runner import Progress
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.engines.limits import SEARCH_SECONDS, Limits
 from pyanalyzer.engines.solver import Solver
 from pyanalyzer.errors import InputError

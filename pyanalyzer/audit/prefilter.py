@@ -17,9 +17,10 @@ from pyanalyzer.batch.digests import DIGEST_LENGTH, digest
 from pyanalyzer.batch.executors import Workers
 from pyanalyzer.batch.folder import is_run, storable
 from pyanalyzer.batch.job import PROBE
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.batch.request import BatchRequest
 from pyanalyzer.batch.results import Run, StoredRows
-from pyanalyzer.batch.runner import Progress, run
+from pyanalyzer.batch.runner import run
 from pyanalyzer.core.analysis import Metric, StoredMetric
 from pyanalyzer.datalog.join_order import bound_by, needs
 from pyanalyzer.datalog.syntax import NUMBER, SYMBOL, Atom, Constant, Rule, Wildcard, atoms

@@ -9,9 +9,10 @@ from typing import Any
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.executors import start_workers
 from pyanalyzer.batch.inputs import find_models
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.batch.request import BatchRequest, absolute_rules, chosen_parts
 from pyanalyzer.batch.results import Run
-from pyanalyzer.batch.runner import Progress, run
+from pyanalyzer.batch.runner import run
 from pyanalyzer.batch.size_names import warn_of_unused_sizes
 from pyanalyzer.batch.sources import RuleSources
 from pyanalyzer.errors import InputError

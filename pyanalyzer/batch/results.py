@@ -16,9 +16,9 @@ from pyanalyzer.analyses.registry import ANALYSES
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.folder import RELATIONS, SUMMARY, file_count, read_manifest, stem_of
 from pyanalyzer.batch.job import TYPES
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.batch.questions import ask_models, parse_goal, warn_of_doubts, with_model_column
 from pyanalyzer.batch.request import table_formats
-from pyanalyzer.batch.runner import Progress
 from pyanalyzer.batch.sources import RuleSources, RunSources, needs_inference
 from pyanalyzer.batch.visits import Visitor
 from pyanalyzer.core.constants import written_constants

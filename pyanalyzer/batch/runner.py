@@ -5,10 +5,10 @@ from __future__ import annotations
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from pyanalyzer.batch.executors import Workers
 from pyanalyzer.batch.fingerprints import files_of, key_of, stamp, stamps_of
 from pyanalyzer.batch.job import Task
 from pyanalyzer.batch.ledger import Entry, Ledger
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.batch.request import BatchRequest
 from pyanalyzer.batch.size_names import SizeNames
 from pyanalyzer.batch.sources import recorded_request
@@ -27,27 +28,6 @@ from pyanalyzer.batch.summary import write_schema_files, write_summary
 from pyanalyzer.batch.worker_pool import run_task, side_files_of
 from pyanalyzer.errors import AnalyzerError, InputError
 from pyanalyzer.util.messages import one_line
-
-
-@dataclass
-class Progress:
-    """Counts the models of a run. `changed` is told how many are done, and of how many."""
-
-    changed: Callable[[int, int], None] | None = None
-    total: int = 0
-    done: int = 0
-    worked_on: int = 0
-    failures: dict[str, str] = field(default_factory=dict)
-    size_names: SizeNames = field(default_factory=SizeNames)
-    """What the models so far have made of the sizes that they were given."""
-
-    def count(self, *, worked: bool) -> None:
-        """Count one more model as done. `worked` is False if it was up to date."""
-        self.done += 1
-        if worked:
-            self.worked_on += 1
-        if self.changed:
-            self.changed(self.done, self.total)
 
 
 @dataclass

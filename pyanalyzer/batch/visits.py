@@ -12,7 +12,7 @@ from pyanalyzer.batch.cluster import SchedulerError
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.digests import code_digest
 from pyanalyzer.batch.executors import start_workers
-from pyanalyzer.batch.runner import Progress
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.batch.size_names import SizeNames, warn_of_unused_sizes
 from pyanalyzer.batch.sources import ModelSource
 from pyanalyzer.batch.worker_pool import limits_of, pool

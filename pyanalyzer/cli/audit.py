@@ -55,7 +55,7 @@ def audit(
     """Show what a change of rules does to models, which edit did it, and the smallest graph that shows it."""
     from pyanalyzer.audit import api
     from pyanalyzer.audit.input_files import audit_inputs
-    from pyanalyzer.batch.runner import Progress
+    from pyanalyzer.batch.progress import Progress
 
     if html:
         refuse_to_replace(html, audit_inputs(old, new, paths or (), config))

@@ -15,7 +15,7 @@ from pyanalyzer.cli.output.status import exit_with_answer
 from pyanalyzer.util.messages import counted
 
 if TYPE_CHECKING:
-    from pyanalyzer.batch.runner import Progress
+    from pyanalyzer.batch.progress import Progress
 
 _MOST_FAILURES = 10
 """How many failed models are listed."""
@@ -61,7 +61,7 @@ def batch(
 ) -> None:
     """Analyse many models into Parquet files. Run it again to finish, or to redo what has changed."""
     from pyanalyzer.batch.api import run_batch
-    from pyanalyzer.batch.runner import Progress
+    from pyanalyzer.batch.progress import Progress
 
     given_options = many_models.model_options(
         dims=dims,

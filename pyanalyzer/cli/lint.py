@@ -64,7 +64,7 @@ def lint(
     as_json: common.Json = False,
 ) -> None:
     """Check models against a policy of rules. The status is 0 if clean, 1 if violated, and 3 if undecided."""
-    from pyanalyzer.batch.runner import Progress
+    from pyanalyzer.batch.progress import Progress
     from pyanalyzer.lint.api import lint_models
 
     chosen = chosen_format(format, as_json)

@@ -23,7 +23,7 @@ from pyanalyzer.util.files import refuse_to_replace
 from pyanalyzer.util.messages import counted
 
 if TYPE_CHECKING:
-    from pyanalyzer.batch.runner import Progress
+    from pyanalyzer.batch.progress import Progress
     from pyanalyzer.core.reasoner import Answer
 
 
@@ -67,7 +67,7 @@ def query(
         _write(_ask_graph(source, request), format, output)
         return
 
-    from pyanalyzer.batch.runner import Progress
+    from pyanalyzer.batch.progress import Progress
 
     progress = Progress(show_count)
     _write(_ask_many(source, request, progress), format, output)

@@ -190,6 +190,8 @@ class ClingoText(Translation):
         name, width = self.names[relation], len(self.job.kinds[relation])
         if len(rows) < _FEWEST_ROWS_IN_BLOCKS or not width:
             return self.facts(relation, rows)
+        if self._lists_all_ids(relation, rows):
+            return f"{name}(0..{len(rows) - 1})."
         blocks = len(rows) // _ROWS_PER_BLOCK
         in_blocks = blocks * _ROWS_PER_BLOCK
         block = f"({','.join(['%s'] * width * _ROWS_PER_BLOCK)}),"
@@ -201,6 +203,13 @@ class ClingoText(Translation):
             f"{name}({';'.join(arguments)}) :- block_{name}(({','.join(arguments)}))."
             f"{self.facts(relation, rows[in_blocks:])}"
         )
+
+    def _lists_all_ids(self, relation: str, rows: Rows) -> bool:
+        """Say whether the rows are just the ids from 0 up. clingo makes such an interval twice as fast."""
+        kind, *others = self.job.kinds[relation]
+        if others or kind in (SYMBOL, NUMBER, BYTES) or rows[-1] != (len(rows) - 1,):
+            return False
+        return rows == list(zip(range(len(rows))))
 
     def _cells(self, relation: str, rows: Rows) -> tuple[object, ...]:
         """Encode the cells of some rows as clingo's terms, row after row."""

@@ -12,9 +12,9 @@ from typing import Any
 from pyanalyzer.batch.api import Paths
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.folder import is_run
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.batch.request import table_formats
 from pyanalyzer.batch.results import Run
-from pyanalyzer.batch.runner import Progress
 from pyanalyzer.batch.sources import ModelSource, RuleSources, RunSources, models_at, needs_inference
 from pyanalyzer.batch.spelling import SpellingCheck
 from pyanalyzer.batch.visits import Question, Visitor

@@ -21,8 +21,8 @@ from pyanalyzer.batch import runner, worker
 from pyanalyzer.batch.config import Config
 from pyanalyzer.batch.digests import rules_for
 from pyanalyzer.batch.executors import start_workers
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.batch.request import BatchRequest
-from pyanalyzer.batch.runner import Progress
 from pyanalyzer.core.analysis import AnalysisInput
 from pyanalyzer.datalog.strata import reachable
 from pyanalyzer.engines.solver import Solver

@@ -13,7 +13,7 @@ from support import EXAMPLE, GE_EXAMPLE, chain, cli, model, program_of, rows
 from warm_workers import warm_workers  # noqa: F401
 
 import pyanalyzer
-from pyanalyzer.batch.runner import Progress
+from pyanalyzer.batch.progress import Progress
 from pyanalyzer.datalog.canonical import canonical
 
 HOT = """.decl hot(node: Node)

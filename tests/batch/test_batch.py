@@ -30,7 +30,7 @@ from warm_workers import warm_workers  # noqa: F401
 
 import pyanalyzer
 from pyanalyzer import InputError
-from pyanalyzer.batch.runner import Progress
+from pyanalyzer.batch.progress import Progress
 
 HOT = (
     '.decl hot(node: Node)\nhot(N) :- node_op(N, "%s").\n.decl fed(value: Value)\nfed(V) :- model_input(V).\n'

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from operator import methodcaller
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from pyanalyzer.analyses.patterns.compiler import Compilation, Strictness, compi
 from pyanalyzer.analyses.patterns.matches import Matches
 from pyanalyzer.analyses.patterns.neighbourhood import near_matches
 from pyanalyzer.analyses.patterns.reader import LoadedPattern, read_patterns
-from pyanalyzer.analyses.patterns.rewriter import rewritten, types_in_first_round
+from pyanalyzer.analyses.patterns.rewriter import Rewrites, rewritten, types_in_first_round
 from pyanalyzer.analyses.shapes.results import value_types
 from pyanalyzer.core.edits import ReplaceNodes
 from pyanalyzer.core.every_size import for_every_size
@@ -73,9 +73,14 @@ def rewrite(
         conversion.append(Round.of_one_edit(f"the conversion to opset {opset}", convert))
         session = session.on(convert(session.model))
     model, report, rounds = rewritten(session, compilation, tolerance, most_rounds)
-    report.nodes_before = loaded_nodes  # a conversion adds nodes
     files = _files(named, compilation)
-    return model, Step("rewrite", [*conversion, *rounds], is_exact=False, report=lambda: report, files=files)
+
+    @cache
+    def full_report() -> Rewrites:
+        # A conversion adds nodes. Counting those of the new model reads all of it, and so waits until now.
+        return replace(report, nodes_before=loaded_nodes, nodes_after=model.count(NODE))
+
+    return model, Step("rewrite", [*conversion, *rounds], is_exact=False, report=full_report, files=files)
 
 
 @lru_cache(maxsize=256)  # compiled rules are cached by the identity of their patterns

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from pyanalyzer.analyses.patterns.compiler import Compilation, Compiled
 from pyanalyzer.analyses.patterns.constants import fitting_constants
-from pyanalyzer.analyses.patterns.neighbourhood import near_matches
-from pyanalyzer.analyses.shapes.provider import SHAPES
+from pyanalyzer.analyses.shapes.provider import SHAPES, inference_of
 from pyanalyzer.core.pattern import REST
 from pyanalyzer.core.reasoner import Provider, Reasoner
+from pyanalyzer.core.rulebook import NODE, VALUE
 from pyanalyzer.core.session import Session
+from pyanalyzer.datalog.semijoins import NeededFacts, needed_facts
 from pyanalyzer.datalog.syntax import Row, Rows
 
 
@@ -75,6 +76,11 @@ class Matcher:
             return self._constant_fits
         return self._tables[relation]
 
+    def preparation(self) -> Callable[[], object]:
+        """Return a function that gathers the facts for matching, to be called while an engine is busy."""
+        inference_of(self.session).pick_functions()
+        return lambda: self._near_facts
+
     @cached_property
     def candidates(self) -> list[Candidate]:
         """All candidates, by id. At one root the larger come first, and then those with fewer swaps."""
@@ -101,12 +107,23 @@ class Matcher:
         return fitting_constants(self.reasoner, constants, self.tolerance)
 
     @cached_property
+    def _near_facts(self) -> NeededFacts:
+        """The facts near the places where a pattern may fit."""
+        return needed_facts(self.reasoner.program, self.reasoner, self.relations)
+
+    @cached_property
     def _unsorted(self) -> list[Candidate]:
-        rows = near_matches(self.reasoner).derive(*self.relations)
+        facts, reasoner = self._near_facts, self.reasoner
+        rows = reasoner.solver.solve(reasoner.program, facts, facts.outputs, meanwhile=self._make_names)
         candidates = []
         for spelling in self.compilation.spellings:
-            candidates += [self._candidate(spelling, row) for row in sorted(rows[spelling.relation])]
+            candidates += [self._candidate(spelling, row) for row in sorted(rows.get(spelling.relation, ()))]
         return candidates
+
+    def _make_names(self) -> None:
+        """Have the model make the names by which matches are reported."""
+        self.model.names(NODE)
+        self.model.names(VALUE)
 
     def _candidate(self, compiled: Compiled, row: Row) -> Candidate:
         """Read a row of a spelling's relation: first come its nodes, then its values, then its variables."""

@@ -51,7 +51,10 @@ class Rewrites:
 def rewritten(
     session: Session, compilation: Compilation, tolerance: float, most_rounds: int
 ) -> tuple[Model, Rewrites, list[Round]]:
-    """Return the new model, a report and the rounds. A pattern with no replacement is outlined."""
+    """Return the new model, a report without `nodes_after`, and the rounds.
+
+    A pattern with no replacement is outlined.
+    """
     if most_rounds < 1:
         raise InputError("the limit on rounds must be 1 or more")
     report = Rewrites(nodes_before=session.model.count(NODE))
@@ -72,7 +75,6 @@ def rewritten(
         model = prune(model)
     report.blocked = current.blocked()
     report.is_finished = not current.chosen
-    report.nodes_after = model.count(NODE)
     return model, report, history
 
 
@@ -127,7 +129,7 @@ class _RewriteRound:
     def __init__(self, session: Session, request: _RewriteRequest) -> None:
         self.session, self.request = session, request
         self.matcher = matcher = Matcher(session, request.compilation, request.tolerance)
-        dead = matcher.reasoner.derive(*reads.DEAD_CODE)
+        dead = matcher.reasoner.derive(*reads.DEAD_CODE, meanwhile=matcher.preparation())
         self.has_dead_code = any(dead[name] for name in prune_reads.REMOVALS)
         self.pruning = Pruning(matcher.reasoner, session)
         patterns = request.compilation.patterns

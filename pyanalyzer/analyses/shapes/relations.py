@@ -41,7 +41,16 @@ class InferredRelations:
     def _rows_per_value(self, rows_of: Callable[[TensorInfo], list[Row]]) -> list[Row]:
         """Put each value before the rows for its TensorInfo, which many values share."""
         rows = {info: rows_of(info) if info else [] for info in dict.fromkeys(self.infos)}
-        return [(value, *row) for value, info in enumerate(self.infos) for row in rows[info]]
+        return [
+            value + row
+            for value, info in zip(self._value_cells, self.infos, strict=True)
+            for row in rows[info]
+        ]
+
+    @cached_property
+    def _value_cells(self) -> list[Row]:
+        """Each value as a row of one cell. Adding two tuples is faster than unpacking one into another."""
+        return list(zip(range(len(self.infos))))
 
     def value_dim_name(self) -> list[Row]:
         """Spell each symbolic dim."""
@@ -144,11 +153,16 @@ class InferredRelations:
     def transposed_axis(self) -> Iterator[Row]:
         """Say where each axis of a transposed value comes from."""
         wiring, shape_functions = self._wiring, self._state.shape_functions
+        axes_of_kind: dict[Hashable, list[Row]] = {}
         for node, op in enumerate(wiring.ops):
             inputs, outputs = wiring.inputs[node], wiring.outputs[node]
             is_unary = len(inputs) == len(outputs) == 1 and node not in self._failed_nodes
             if is_unary and (info := self._state.infos[outputs[0]]) and info.shape:
-                for axis, source_axis in shape_functions.transposed_axes(node, op, len(info.shape)):
+                rank = len(info.shape)
+                kind = self._signatures[node] or (node,), rank
+                if kind not in axes_of_kind:
+                    axes_of_kind[kind] = list(shape_functions.transposed_axes(node, op, rank))
+                for axis, source_axis in axes_of_kind[kind]:
                     yield outputs[0], axis, inputs[0], source_axis
 
     def entry_use(self) -> Iterator[Row]:

@@ -89,13 +89,15 @@ def node_attributes(facts: OnnxFacts) -> list[Row]:
     """Return the rows of `node_attribute`. What a Constant holds is a value, and is left out."""
     rows: list[Row] = []
     for scope in facts.scopes:
-        for index, op in enumerate(scope.body.ops):
+        for node, (proto, op) in enumerate(
+            zip(scope.body.nodes, scope.body.ops, strict=True), scope.first_node
+        ):
             if op == "Constant":
                 continue
-            for written in scope.body.nodes[index].attribute:
+            for written in proto.attribute[:]:  # a slice is faster to walk
                 attribute = scope.resolved(written)
                 if attribute is not None and (value := attribute_text(attribute)) is not None:
-                    rows.append((scope.first_node + index, text(attribute.name), value))
+                    rows.append((node, text(attribute.name), value))
     return rows
 
 
@@ -123,7 +125,7 @@ def attribute_text(attribute: AttributeProto) -> str | None:
         case AttributeProto.INT:
             return str(attribute.i)
         case AttributeProto.INTS:
-            return ",".join(map(str, attribute.ints))
+            return ",".join(map(str, attribute.ints[:]))
         case AttributeProto.FLOAT | AttributeProto.FLOATS:
             numbers = attribute.floats if attribute.type == AttributeProto.FLOATS else [attribute.f]
             return ",".join(map(_float_text, numbers))

@@ -129,9 +129,8 @@ def _fit_into_gaps(buffers: Sequence[_Buffer], offsets: dict[int, int]) -> None:
     starts[: len(offsets)] = list(offsets.values())
     for index, buffer in enumerate(buffers[len(offsets) :], len(offsets)):
         live = np.flatnonzero((firsts[:index] <= buffer.last) & (buffer.first <= lasts[:index]))
-        offset = 0
-        for start, size in sorted(zip(starts[live].tolist(), sizes[live].tolist(), strict=True)):
-            if start - offset >= buffer.size:
-                break
-            offset = max(offset, start + size)
-        starts[index] = offsets[buffer.value] = offset
+        live = live[np.argsort(starts[live])]
+        # Where the gap below each live buffer starts, and lastly the free space above them all.
+        gap_starts = np.concatenate(([0], np.maximum.accumulate(starts[live] + sizes[live])))
+        is_wide_enough = np.append(starts[live] - gap_starts[:-1] >= buffer.size, True)
+        starts[index] = offsets[buffer.value] = int(gap_starts[is_wide_enough.argmax()])
