@@ -17,8 +17,10 @@ from measure import unpacked
 
 MODELS = {
     "resnet50_legacy": ["--dim", "batch=1"],
+    "vit_legacy": ["--dim", "batch=1"],
     "gpt2_legacy": ["--dim", "batch=1", "--dim", "seq=128"],
     "llama80_legacy": ["--dim", "batch=1", "--dim", "seq=128"],
+    "llama80_dynamo": ["--dim", "batch=1", "--dim", "seq=128"],
 }
 COMMANDS = ("analyze", "plan", "rewrite")
 THIS_CHECKOUT = Path(__file__).resolve().parents[1]

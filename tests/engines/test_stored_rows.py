@@ -110,3 +110,15 @@ def test_one_large_group_keeps_columns_from_counting_as_a_key():
     for edges, expected in ((chain, True), (chain + fan, False)):
         statistics = RowStatistics(make_job(program, Given(edge=edges), ["out"]))
         assert statistics.is_nearly_a_key("edge", (0, 2)) is expected
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [range(300), range(1, 301), [*range(100), 500, *range(101, 300)], [*range(299, -1, -1)]],
+    ids=["all", "from 1", "one is missing", "backwards"],
+)
+def test_a_long_list_of_ids_arrives_whole(ids):
+    program, goal = with_goal(load_rules("onnx"), "node(N), !node_scope(N, _)")
+    rows = [(id,) for id in ids]
+    found = Solver("clingo").solve(program, Given(node=rows, node_scope=[(1000, 0)]), [goal.name])
+    assert sorted(found[goal.name]) == sorted(rows)

@@ -92,10 +92,11 @@ def pinwheels(seed, count, height=1000):
     return rows
 
 
-def in_new_process(rows, arguments=""):
+def in_new_process(rows, arguments="", first=""):
     """The offsets, and whether numba was imported."""
     program = (
-        "import sys, numpy; from pyanalyzer.packing.search import Buffers, pack\n"
+        "import sys, numpy; from pyanalyzer.packing.search import *\n"
+        f"{first}\n"
         f"packing = pack(Buffers(*numpy.loadtxt(sys.stdin, dtype='int64').T), {arguments})\n"
         "print(*packing.offsets, int('numba' in sys.modules))"
     )
@@ -201,6 +202,13 @@ def test_easy_problems_leave_numba_alone_and_agree_with_compiled_code(rows):
     pack(buffers_of(pinwheels(0, 120)), capacity=1000)
     assert "numba" in sys.modules
     assert in_new_process(rows) == (pack(buffers_of(rows)).offsets.tolist(), False)
+
+
+@pytest.mark.slow
+def test_code_that_was_loaded_ahead_gives_the_same_offsets():
+    rows = [(*row, 1, FREE) for row in pinwheels(0, 120)]
+    expected = pack(buffers_of(rows)).offsets.tolist()
+    assert in_new_process(rows, first="load_compiled_code()") == (expected, True)
 
 
 @pytest.mark.parametrize(
