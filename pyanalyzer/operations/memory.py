@@ -120,4 +120,5 @@ def _confirm(state: GraphState, found: MemoryPlan) -> None:
 
     confirm(state.session.safe_reasoner, found)
     if state.reasoner is not state.session.safe_reasoner:
-        confirm(state.reasoner, found)
+        refusal = f"the plan is safe, but the profile {state.settings.profile} rejects it"
+        confirm(state.reasoner, found, refusal)

@@ -95,11 +95,11 @@ def _with_offsets(plan: MemoryPlan, arena: RuntimeArena) -> MemoryPlan:
     )
 
 
-def confirm(reasoner: Reasoner, plan: MemoryPlan) -> None:
-    """Check a plan as its file would hold it, and raise InputError if it is not safe."""
+def confirm(reasoner: Reasoner, plan: MemoryPlan, refusal: str = "no safe plan was found") -> None:
+    """Check a plan as its file would hold it. If it fails, raise InputError with `refusal` and the fault."""
     verdict = check(reasoner, read_plan(plan.data))
     if not verdict:
-        raise InputError(f"no safe plan was found: {verdict.problems[0]}")
+        raise InputError(f"{refusal}: {verdict.problems[0]}")
 
 
 def for_written_model(plan: MemoryPlan, model: Model) -> MemoryPlan:

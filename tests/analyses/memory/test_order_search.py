@@ -278,6 +278,20 @@ def test_the_rules_decide_what_runs_in_place(in_tmp):
         assert graph.plan().in_place == graph.plan(keep_order=True).in_place == expected
 
 
+def test_rows_from_a_users_file_can_forbid_running_in_place(in_tmp):
+    text = "g (float[64] x) => (float[64] y) { a = Softmax(x) b = Exp(a) y = Neg(b) }"
+    (in_tmp / "mine.dl").write_text(".input in_place_waits")
+    (in_tmp / "in_place_waits.facts").write_text("b\ta\ta\n")
+    graph = pyanalyzer.load(model(text), rules="mine.dl", engine="clingo")
+    assert graph.plan().in_place == [("y", "y", "b")]
+
+
+def test_a_profile_that_rejects_a_safe_plan_is_named():
+    graph = pyanalyzer.load(EXAMPLE, dims={"batch": 2}, profile="ge", engine="clingo")
+    with pytest.raises(pyanalyzer.InputError, match="is safe, but the profile ge rejects it: aux_logits"):
+        graph.plan()
+
+
 def test_an_edited_copy_of_the_rules_is_asked_about_the_new_order(tmp_path):
     # Shrinking `a` before `b` is made lowers the peak, so the planner moves Exp from its place, 2.
     text = """g (float[256] x) => (float[2] y) {

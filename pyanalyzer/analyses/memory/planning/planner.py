@@ -194,12 +194,17 @@ class MemoryPlanner:
     def _refused_options(self, arrangement: Arrangement) -> set[InPlace]:
         """Find the options that the search took to be legal in its order, and that the rules refuse."""
         # Asking adds a third to the time of a plan. The built-in rules need not be asked, as the search
-        # mirrors their only condition on order, and they still judge the finished plan.
-        built_in = load_rules(self.model.operators).rules_for(reads.IN_PLACE)
-        if self.reasoner.program.rules_for(reads.IN_PLACE) == built_in:
+        # mirrors their only condition on order, and the check of the plan would find the clash.
+        if self._has_built_in_rules_for_in_place():
             return set()
         assumed = arrangement.timeline.coming_last(self.options, self.block_of)
         return set(assumed).difference(self.legal_options_in(arrangement.timeline))
+
+    def _has_built_in_rules_for_in_place(self) -> bool:
+        """Say whether the user has changed no rule about running in place, and reads no rows from a file."""
+        program, built_in = self.reasoner.program, load_rules(self.model.operators)
+        has_same_rules = program.rules_for(reads.IN_PLACE) == built_in.rules_for(reads.IN_PLACE)
+        return has_same_rules and program.inputs == built_in.inputs
 
     def _search_on_several_streams(self) -> tuple[Arrangement, dict[str, Packing]]:
         """Search for offsets that are safe however the streams interleave."""
