@@ -51,10 +51,46 @@ def recursive_components(rules: Iterable[Rule]) -> dict[str, set[str]]:
 
 @lru_cache(maxsize=256)
 def _components(edges: tuple[tuple[str, frozenset[str]], ...]) -> dict[str, set[str]]:
-    """Find the components. The result is cached, since each stage of making a job asks for it again."""
+    """Find the components by Kosaraju's method, cached since each stage of making a job asks for them."""
     uses = dict(edges)
-    below = {name: reachable(uses, used) for name, used in edges}
-    return {name: {other for other in below[name] if name in below.get(other, ())} for name in uses}
+    users = defaultdict(list)
+    for name, used in edges:
+        for other in used:
+            users[other].append(name)
+    components: dict[str, set[str]] = {}
+    for root in reversed(_postorder(uses)):
+        if root in components:
+            continue
+        # The members are the users of the root, direct or not, that no earlier component has taken.
+        members: set[str] = set()
+        waiting = [root]
+        while waiting:
+            new = {user for user in users[waiting.pop()] if user not in components} - members
+            members |= new
+            waiting += new
+        components.update(dict.fromkeys([root, *members], members))
+    return {name: components[name] for name in uses}
+
+
+def _postorder(uses: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return the relations with rules, in the order in which a depth-first search finishes with them."""
+    order = []
+    unseen = set(uses)
+    for start in uses:
+        if start not in unseen:
+            continue
+        unseen.remove(start)
+        path = [(start, iter(uses[start]))]
+        while path:
+            name, remaining = path[-1]
+            following = next((other for other in remaining if other in unseen), None)
+            if following is None:
+                order.append(name)
+                path.pop()
+            else:
+                unseen.remove(following)
+                path.append((following, iter(uses[following])))
+    return order
 
 
 def find_unstratified(rules: Sequence[Rule]) -> tuple[Rule, Atom] | None:

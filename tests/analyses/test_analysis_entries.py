@@ -119,9 +119,9 @@ def test_each_part_of_a_run_declares_all_that_it_derives(
         patterns = ["all" if operators == "onnx" else ge_pattern()]
     rules, derived, solve = rules_for(operators, "default", (), patterns), set(), Solver.solve
 
-    def recording(solver, program, facts, outputs, *rest):
+    def recording(solver, program, facts, outputs, *rest, **options):
         derived.update(reachable(program.uses, outputs))
-        return solve(solver, program, facts, outputs, *rest)
+        return solve(solver, program, facts, outputs, *rest, **options)
 
     monkeypatch.setattr(Solver, "solve", recording)
     choices = [part for parts in ANALYSES.batch_choices.values() for part in parts]

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 
 ModelPath = Annotated[
-    Path, Argument(metavar="MODEL", help="An ONNX, GE or .pt2 file, a fact folder, or a CSV of buffers.")
+    Path,
+    Argument(metavar="MODEL", help="An ONNX, .tflite, GE or .pt2 file, a fact folder, or a CSV of buffers."),
 ]
 InputShapes = Annotated[
     common.Strings, Option("--shape", metavar="INPUT=N,N,...", help="Give a whole input its shape.")
