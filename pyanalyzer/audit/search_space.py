@@ -17,7 +17,7 @@ from pyanalyzer.datalog.program import Program
 from pyanalyzer.datalog.program_slice import Job, possible_rules
 from pyanalyzer.datalog.strata import dependencies, reachable
 from pyanalyzer.datalog.syntax import SYMBOL, Atom, Constant, Row, Rule, atoms
-from pyanalyzer.engines.clingo_engine import ClingoText
+from pyanalyzer.engines.clingo_text import ClingoText
 from pyanalyzer.formats.registry import FORMATS
 from pyanalyzer.util.files import read_text
 

@@ -10,7 +10,7 @@ from support import Given, program_of, solve
 from pyanalyzer import InputError
 from pyanalyzer.datalog.program_slice import make_job
 from pyanalyzer.engines import worker
-from pyanalyzer.engines.clingo_engine import ClingoText
+from pyanalyzer.engines.clingo_text import ClingoText
 from pyanalyzer.engines.limits import Limits
 from pyanalyzer.engines.solver import Solver
 
