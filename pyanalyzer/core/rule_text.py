@@ -12,6 +12,8 @@ from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import read_unit
 from pyanalyzer.datalog.syntax import Include, Statement
 
+TEXT_LABEL = "<rules>"
+"""What stands for the file's name of the first text of rules."""
 _SIGN_OF_RULES = re.compile(
     r"\n|:-|\w\(.*\)\s*\.?\s*(?:$|//|/\*)|^\s*(?:\.[a-z]+\s|#include\s|//\s|/\*.*\*/)"
 )

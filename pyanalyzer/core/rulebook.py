@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
-from pyanalyzer.core.rule_text import RuleText, is_rule_text
+from pyanalyzer.core.rule_text import TEXT_LABEL, RuleText, is_rule_text
 from pyanalyzer.datalog.parser import parse_program
 from pyanalyzer.datalog.program import Program, assemble, read_unit
 from pyanalyzer.datalog.syntax import Relation, Rule, Statement
@@ -157,7 +157,7 @@ def _user_files(paths: Iterable[PathLike]) -> list[Path | RuleText]:
     for path in paths:
         if is_rule_text(path):
             texts += 1
-            files.append(RuleText(str(path), "<rules>" if texts == 1 else f"<rules{texts}>"))
+            files.append(RuleText(str(path), TEXT_LABEL if texts == 1 else f"<rules{texts}>"))
         elif not is_home(Path(path)):
             files += files_in(Path(path), "*.dl")
     return files

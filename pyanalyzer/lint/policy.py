@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pyanalyzer.batch.request import table_formats
 from pyanalyzer.batch.sources import RuleSources
-from pyanalyzer.core.rule_text import RuleText, is_rule_text
+from pyanalyzer.core.rule_text import TEXT_LABEL, RuleText, is_rule_text
 from pyanalyzer.core.rulebook import is_home
 from pyanalyzer.datalog.program import Program, read_unit
 from pyanalyzer.datalog.syntax import Relation, Rule, Statement
@@ -16,7 +16,6 @@ from pyanalyzer.errors import InputError
 from pyanalyzer.util.files import files_in
 
 PREFIX = "violation_"
-_TEXT_LABEL = "<rules>"
 
 
 class Policy(NamedTuple):
@@ -33,7 +32,7 @@ def load_policy(sources: Sequence[str], rules: RuleSources) -> Policy:
     operators, program = _first_program(rules)
     relations = {name: program.relation(name) for name in _violation_names(sources)}
     if not relations:
-        labels = (_TEXT_LABEL if is_rule_text(each) else each for each in sources)
+        labels = (TEXT_LABEL if is_rule_text(each) else each for each in sources)
         raise InputError(
             f"{', '.join(labels)}: a policy needs a relation whose name starts with {PREFIX}; "
             "lint --example operators prints one"
@@ -69,7 +68,7 @@ def _statements(sources: Sequence[str]) -> Iterator[Statement]:
     seen: set[Path] = set()
     for source in sources:
         if is_rule_text(source):
-            yield from RuleText(source, _TEXT_LABEL).statements(seen)
+            yield from RuleText(source, TEXT_LABEL).statements(seen)
         elif not is_home(Path(source)):
             for file in files_in(Path(source), "*.dl"):
                 yield from read_unit(file, seen)

@@ -35,9 +35,8 @@ def fit(state: GraphState, request: FitRequest) -> GraphState:
     if state.settings.schedule != Schedule():
         raise InputError("fit chooses the order of the nodes itself, so it takes no schedule")
     before = footprint_of(state.session, request)
-    fits_already = request.capacity is not None and before.bytes <= request.capacity
     attempt = None
-    if calls_functions(state) and not fits_already:
+    if calls_functions(state) and not request.has_room_for(before.bytes):
         attempt = _best_attempt(with_functions_inlined(state), before, request)
     # Functions are given up only for a gain, but no new search starts after Ctrl-C.
     if attempt is None or not (attempt.slicer.best.regions or attempt.slicer.is_interrupted):
@@ -96,10 +95,9 @@ def _attempts(state: GraphState, before: Footprint, request: FitRequest) -> Iter
         slicer.run()
         yield _Attempt(prepared, slicer)
         size = slicer.best.footprint.bytes
-        fits = request.capacity is not None and size <= request.capacity
         new_constant_bytes = slicer.best.footprint.constant_bytes - before.constant_bytes
         has_cost = unsliced.bytes > before.bytes or new_constant_bytes > _NOTABLE_SHARE * size
-        if fits or slicer.is_interrupted or not has_cost:
+        if request.has_room_for(size) or slicer.is_interrupted or not has_cost:
             return
     if refusal:
         raise refusal

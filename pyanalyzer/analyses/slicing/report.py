@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from pyanalyzer.analyses.memory.plan import MemoryPlan
     from pyanalyzer.core.settings import Settings
-from pyanalyzer.analyses.memory.plan import MemoryPlan
 
 
 class SlicedRegion(NamedTuple):

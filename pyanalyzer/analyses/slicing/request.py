@@ -28,3 +28,7 @@ class FitRequest:
     def __post_init__(self) -> None:
         if not (isfinite(self.extra_arithmetic) and self.extra_arithmetic >= 0):
             raise InputError("the extra arithmetic must be 0 or more")
+
+    def has_room_for(self, size: int) -> bool:
+        """Say whether a capacity was given, and `size` bytes fit into it."""
+        return self.capacity is not None and size <= self.capacity

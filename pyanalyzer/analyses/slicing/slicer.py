@@ -75,7 +75,7 @@ class Slicer:
 
     def _search(self) -> None:
         capacity, unsliced = self._request.capacity, self.best.footprint
-        if self.is_interrupted or (capacity is not None and unsliced.bytes <= capacity):
+        if self.is_interrupted or self._request.has_room_for(unsliced.bytes):
             return
         steps = ModelSteps(self._session, unsliced.plan, self._request.plan)
         support = self._session.format.part_support(self._session.model)
@@ -112,9 +112,8 @@ class Slicer:
             self.advice.append(f"{remedy} would reach about {size_text(int(estimate))} or less")
 
     def _keep_if_better(self, sliced: SlicedModel) -> None:
-        size, capacity = sliced.footprint.bytes, self._request.capacity
-        fits = capacity is not None and size <= capacity
-        if fits or size < self.best.footprint.bytes * (1 - _LEAST_GAIN):
+        size = sliced.footprint.bytes
+        if self._request.has_room_for(size) or size < self.best.footprint.bytes * (1 - _LEAST_GAIN):
             self.best = sliced
 
     def _planned_despite_interrupt(self, search: TargetSearch, candidate: Candidate) -> SlicedModel:

@@ -189,7 +189,6 @@ class TfliteFacts:
 
     def _add_tensors(self, tables: dict[str, list[Row]]) -> None:
         network = self.network
-        tables["model_ir_version"] = [(network.root["version"],)]
         tables["model_input"] = [(tensor,) for tensor in dict.fromkeys(network.inputs[MAIN_GRAPH])]
         tables["model_output"] = [(tensor,) for tensor in dict.fromkeys(network.outputs[MAIN_GRAPH])]
         for number, tensor in enumerate(network.tensors):
